@@ -1,0 +1,27 @@
+add_library(sparsp_kernels STATIC
+  cpu/attention.cpp
+  cpu/block_selection.cpp
+  cpu/cpu_kernels.cpp
+  cpu/onednn.cpp
+  cpu/rows.cpp)
+target_include_directories(sparsp_kernels PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(sparsp_kernels PRIVATE
+  sparsp_options onednn PkgConfig::highway OpenMP::OpenMP_CXX)
+# These let loops with comparisons and square roots vectorise, and change no result.
+target_compile_options(sparsp_kernels PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-ffp-contract=fast>")
+# One copy of each kernel for AVX-512, AVX2 and the baseline is enough.
+target_compile_definitions(sparsp_kernels PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+if(SPARSP_HAS_CUDA)
+  target_sources(sparsp_kernels PRIVATE
+    cuda/attention_fp32.cu
+    cuda/attention_mma.cu
+    cuda/block_selection.cu
+    cuda/cublas.cpp
+    cuda/cuda_kernels.cpp
+    cuda/cudnn.cpp
+    cuda/pointwise.cu
+    cuda/row_reductions.cu)
+  target_link_libraries(sparsp_kernels PUBLIC CUDA::cudart_static PRIVATE CUDA::cublasLt cudnn)
+endif()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernels/kernels.hpp"
+
+// The kernels that pass over memory once, a row at a time.
+
+namespace sparsp::kernels::cpu {
+
+void normalize(const Normalize& args);
+void elementwise(const Elementwise& args);
+void softmax(const Softmax& args);
+void upsample(const Matrix& input, int width, const Matrix& output);
+void to_rgb(const Matrix& input, std::uint8_t* rgb);
+void pack_tiles(const PackTiles& args);
+void merge_tiles(const MergeTiles& args);
+
+}  // namespace sparsp::kernels::cpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+#include "kernels/tiles.hpp"
+
+namespace sparsp::kernels::cuda {
+
+enum class AttentionKernel : std::uint8_t {
+  mma,
+  /// Half the keys at a time, so that two thread blocks share a GeForce multiprocessor's 100 KiB.
+  mma_compact,
+};
+
+/// Flash attention in bf16 with mma.sync, for every card from sm_80 on.
+void attend_mma(const SparseAttention& args, AttentionKernel variant, cudaStream_t stream);
+
+/// Attention in true fp32, without tensor cores: for checking results, not for speed.
+void attend_fp32(const SparseAttention& args, cudaStream_t stream);
+
+}  // namespace sparsp::kernels::cuda

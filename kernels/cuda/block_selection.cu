@@ -1,0 +1,258 @@
+#include "kernels/cuda/block_selection.hpp"
+#include "kernels/cuda/online_softmax.cuh"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/runtime.hpp"
+
+namespace sparsp::kernels::cuda {
+namespace {
+
+constexpr int kWarps = kThreads / 32;
+
+/// One warp a range.
+template <typename Element, int HeadSize>
+__global__ void average_kernel(AverageRows args) {
+  constexpr int kLanesPerRow = HeadSize / kWide;
+  const int index = blockIdx.x * kWarps + threadIdx.x / 32;
+  if (index >= args.range_count) return;
+  const RowRange range = args.ranges[index];
+  const int lane = threadIdx.x % 32;
+  const int column = lane % kLanesPerRow * kWide;
+  const Element* rows =
+      static_cast<const Element*>(args.tiles.data) + std::int64_t{range.first} * HeadSize;
+  Chunk<kWide> sum{};
+#pragma unroll 8
+  for (int row = lane / kLanesPerRow; row < range.count; row += 32 / kLanesPerRow) {
+    const auto values = load<kWide>(rows + row * HeadSize + column);
+#pragma unroll
+    for (int i = 0; i < kWide; ++i) sum[i] += values[i];
+  }
+#pragma unroll
+  for (int i = 0; i < kWide; ++i) {
+    for (int d = kLanesPerRow; d < 32; d *= 2) sum[i] += __shfl_xor_sync(kWholeWarp, sum[i], d);
+    sum[i] /= static_cast<float>(range.count);
+  }
+  if (lane < kLanesPerRow)
+    store(sum, args.output + std::int64_t{range.output_row} * HeadSize + column);
+}
+
+constexpr int kProbedKeys = 64;
+constexpr int kProbedBlocks = 4;  // for each thread block, which loads its samples once
+
+/// A warp's 16 samples, and their products with kProbedKeys keys.
+template <typename Element, int HeadSize>
+class Samples {
+ public:
+  __device__ Samples(const float* rows, int stride) : rows_(rows), stride_(stride) {}
+
+  __device__ void multiply_keys(const float* keys, Accumulator<kProbedKeys>& products) const {
+    const int lane = threadIdx.x % 32;
+    for (int c = 0; c < HeadSize; ++c) {
+#pragma unroll
+      for (int i = 0; i < kProbedKeys / 2; ++i) {
+        products.groups[i / 4][i % 4] += rows_[(lane / 4 + i % 4 / 2 * 8) * stride_ + c] *
+                                         keys[(i / 4 * 8 + lane % 4 * 2 + i % 2) * HeadSize + c];
+      }
+    }
+  }
+
+ private:
+  const float* rows_;
+  int stride_;
+};
+
+// A dot product does not care about the order of its channels, so each thread takes eight
+// neighbouring ones for both operands. Keys then go from global memory straight into the product.
+template <int HeadSize>
+class Samples<__nv_bfloat16, HeadSize> {
+ public:
+  __device__ Samples(const float* rows, int stride) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int i = 0; i < HeadSize / 4; ++i) {
+      const int depth = i / 4;
+      const float* pair = rows + (lane / 4 + i % 2 * 8) * stride + depth / 2 * 32 + lane % 4 * 8 +
+                          depth % 2 * 4 + i % 4 / 2 * 2;
+      const __nv_bfloat162 packed = __floats2bfloat162_rn(pair[0], pair[1]);
+      squares_[depth][i % 4] = *reinterpret_cast<const unsigned*>(&packed);
+    }
+  }
+
+  __device__ void multiply_keys(const __nv_bfloat16* keys,
+                                Accumulator<kProbedKeys>& products) const {
+    const int lane = threadIdx.x % 32;
+    const auto* mine = reinterpret_cast<const uint4*>(keys + lane / 4 * HeadSize + lane % 4 * 8);
+#pragma unroll
+    for (int across = 0; across < kProbedKeys / 16; ++across) {
+#pragma unroll
+      for (int part = 0; part < HeadSize / 32; ++part) {
+        const uint4 upper = __ldg(mine + 2 * across * HeadSize + 4 * part);
+        const uint4 lower = __ldg(mine + (2 * across + 1) * HeadSize + 4 * part);
+        multiply(products, across, squares_[2 * part], {upper.x, upper.y, lower.x, lower.y});
+        multiply(products, across, squares_[2 * part + 1], {upper.z, upper.w, lower.z, lower.w});
+      }
+    }
+  }
+
+ private:
+  unsigned squares_[HeadSize / 16][4];
+};
+
+template <typename Element, int HeadSize>
+__global__ void __launch_bounds__(kSamples * 2) probe_kernel(ProbeKeys args) {
+  const int head = blockIdx.y;
+  const int first_sample = threadIdx.x / 32 * 16;
+  const Samples<Element, HeadSize> samples(
+      args.samples + (first_sample * args.heads + head) * HeadSize, args.heads * HeadSize);
+  const int end = min(args.blocks, (blockIdx.x + 1) * kProbedBlocks);
+  for (int index = blockIdx.x * kProbedBlocks; index < end; ++index) {
+    const KeyBlock block = args.keys[head * args.blocks + index];
+    const Element* keys = static_cast<const Element*>(args.tiles.data) +
+                          std::int64_t{block.tile} * args.tiles.block_size * HeadSize;
+    OnlineSoftmax<HeadSize> softmax;
+    for (int first = 0; first < block.length; first += kProbedKeys) {
+      Accumulator<kProbedKeys> products;
+      products.clear();
+      samples.multiply_keys(keys + first * HeadSize, products);
+      if (block.length - first < kProbedKeys) softmax.mask_tail(products, block.length - first, 1);
+      float rescale[2];
+      softmax.weigh(products, rescale);
+    }
+    Accumulator<HeadSize> unused;
+    unused.clear();
+    softmax.finish(unused, args.log_sums + (index * args.heads + head) * kSamples + first_sample);
+  }
+}
+
+/// One thread block a head, eight threads a sample.
+__global__ void __launch_bounds__(kSamples * 8) calibrate_kernel(CalibrateLevels args) {
+  __shared__ unsigned mass_at[kGapLevels];
+  for (int level = threadIdx.x; level < kGapLevels; level += blockDim.x) mass_at[level] = 0;
+  __syncthreads();
+  const int head = blockIdx.x;
+  const int sample = threadIdx.x / 8;
+  const int lane = threadIdx.x % 8;
+  const float* scores = args.scores + (sample * args.heads + head) * args.blocks;
+  const auto log_sum = [&](int b) {
+    return args.log_sums[(b * args.heads + head) * kSamples + sample];
+  };
+  float best = -INFINITY;
+  float largest = -INFINITY;
+  for (int b = lane; b < args.blocks; b += 8) {
+    best = fmaxf(best, scores[b]);
+    largest = fmaxf(largest, log_sum(b));
+  }
+  best = reduce(best, 8, Largest());
+  largest = reduce(largest, 8, Largest());
+  float total = 0;
+  for (int b = lane; b < args.blocks; b += 8) total += exp2f(log_sum(b) - largest);
+  const float scale = kWholeMass / reduce(total, 8, Sum());
+  for (int b = lane; b < args.blocks; b += 8) {
+    const int level = b == args.own_blocks[sample] ? 0 : gap_level(best - scores[b]);
+    atomicAdd(&mass_at[level], __float2uint_rn(exp2f(log_sum(b) - largest) * scale));
+  }
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  int level = 0;
+  unsigned kept = mass_at[0];
+  const auto wanted = static_cast<unsigned>(args.target * kWholeMass * kSamples);
+  while (kept < wanted && level + 1 < kGapLevels) kept += mass_at[++level];
+  args.levels[head] = level;
+  args.kept_mass[head] = static_cast<float>(kept) / (kWholeMass * kSamples);
+}
+
+/// The smallest gap at which the weights of the blocks within it reach `wanted`. Bisects the bits
+/// of the gap, which are ordered as the values are, so that nothing has to be sorted.
+template <typename Weight>
+__device__ float smallest_gap(const float* scores, int blocks, float best, float wanted,
+                              Weight weight) {
+  unsigned low = 0;
+  unsigned high = __float_as_uint(INFINITY);
+  while (low < high) {
+    const unsigned middle = (low + high) / 2;
+    float sum = 0;
+    for (int b = threadIdx.x % 32; b < blocks; b += 32) {
+      const float gap = best - scores[b];
+      sum += gap <= __uint_as_float(middle) ? weight(gap) : 0;
+    }
+    if (reduce(sum, 32, Sum()) >= wanted) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return __uint_as_float(low);
+}
+
+/// One warp for each head of each row.
+__global__ void select_kernel(SelectBlocks args) {
+  const int index = blockIdx.x * kWarps + threadIdx.x / 32;
+  if (index >= args.rows * args.heads) return;
+  const int lane = threadIdx.x % 32;
+  const float* scores = args.scores + std::int64_t{index} * args.blocks;
+  float best = -INFINITY;
+  for (int b = lane; b < args.blocks; b += 32) best = fmaxf(best, scores[b]);
+  best = reduce(best, 32, Largest());
+
+  float widest = 0;
+  if (args.selection == Selection::top_k) {
+    widest = smallest_gap(scores, args.blocks, best, args.top_count(), [](float) { return 1.0F; });
+  } else if (args.selection == Selection::top_p) {
+    const auto weight = [](float gap) { return exp2_fast(-gap * kLog2E); };
+    float total = 0;
+    for (int b = lane; b < args.blocks; b += 32) total += weight(best - scores[b]);
+    widest =
+        smallest_gap(scores, args.blocks, best, args.amount * reduce(total, 32, Sum()), weight);
+  }
+  auto* words = reinterpret_cast<unsigned*>(args.mask + std::int64_t{index} * args.row_words);
+  for (int word = 0; word < 2 * args.row_words; ++word) {
+    bool keep = false;
+    if (const int block = 32 * word + lane; block < args.blocks) {
+      const int column = args.column_of_block[block];
+      const float gap = best - scores[column];
+      keep = args.selection != Selection::by_level
+                 ? gap <= widest
+                 : gap_level(gap) <= args.levels[index % args.heads] ||
+                       column == args.first_own_column + index / args.heads;
+    }
+    const unsigned bits = __ballot_sync(kWholeWarp, keep);
+    if (lane == 0) words[word] = bits;
+  }
+}
+
+}  // namespace
+
+void average_rows(const AverageRows& args, cudaStream_t stream) {
+  if (args.range_count == 0) return;
+  const bool narrow = args.tiles.head_size == 64;
+  const auto kernel =
+      args.tiles.type == DType::f32
+          ? (narrow ? average_kernel<float, 64> : average_kernel<float, 128>)
+          : (narrow ? average_kernel<__nv_bfloat16, 64> : average_kernel<__nv_bfloat16, 128>);
+  kernel<<<blocks_for(args.range_count, kWarps), kThreads, 0, stream>>>(args);
+  check(cudaGetLastError(), "starting the pooling kernel");
+}
+
+void probe_keys(const ProbeKeys& args, cudaStream_t stream) {
+  if (args.blocks == 0) return;
+  const bool narrow = args.tiles.head_size == 64;
+  const auto kernel =
+      args.tiles.type == DType::f32
+          ? (narrow ? probe_kernel<float, 64> : probe_kernel<float, 128>)
+          : (narrow ? probe_kernel<__nv_bfloat16, 64> : probe_kernel<__nv_bfloat16, 128>);
+  kernel<<<dim3(blocks_for(args.blocks, kProbedBlocks), args.heads), kSamples * 2, 0, stream>>>(
+      args);
+  check(cudaGetLastError(), "starting the probing kernel");
+}
+
+void calibrate_levels(const CalibrateLevels& args, cudaStream_t stream) {
+  calibrate_kernel<<<args.heads, kSamples * 8, 0, stream>>>(args);
+  check(cudaGetLastError(), "starting the calibration kernel");
+}
+
+void select_blocks(const SelectBlocks& args, cudaStream_t stream) {
+  if (args.rows == 0) return;
+  select_kernel<<<blocks_for(args.rows * args.heads, kWarps), kThreads, 0, stream>>>(args);
+  check(cudaGetLastError(), "starting the selection kernel");
+}
+
+}  // namespace sparsp::kernels::cuda

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/block_selection.hpp"
+
+namespace sparsp::kernels::cuda {
+
+void average_rows(const AverageRows& args, cudaStream_t stream);
+void probe_keys(const ProbeKeys& args, cudaStream_t stream);
+void calibrate_levels(const CalibrateLevels& args, cudaStream_t stream);
+void select_blocks(const SelectBlocks& args, cudaStream_t stream);
+
+}  // namespace sparsp::kernels::cuda

@@ -1,0 +1,82 @@
+#include "kernels/cuda/cuda_kernels.hpp"
+
+#include <cstdlib>
+
+#include "kernels/cuda/attention.hpp"
+#include "kernels/cuda/block_selection.hpp"
+#include "kernels/cuda/cublas.hpp"
+#include "kernels/cuda/cudnn.hpp"
+#include "kernels/cuda/rows.hpp"
+
+namespace sparsp::kernels::cuda {
+namespace {
+
+/// The best kernel for the current card. The variable lets one card test and time the others'.
+AttentionKernel choose_attention_kernel() {
+  const char* variable = std::getenv("SPARSP_ATTENTION_KERNEL");  // NOLINT(concurrency-mt-unsafe)
+  const std::string forced = variable != nullptr ? variable : "";
+  if (forced == "mma") return AttentionKernel::mma;
+  if (forced == "mma-compact") return AttentionKernel::mma_compact;
+  if (!forced.empty()) {
+    throw std::runtime_error("SPARSP_ATTENTION_KERNEL is \"" + forced +
+                             "\"; it takes mma or mma-compact");
+  }
+  const int shared_bytes = current_device_attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+  return shared_bytes > 132 * 1024 ? AttentionKernel::mma : AttentionKernel::mma_compact;
+}
+
+class CudaKernels final : public Kernels {
+ public:
+  CudaKernels(cudaStream_t stream, int multiprocessors)
+      : stream_(stream), cublas_(stream, multiprocessors) {}
+
+  void matmul(const Matmul& args) override { cublas_.matmul(args); }
+
+  void convolve(const Convolution& args) override {
+    // Most ranks never convolve, and cuDNN is slow to load.
+    if (!cudnn_) cudnn_ = std::make_unique<Cudnn>(stream_);
+    cudnn_->convolve_without_bias(args);
+    elementwise({Operation::add, args.output, args.bias, args.output});
+  }
+
+  void normalize(const Normalize& args) override { cuda::normalize(args, stream_); }
+  void elementwise(const Elementwise& args) override { cuda::elementwise(args, stream_); }
+  void softmax(const Softmax& args) override { cuda::softmax(args, stream_); }
+  void upsample(const Matrix& input, int width, const Matrix& output) override {
+    cuda::upsample(input, width, output, stream_);
+  }
+  void to_rgb(const Matrix& input, std::uint8_t* rgb) override {
+    cuda::to_rgb(input, rgb, stream_);
+  }
+  void pack_tiles(const PackTiles& args) override { cuda::pack_tiles(args, stream_); }
+  void merge_tiles(const MergeTiles& args) override { cuda::merge_tiles(args, stream_); }
+  void average_rows(const AverageRows& args) override { cuda::average_rows(args, stream_); }
+  void probe_keys(const ProbeKeys& args) override { cuda::probe_keys(args, stream_); }
+  void calibrate_levels(const CalibrateLevels& args) override {
+    cuda::calibrate_levels(args, stream_);
+  }
+  void select_blocks(const SelectBlocks& args) override { cuda::select_blocks(args, stream_); }
+
+  void attend(const SparseAttention& args) override {
+    if (args.task_count == 0) return;
+    if (args.tiles.type == DType::f32) {
+      attend_fp32(args, stream_);
+    } else {
+      attend_mma(args, attention_, stream_);
+    }
+  }
+
+ private:
+  cudaStream_t stream_;
+  AttentionKernel attention_ = choose_attention_kernel();
+  Cublas cublas_;
+  std::unique_ptr<Cudnn> cudnn_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernels> make_kernels(cudaStream_t stream, int multiprocessors) {
+  return std::make_unique<CudaKernels>(stream, multiprocessors);
+}
+
+}  // namespace sparsp::kernels::cuda

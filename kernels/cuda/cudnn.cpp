@@ -1,0 +1,105 @@
+#include "kernels/cuda/cudnn.hpp"
+
+#include <array>
+
+namespace sparsp::kernels::cuda {
+namespace {
+
+void check(cudnnStatus_t status) {
+  if (status != CUDNN_STATUS_SUCCESS) {
+    throw std::runtime_error(std::string("cuDNN failed: ") + cudnnGetErrorString(status));
+  }
+}
+
+template <typename Owner, typename Create>
+void create(Owner& owner, Create make) {
+  typename Owner::pointer handle = nullptr;
+  check(make(&handle));
+  owner.reset(handle);
+}
+
+}  // namespace
+
+Cudnn::Cudnn(cudaStream_t stream) {
+  create(handle_, cudnnCreate);
+  check(cudnnSetStream(handle_.get(), stream));
+}
+
+Cudnn::Prepared Cudnn::describe(const Convolution& args) {
+  const bool is_fp32 = args.input.type == DType::f32;
+  const cudnnDataType_t type = is_fp32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_BFLOAT16;
+  const auto [frames, rows, columns] = args.kernel;
+  // A kernel one frame deep runs as a batch of 2D convolutions, which are better served.
+  const bool is_flat = frames == 1;
+  const int rank = is_flat ? 4 : 5;
+  const auto describe_tensor = [&](Tensor& tensor, const Matrix& matrix, int count) {
+    const int channels = static_cast<int>(matrix.columns);
+    const auto sizes = is_flat ? std::array{count, channels, args.height, args.width, 0}
+                               : std::array{1, channels, count, args.height, args.width};
+    create(tensor, cudnnCreateTensorDescriptor);
+    check(cudnnSetTensorNdDescriptorEx(tensor.get(), CUDNN_TENSOR_NHWC, type, rank, sizes.data()));
+  };
+
+  Prepared prepared;
+  describe_tensor(prepared.input, args.input, args.input_frames());
+  describe_tensor(prepared.output, args.output, args.output_frames());
+  const int inputs = static_cast<int>(args.input.columns);
+  const int outputs = static_cast<int>(args.output.columns);
+  const auto filter = is_flat ? std::array{outputs, inputs, rows, columns, 0}
+                              : std::array{outputs, inputs, frames, rows, columns};
+  create(prepared.filter, cudnnCreateFilterDescriptor);
+  check(cudnnSetFilterNdDescriptor(prepared.filter.get(), type, CUDNN_TENSOR_NHWC, rank,
+                                   filter.data()));
+  const std::array padding{0, rows / 2, columns / 2};
+  const std::array ones{1, 1, 1};
+  create(prepared.convolution, cudnnCreateConvolutionDescriptor);
+  check(cudnnSetConvolutionNdDescriptor(prepared.convolution.get(), rank - 2,
+                                        &padding[is_flat ? 1 : 0], ones.data(), ones.data(),
+                                        CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+  // Left to itself, cuDNN would round fp32 operands to TF32.
+  check(cudnnSetConvolutionMathType(prepared.convolution.get(),
+                                    is_fp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
+  return prepared;
+}
+
+void Cudnn::choose_algorithm(Prepared& prepared) {
+  // The other algorithms want workspaces many times the size of the frames.
+  cudnnStatus_t status = CUDNN_STATUS_NOT_SUPPORTED;
+  for (const auto algorithm : {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
+                               CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM}) {
+    std::size_t bytes = 0;
+    status = cudnnGetConvolutionForwardWorkspaceSize(
+        handle_.get(), prepared.input.get(), prepared.filter.get(), prepared.convolution.get(),
+        prepared.output.get(), algorithm, &bytes);
+    if (status != CUDNN_STATUS_SUCCESS) continue;
+    prepared.algorithm = algorithm;
+    if (bytes > workspace_bytes_) {
+      workspace_ = allocate_workspace(bytes);
+      workspace_bytes_ = bytes;
+    }
+    return;
+  }
+  check(status);
+}
+
+void Cudnn::convolve_without_bias(const Convolution& args) {
+  const std::vector<std::int64_t> key{
+      args.input.rows, args.input.columns, args.output.columns,
+      args.height,     args.width,         args.kernel[0],
+      args.kernel[1],  args.kernel[2],     static_cast<std::int64_t>(args.input.type)};
+  auto found = prepared_.find(key);
+  if (found == prepared_.end()) {
+    Prepared fresh = describe(args);
+    choose_algorithm(fresh);
+    found = prepared_.emplace(key, std::move(fresh)).first;
+  }
+  const Prepared& prepared = found->second;
+  const float scale = 1;
+  const float keep = args.accumulate ? 1 : 0;
+  check(cudnnConvolutionForward(handle_.get(), &scale, prepared.input.get(), args.input.data,
+                                prepared.filter.get(), args.weight.data, prepared.convolution.get(),
+                                prepared.algorithm, workspace_.get(), workspace_bytes_, &keep,
+                                prepared.output.get(), args.output.data));
+}
+
+}  // namespace sparsp::kernels::cuda

@@ -1,0 +1,132 @@
+#include <cfloat>
+
+#include "kernels/cuda/chunk.cuh"
+#include "kernels/cuda/rows.hpp"
+#include "kernels/cuda/runtime.hpp"
+
+namespace sparsp::kernels::cuda {
+namespace {
+
+/// The chunk of `shape` that this thread looks after.
+template <int Width>
+struct Position {
+  __device__ explicit Position(const Matrix& shape) {
+    // 32-bit division is several times faster, and a launch never has 2^32 chunks.
+    const unsigned chunk = blockIdx.x * kThreads + threadIdx.x;
+    const auto chunks_per_row = static_cast<unsigned>(shape.columns / Width);
+    row = chunk / chunks_per_row;
+    column = static_cast<int>(chunk % chunks_per_row) * Width;
+    inside = row < shape.rows;
+  }
+
+  unsigned row;
+  int column;
+  bool inside;
+};
+
+template <int Width>
+__global__ void elementwise_kernel(Elementwise args) {
+  const Position<Width> at(args.first);
+  if (!at.inside) return;
+  auto x = load<Width>(args.first, at.row, at.column);
+  Chunk<Width> y{};
+  if (args.second.data != nullptr) {
+    y = load<Width>(args.second, args.second.rows == 1 ? 0 : at.row, at.column);
+  }
+#pragma unroll
+  for (int i = 0; i < Width; ++i) {
+    if (args.operation == Operation::silu) x[i] = silu(x[i]);
+    if (args.operation == Operation::add) x[i] += y[i];
+    if (args.operation == Operation::multiply) x[i] *= y[i];
+  }
+  store(x, args.output, at.row, at.column);
+}
+
+template <int Width>
+__global__ void upsample_kernel(Matrix input, unsigned width, Matrix output) {
+  const Position<Width> at(input);
+  if (!at.inside) return;
+  const auto pixel = load<Width>(input, at.row, at.column);
+  const std::int64_t corner = std::int64_t{at.row / width} * 4 * width + at.row % width * 2;
+  for (const unsigned offset : {0U, 1U, 2 * width, 2 * width + 1}) {
+    store(pixel, output, corner + offset, at.column);
+  }
+}
+
+__global__ void to_rgb_kernel(Matrix colours, std::uint8_t* rgb) {
+  const Position<1> at(colours);
+  if (!at.inside) return;
+  const float level = load<1>(colours, at.row, at.column)[0] * 127.5F + 128;
+  rgb[std::int64_t{at.row} * 3 + at.column] =
+      static_cast<std::uint8_t>(fminf(fmaxf(level, 0), 255));
+}
+
+__global__ void merge_kernel(MergeTiles args) {
+  const MergeTask task = args.tasks[blockIdx.x];
+  const TileArray& tiles = args.tiles;
+  const std::int32_t* parts = args.parts + task.first_part;
+  const int chunks_per_row = tiles.head_size / kWide;
+  for (int chunk = threadIdx.x; chunk < tiles.block_size * chunks_per_row; chunk += kThreads) {
+    const int row = chunk / chunks_per_row;
+    const int column = chunk % chunks_per_row * kWide;
+    const auto row_in = [&](int part) {
+      return std::int64_t{parts[part]} * tiles.block_size + row;
+    };
+    const auto log_sum = [&](int part) {
+      return task.part_count == 1 ? 0.0F : tiles.log_sums[row_in(part)];
+    };
+    // Starting above -infinity keeps a row without any key from becoming exp(-inf - -inf).
+    float largest = -FLT_MAX;
+    for (int part = 0; part < task.part_count; ++part) largest = fmaxf(largest, log_sum(part));
+    Chunk<kWide> sum{};
+    float total = 0;
+    for (int part = 0; part < task.part_count; ++part) {
+      const float weight = exp2f(log_sum(part) - largest);
+      const auto values =
+          load<kWide>(tiles.data, tiles.type, row_in(part) * tiles.head_size + column);
+#pragma unroll
+      for (int i = 0; i < kWide; ++i) sum[i] += weight * values[i];
+      total += weight;
+    }
+    const float scale = total > 0 ? 1 / total : 0;
+#pragma unroll
+    for (int i = 0; i < kWide; ++i) sum[i] *= scale;
+    store(sum, args.output, std::int64_t{task.output_block} * tiles.block_size + row,
+          task.head * tiles.head_size + column);
+  }
+}
+
+template <typename... Args>
+void launch_over(const Matrix& shape, int width, void (*kernel)(Args...), cudaStream_t stream,
+                 std::type_identity_t<Args>... args) {
+  if (shape.rows == 0) return;
+  kernel<<<blocks_for(shape.rows * shape.columns / width), kThreads, 0, stream>>>(args...);
+  check(cudaGetLastError(), "starting an element-wise kernel");
+}
+
+}  // namespace
+
+void elementwise(const Elementwise& args, cudaStream_t stream) {
+  const bool wide = are_wide({args.first, args.second, args.output});
+  launch_over(args.first, wide ? kWide : 1,
+              wide ? elementwise_kernel<kWide> : elementwise_kernel<1>, stream, args);
+}
+
+void upsample(const Matrix& input, int width, const Matrix& output, cudaStream_t stream) {
+  const bool wide = are_wide({input, output});
+  launch_over(input, wide ? kWide : 1, wide ? upsample_kernel<kWide> : upsample_kernel<1>, stream,
+              input, static_cast<unsigned>(width), output);
+}
+
+void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream) {
+  const Matrix colours = input.column_range(0, 3);
+  launch_over(colours, 1, to_rgb_kernel, stream, colours, rgb);
+}
+
+void merge_tiles(const MergeTiles& args, cudaStream_t stream) {
+  if (args.task_count == 0) return;
+  merge_kernel<<<args.task_count, kThreads, 0, stream>>>(args);
+  check(cudaGetLastError(), "starting the merge kernel");
+}
+
+}  // namespace sparsp::kernels::cuda

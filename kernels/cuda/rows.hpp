@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/kernels.hpp"
+
+// The kernels that pass over memory once.
+
+namespace sparsp::kernels::cuda {
+
+void normalize(const Normalize& args, cudaStream_t stream);
+void pack_tiles(const PackTiles& args, cudaStream_t stream);
+void softmax(const Softmax& args, cudaStream_t stream);
+
+void elementwise(const Elementwise& args, cudaStream_t stream);
+void upsample(const Matrix& input, int width, const Matrix& output, cudaStream_t stream);
+void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream);
+void merge_tiles(const MergeTiles& args, cudaStream_t stream);
+
+}  // namespace sparsp::kernels::cuda

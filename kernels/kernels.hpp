@@ -1,0 +1,101 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/block_selection.hpp"
+#include "kernels/matrix.hpp"
+#include "kernels/tiles.hpp"
+
+namespace sparsp::kernels {
+
+/// output = gelu?(scale * input * weight^T + bias) (+ output). Sums are fp32.
+struct Matmul {
+  Matrix input;
+  Matrix weight;  ///< [outputs, inputs], of the input's type.
+  Matrix output;  ///< Of the input's type, or fp32.
+  Matrix bias{};  ///< One row, of the output's type.
+  float scale = 1;
+  bool gelu = false;  ///< The tanh form. Not together with `accumulate`.
+  bool accumulate = false;
+  bool weight_is_transposed = false;  ///< The weight is [inputs, outputs].
+  /// Repeats the product, with each operand moved on by its own number of columns. Needs no bias.
+  int repeats = 1;
+};
+
+/// A channels-last convolution over [frames, height, width]: zero-padded to keep the height and
+/// width, and not padded in time. All operands are contiguous.
+struct Convolution {
+  Matrix input;   ///< [frames * height * width, channels]
+  Matrix weight;  ///< [output channels, kernel frames * kernel height * kernel width * channels]
+  Matrix bias;    ///< One fp32 row.
+  Matrix output;
+  int height = 0;
+  int width = 0;
+  std::array<int, 3> kernel{};
+  bool accumulate = false;
+
+  [[nodiscard]] int input_frames() const { return static_cast<int>(input.rows / height / width); }
+  [[nodiscard]] int output_frames() const { return input_frames() - kernel[0] + 1; }
+};
+
+/// Per row: input += gate * update, then output = silu?(norm(input) * weight + bias).
+/// The vectors are fp32, and the matrices share one type.
+struct Normalize {
+  Matrix input;
+  Matrix output;
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  bool subtract_mean = false;  ///< LayerNorm; otherwise RMS norm.
+  bool silu = false;
+  Matrix update{};
+  const float* gate = nullptr;
+};
+
+enum class Operation : std::uint8_t { copy, silu, add, multiply };
+
+/// Each operand has its own type. A `second` of one row serves every row.
+struct Elementwise {
+  Operation operation = Operation::copy;
+  Matrix first;
+  Matrix second{};
+  Matrix output;
+};
+
+/// Softmax over each row of fp32 logits.
+struct Softmax {
+  Matrix logits;
+  Matrix output;
+  /// If set, logit (i, j) gains `distance_bias[j - i]`: it points into the middle of its table.
+  const float* distance_bias = nullptr;
+};
+
+/// The operations that models are written against. Calls run in order, and may return early:
+/// the owning device says when they have finished. One thread uses an instance at a time.
+class Kernels {
+ public:
+  Kernels() = default;
+  Kernels(const Kernels&) = delete;
+  Kernels& operator=(const Kernels&) = delete;
+  virtual ~Kernels() = default;
+
+  virtual void matmul(const Matmul& args) = 0;
+  virtual void convolve(const Convolution& args) = 0;
+  virtual void normalize(const Normalize& args) = 0;
+  virtual void elementwise(const Elementwise& args) = 0;
+  virtual void softmax(const Softmax& args) = 0;
+  /// Doubles the height and width of channels-last frames by repeating pixels.
+  virtual void upsample(const Matrix& input, int width, const Matrix& output) = 0;
+  /// Maps the first three columns from -1..1 to packed 8-bit RGB.
+  virtual void to_rgb(const Matrix& input, std::uint8_t* rgb) = 0;
+  virtual void pack_tiles(const PackTiles& args) = 0;
+  virtual void attend(const SparseAttention& args) = 0;
+  virtual void merge_tiles(const MergeTiles& args) = 0;
+  virtual void average_rows(const AverageRows& args) = 0;
+  virtual void probe_keys(const ProbeKeys& args) = 0;
+  virtual void calibrate_levels(const CalibrateLevels& args) = 0;
+  virtual void select_blocks(const SelectBlocks& args) = 0;
+};
+
+}  // namespace sparsp::kernels

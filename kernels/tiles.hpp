@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/matrix.hpp"
+
+// Attention works on tiles. A tile is one block of tokens of one head, [block_size, head_size] and
+// contiguous, so that it can be sent as it lies. A value tile always follows its key tile.
+
+namespace sparsp::kernels {
+
+struct TileArray {
+  void* data = nullptr;
+  DType type = DType::f32;
+  int block_size = 0;  ///< 64 or 128.
+  int head_size = 0;   ///< 64 or 128.
+  /// `block_size` values a tile: the base-2 log-sum-exp behind each row of a partial result.
+  float* log_sums = nullptr;
+
+  [[nodiscard]] std::size_t tile_bytes() const {
+    return static_cast<std::size_t>(block_size) * static_cast<std::size_t>(head_size) *
+           size_of(type);
+  }
+
+  [[nodiscard]] Matrix tile(int index) const {
+    return Matrix{data, type, 0, head_size}.row_range(std::int64_t{index} * block_size, block_size);
+  }
+};
+
+/// Splits rows of all heads into tiles, on the way normalising and rotating them.
+struct PackTiles {
+  Matrix input;  ///< [blocks * block_size, heads * head_size]
+  TileArray tiles;
+  const std::int32_t* destinations = nullptr;  ///< [block][head]: a tile index.
+  int destination_offset = 0;                  ///< 1 puts values behind their keys.
+  const float* norm_weight = nullptr;          ///< If set, an RMS norm over the whole row.
+  float epsilon = 0;
+  const float* rotation = nullptr;  ///< If set, [row][head_size / 2][cosine, sine].
+};
+
+/// Where a block of keys lies, and how many of its rows are real.
+struct alignas(8) KeyBlock {
+  std::int32_t tile = -1;
+  std::int16_t length = 0;
+  /// How many identical keys the last row stands for. Folds a prompt's padding into one row.
+  std::int16_t last_key_copies = 1;
+};
+
+/// One query tile against the keys in its row of the mask.
+struct AttentionTask {
+  std::int32_t query_tile = 0;
+  std::int32_t head = 0;
+  std::int32_t mask_row = 0;
+  std::int32_t filter_row = 0;     ///< Only keys that are also in this row of `filters` count.
+  std::int32_t resume_tile = -1;   ///< If not -1, a partial result to go on from.
+  std::int32_t result_tile = -1;   ///< If not -1, the result stays in this tile...
+  std::int32_t output_block = -1;  ///< ...and otherwise goes to this block of the output's rows.
+};
+
+/// Softmax attention with logits scaled by 1/sqrt(head_size). A row without keys gives zeros.
+struct SparseAttention {
+  TileArray tiles;                  ///< Queries and partial results.
+  const void* key_tiles = nullptr;  ///< Keys and values, in tiles of the same shape.
+  Matrix output;                    ///< [blocks * block_size, heads * head_size]
+  const AttentionTask* tasks = nullptr;
+  int task_count = 0;
+  const KeyBlock* keys = nullptr;  ///< [head][key block]
+  int key_blocks = 0;
+  const std::uint64_t* mask = nullptr;  ///< Rows of `row_words` words, one bit a key block.
+  const std::uint64_t* filters = nullptr;
+  int row_words = 0;
+};
+
+/// One block of one head of the output, from the tiles `parts[first_part...]`.
+struct MergeTask {
+  std::int32_t head = 0;
+  std::int32_t output_block = 0;
+  std::int32_t first_part = 0;
+  std::int32_t part_count = 0;  ///< A single part is copied, and needs no log-sum-exp.
+};
+
+/// Joins partial results over disjoint keys, weighting each by its log-sum-exp.
+struct MergeTiles {
+  TileArray tiles;
+  Matrix output;
+  const MergeTask* tasks = nullptr;
+  int task_count = 0;
+  const std::int32_t* parts = nullptr;
+};
+
+}  // namespace sparsp::kernels
