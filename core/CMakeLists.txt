@@ -1,0 +1,79 @@
+# Files, JSON and error helpers, which the encoders and the programs use too.
+add_library(sparsp_support STATIC
+  src/support/config.cpp
+  src/support/json.cpp
+  src/support/mapped_file.cpp
+  src/support/pending_file.cpp)
+target_include_directories(sparsp_support PUBLIC include src)
+target_link_libraries(sparsp_support
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE sparsp_options ZLIB::ZLIB)
+
+add_library(sparsp_core STATIC
+  src/attention/cross_attention.cpp
+  src/attention/distributed_attention.cpp
+  src/attention/executor.cpp
+  src/attention/mask_maker.cpp
+  src/attention/schedule.cpp
+  src/bench/bench_tools.cpp
+  src/bench/kernel_bench.cpp
+  src/device/cpu_device.cpp
+  src/device/device.cpp
+  src/device/open_devices.cpp
+  src/device/table_stream.cpp
+  src/models/t5_encoder.cpp
+  src/models/wan/model.cpp
+  src/models/wan/transformer.cpp
+  src/models/wan/transformer_weights.cpp
+  src/models/wan/vae_decoder.cpp
+  src/models/wan/vae_weights.cpp
+  src/pipeline/arrangement.cpp
+  src/pipeline/denoiser.cpp
+  src/pipeline/description.cpp
+  src/pipeline/forecast.cpp
+  src/pipeline/frame_stream.cpp
+  src/pipeline/job.cpp
+  src/pipeline/latents.cpp
+  src/pipeline/model.cpp
+  src/pipeline/pipeline.cpp
+  src/pipeline/workloads.cpp
+  src/plan/cost.cpp
+  src/plan/direct_plans.cpp
+  src/plan/planner.cpp
+  src/plan/routing.cpp
+  src/sampling/noise.cpp
+  src/sampling/solver.cpp
+  src/sparsity/block_mask.cpp
+  src/sparsity/mask_tools.cpp
+  src/sparsity/npy_mask.cpp
+  src/sparsity/pattern.cpp
+  src/sparsity/pattern_options.cpp
+  src/sparsity/patterns/from_file.cpp
+  src/sparsity/patterns/pooled.cpp
+  src/sparsity/patterns/radial.cpp
+  src/sparsity/patterns/sliding_tile.cpp
+  src/sparsity/patterns/spatial_temporal.cpp
+  src/sparsity/token_order.cpp
+  src/text/character_map.cpp
+  src/text/clean_prompt.cpp
+  src/text/html_entities.cpp
+  src/text/tokenizer.cpp
+  src/text/unicode.cpp
+  src/text/unigram.cpp
+  src/transfer/staged_transport.cpp
+  src/transfer/team.cpp
+  src/weights/checkpoint.cpp
+  src/weights/safetensors.cpp
+  src/weights/stored_tensor.cpp
+  src/weights/weight_loader.cpp)
+add_library(SparSP::core ALIAS sparsp_core)
+target_include_directories(sparsp_core PUBLIC include)
+target_link_libraries(sparsp_core PRIVATE
+  sparsp_options sparsp_support sparsp_kernels
+  PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads)
+
+if(SPARSP_HAS_CUDA)
+  target_sources(sparsp_core PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp)
+else()
+  target_sources(sparsp_core PRIVATE src/device/no_cuda.cpp)
+endif()

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sparsp/model.hpp"
+
+namespace sparsp {
+
+enum class Precision : std::uint8_t {
+  automatic,  ///< bf16 on a GPU, fp32 on the CPU.
+  fp32,
+  bf16
+};
+
+enum class TransportKind : std::uint8_t { automatic, staged };
+
+struct Hardware {
+  std::string device = "auto";  ///< "auto", "cpu", "cuda" or a list such as "cuda:0,2".
+  /// 1 to 16; one to a card if unset. More ranks than cards cuts the cards into slices.
+  std::optional<int> ranks;
+  Precision precision = Precision::automatic;
+  TransportKind transport = TransportKind::automatic;
+};
+
+enum class Stage : std::uint8_t { encode_text, load, denoise, decode };
+
+struct Progress {
+  Stage stage = Stage::encode_text;
+  int done = 0;  ///< Layers, steps or frames, as suits the stage.
+  int total = 0;
+};
+
+/// Packed 8-bit RGB, top row first. The pixels last only for the call.
+struct Frame {
+  int index = 0;
+  int width = 0;
+  int height = 0;
+  std::span<const std::uint8_t> rgb;
+};
+
+/// Any may be empty. What they throw ends the run, and passes to the caller.
+struct Callbacks {
+  /// These two are called on the thread that called generate().
+  std::function<void(const Progress&)> on_progress;
+  std::function<void(const Frame&)> on_frame;
+  /// Asked from several threads at once, at least once a layer.
+  std::function<bool()> should_cancel;
+};
+
+struct StageSeconds {
+  double encode_text = 0;
+  double load = 0;
+  double denoise = 0;
+  double decode = 0;  ///< Includes the time spent in on_frame.
+};
+
+/// What a run measured.
+struct Report {
+  StageSeconds seconds;
+  std::vector<double> step_seconds;
+  /// [from][to]: bytes of Q, K, V and O, as the transport counted them.
+  std::vector<std::vector<std::uint64_t>> traffic;
+  std::uint64_t planned_bytes = 0;  ///< What the plans said that `traffic` would sum to.
+  std::uint64_t mask_bytes = 0;     ///< Shared between ranks to choose masks; not in `traffic`.
+  double density = 1;               ///< The share of block pairs computed, dense calls included.
+  /// The share of attention mass that sampled rows kept, over the heads that were measured.
+  std::optional<double> mean_kept_mass;
+  std::optional<double> lowest_kept_mass;
+  bool guidance_split = false;  ///< The two guidance passes ran on two halves of the ranks.
+  /// [rank]. Weights that several ranks share count for the first of them.
+  std::vector<std::uint64_t> peak_memory_bytes;
+};
+
+/// A model on some devices. The weights stay loaded from one video to the next.
+/// One thread uses a pipeline at a time.
+class Pipeline {
+ public:
+  /// Opens the devices and loads nothing yet. Throws InvalidArgument if they cannot be had.
+  Pipeline(Model model, const Hardware& hardware);
+  Pipeline(Pipeline&&) noexcept;
+  Pipeline& operator=(Pipeline&&) noexcept;
+  ~Pipeline();
+
+  /// [rank]: a description for people.
+  [[nodiscard]] std::vector<std::string> device_names() const;
+  /// Never Precision::automatic.
+  [[nodiscard]] Precision precision() const;
+
+  /// Completes the request as Model::complete() does, and hands over frames as they are decoded.
+  /// Throws InvalidArgument before any work, or Cancelled. The pipeline stays usable after either.
+  Report generate(const Request& request, const Callbacks& callbacks);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sparsp

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sparsp/mask.hpp"
+
+// Where attention is computed, and what that sends between ranks. Nothing here touches a device,
+// and equal arguments give equal results. Arguments that disagree throw InvalidArgument.
+
+namespace sparsp {
+
+enum class Strategy : std::uint8_t {
+  automatic,  ///< Free homes and sites: the plan with the lowest predicted time.
+  sparsp,     ///< Each block is computed at its home, and keys go only where they are needed.
+  ulysses,    ///< Each head is computed on one rank: exchange, compute, exchange.
+  ring,       ///< All keys pass from rank to rank.
+};
+
+/// The sizes of one attention layer that its mask does not give.
+struct AttentionShape {
+  int heads = 1;
+  int head_size = 128;
+  int block_size = 128;
+  int element_bytes = 2;
+  int text_blocks = 0;  ///< The last blocks, whose query rows are dense.
+};
+
+struct RankSpeed {
+  double flops = 150e12;                ///< Sustained, in attention. The default is an RTX 4090.
+  double link_bytes_per_second = 22e9;  ///< Each way. The default is PCIe 4 x16.
+};
+
+/// 1 to 64 ranks.
+struct Topology {
+  std::vector<RankSpeed> ranks;
+  /// Empty, or [from][to]: a pair's rate, where it is below that of the two ranks' own links.
+  std::vector<std::vector<double>> pair_bytes_per_second;
+};
+
+struct Plan {
+  Strategy strategy = Strategy::automatic;
+  int ranks = 1;
+  /// [block]: the rank that holds the block's tokens, for all heads.
+  std::vector<int> home;
+  /// [head][block]: the rank that computes this query block of this head.
+  std::vector<std::vector<int>> site;
+  /// Query blocks that are computed in parts, each key block at that key block's site.
+  std::vector<int> split_rows;
+};
+
+struct PlanCost {
+  /// Blocks of one head of Q, K, V or O that cross between ranks; a log-sum-exp counts 1/64.
+  double volume = 0;
+  std::vector<std::vector<std::uint64_t>> bytes;  ///< [from][to]
+  std::uint64_t busiest_link_bytes = 0;           ///< The most that one rank sends or receives.
+  double imbalance = 1;                           ///< The slowest rank's compute over the ideal.
+  double predicted_seconds = 0;
+};
+
+/// Searches homes and sites. Takes up to a few seconds.
+[[nodiscard]] Plan make_plan(const BlockMask& mask, const AttentionShape& shape,
+                             const Topology& topology, Strategy strategy);
+
+[[nodiscard]] PlanCost evaluate_plan(const Plan& plan, const BlockMask& mask,
+                                     const AttentionShape& shape, const Topology& topology);
+
+}  // namespace sparsp

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "attention/executor.hpp"
+
+namespace sparsp {
+
+/// Dense attention from a rank's own tokens to a short sequence that every rank holds whole.
+class CrossAttention {
+ public:
+  /// The last of the `keys` rows stands for `last_key_copies` identical ones. Each of `layers` has
+  /// its own keys and values.
+  CrossAttention(Device& device, const kernels::TileArray& tile_shape, int heads, int query_blocks,
+                 int layers, int keys, int last_key_copies);
+
+  /// The rows to give set_keys(): the keys, padded to whole blocks with finite rows.
+  [[nodiscard]] int padded_keys() const { return key_blocks_ * shape_.block_size; }
+
+  void set_keys(int layer, const HeadRows& keys, const HeadRows& values);
+  /// `scratch` is overwritten, and must be as large as the queries.
+  void attend(int layer, const HeadRows& queries, const Matrix& scratch, const Matrix& output);
+
+ private:
+  [[nodiscard]] kernels::TileArray tiles_at(void* data) const;
+  [[nodiscard]] kernels::TileArray key_tiles(int layer) const;
+
+  Device& device_;
+  kernels::TileArray shape_;
+  int key_blocks_;
+  int task_count_;
+  std::size_t layer_bytes_;
+  Buffer keys_and_values_;
+  Buffer query_places_, key_places_, keys_, tasks_, mask_;
+};
+
+}  // namespace sparsp

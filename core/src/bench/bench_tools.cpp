@@ -1,0 +1,102 @@
+#include "bench/bench_tools.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "sampling/noise.hpp"
+#include "sparsity/bits.hpp"
+#include "sparsity/mask_tools.hpp"
+#include "sparsity/token_order.hpp"
+#include "support/require.hpp"
+
+namespace sparsp {
+namespace {
+
+constexpr int kBlockSize = 128;
+
+BlockMask random_mask(int heads, int blocks, double density) {
+  require(density > 0 && density <= 1, "the density is {}; it must be above 0 and at most 1",
+          density);
+  std::mt19937 engine(1);  // NOLINT(cert-msc*): the same mask in every run
+  BlockMask mask(heads, blocks);
+  std::vector<int> keys(blocks);
+  std::iota(keys.begin(), keys.end(), 0);
+  const auto kept = std::max(1L, std::lround(density * blocks));
+  for (int row = 0; row < heads * blocks; ++row) {
+    std::ranges::shuffle(keys, engine);
+    for (int i = 0; i < kept; ++i) mask.keep(row / blocks, row % blocks, keys[i]);
+  }
+  return mask;
+}
+
+}  // namespace
+
+double BenchLayer::kept_flops() const {
+  double pairs = 0;
+  for (int head = 0; head < shape.heads; ++head) {
+    for (int query = 0; query < mask->blocks(); ++query) {
+      for_each_bit(mask->row(head, query),
+                   [&](int key) { pairs += block_lengths[query] * block_lengths[key]; });
+    }
+  }
+  return 4 * pairs * shape.head_size;
+}
+
+std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
+                                     const std::vector<double>& usual_densities) {
+  const Workload& workload = setup.workload;
+  AttentionShape shape{workload.heads, workload.head_size, kBlockSize,
+                       static_cast<int>(size_of(type))};
+  if (!setup.mask.empty()) {
+    BlockMask mask = BlockMask::load(setup.mask);
+    if (mask.heads() > 1) shape.heads = mask.heads();
+    // A mask with far fewer blocks than the video has is one of larger tiles.
+    const int factor = std::max(1, static_cast<int>(std::lround(1.0 * volume_of(workload.grid) /
+                                                                kBlockSize / mask.blocks())));
+    shape.text_blocks = workload.text_tokens > 0 ? factor : 0;
+    const int blocks = mask.blocks() * factor;
+    return {{setup.mask.filename(), std::make_shared<BlockMask>(refine(mask, factor, blocks)),
+             shape, std::vector(blocks, kBlockSize)}};
+  }
+  const std::vector<int> lengths = frame_major_order(workload.grid, kBlockSize).block_lengths();
+  std::vector<BenchLayer> layers;
+  for (const double density : setup.density ? std::vector{*setup.density} : usual_densities) {
+    layers.push_back(
+        {fmt::format("{:g}% kept", 100 * density),
+         std::make_shared<BlockMask>(random_mask(shape.heads, count_of(lengths), density)), shape,
+         lengths});
+  }
+  return layers;
+}
+
+void fill_randomly(Device& device, const Matrix& contiguous, float deviation) {
+  constexpr std::int64_t kDrawn =
+      1'000'003;  // a prime, so that no two rows or tiles come out alike
+  static const std::vector<float> drawn = normal_noise(1, kDrawn);
+  const Matrix flat = contiguous.reshaped(contiguous.rows * contiguous.columns, 1);
+  const Matrix first = flat.row_range(0, std::min(kDrawn, flat.rows));
+  std::vector<float> values(drawn.begin(), drawn.begin() + first.rows);
+  for (float& value : values) value *= deviation;
+  device.write(values, first);
+  for (std::int64_t done = first.rows; done < flat.rows; done *= 2) {
+    device.copy(flat.at(done), flat.data,
+                flat.row_range(0, std::min(done, flat.rows - done)).bytes(), Lane::compute);
+  }
+}
+
+double median_seconds(const std::function<void()>& run) {
+  constexpr double kEnoughSeconds = 0.5;
+  run();
+  std::vector<double> times;
+  for (const Stopwatch all; times.size() < 3 || all.seconds() < kEnoughSeconds;) {
+    const Stopwatch one;
+    run();
+    times.push_back(one.seconds());
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+}  // namespace sparsp

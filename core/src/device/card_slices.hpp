@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <vector>
+
+namespace sparsp {
+
+/// Some of a card's multiprocessors, held by a green context; or the whole card, without one.
+struct CardSlice {
+  std::shared_ptr<CUgreenCtx_st> context;
+  int multiprocessors = 0;
+
+  /// A new stream whose kernels run on this slice alone. The card must be current.
+  [[nodiscard]] cudaStream_t make_stream() const;
+};
+
+/// Equal slices of the current card. Where the driver cannot cut it so, the slices share it whole.
+[[nodiscard]] std::vector<CardSlice> slice_card(int card, int multiprocessors, int count);
+
+}  // namespace sparsp

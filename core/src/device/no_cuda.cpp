@@ -1,0 +1,14 @@
+#include "device/cuda_device.hpp"
+#include "support/require.hpp"
+
+namespace sparsp {
+
+CardSearch find_cards() {
+  return {{}, "this build has no CUDA support; install the CUDA toolkit and cuDNN 9, and rebuild"};
+}
+
+Devices open_card(const Card& card, int /*slices*/) {
+  reject("cannot open cuda:{}: {}", card.index, find_cards().obstacle);
+}
+
+}  // namespace sparsp

@@ -1,0 +1,64 @@
+#include "device/open_devices.hpp"
+
+#include <algorithm>
+
+#include "device/cpu_device.hpp"
+#include "device/cuda_device.hpp"
+#include "kernels/cpu/cpu_kernels.hpp"
+#include "support/numbers.hpp"
+#include "support/require.hpp"
+#include "support/strings.hpp"
+
+namespace sparsp {
+namespace {
+
+/// Empty for the CPU.
+std::vector<Card> choose_cards(const std::string& choice) {
+  if (choice == "cpu") return {};
+  const bool lists_cards = choice.starts_with("cuda:") && choice != "cuda:";
+  require(choice == "auto" || choice == "cuda" || lists_cards,
+          "unknown device \"{}\"; use auto, cpu, cuda or a list such as cuda:0,2", choice);
+  const CardSearch search = find_cards();
+  require(choice == "auto" || !search.usable.empty(), "cannot use {}: {}", choice, search.obstacle);
+  if (!lists_cards) return search.usable;
+
+  std::vector<Card> cards;
+  for (const std::string& text : split(choice.substr(choice.find(':') + 1), ',')) {
+    const int index = parse_number<int>(text).value_or(-1);
+    const auto card = std::ranges::find(search.usable, index, &Card::index);
+    require(card != search.usable.end(), "there is no usable card cuda:{}; see sparsp devices",
+            text);
+    require(std::ranges::count(cards, index, &Card::index) == 0,
+            "{} names a card twice; ask for more ranks to cut it into slices", choice);
+    cards.push_back(*card);
+  }
+  return cards;
+}
+
+}  // namespace
+
+OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
+  const std::vector<Card> cards = choose_cards(choice);
+  const int count = ranks.value_or(std::clamp(count_of(cards), 1, kMostRanks));
+  require(count >= 1 && count <= kMostRanks, "cannot run on {} ranks; use 1 to {}", count,
+          kMostRanks);
+  OpenDevices devices;
+  if (cards.empty()) devices.ranks = open_cpu(count);
+  for (int i = 0; i < std::min(count, count_of(cards)); ++i) {
+    std::ranges::move(open_card(cards[i], ceil_div(count - i, count_of(cards))),
+                      std::back_inserter(devices.ranks));
+  }
+  devices.whole = std::move(cards.empty() ? open_cpu(1)[0] : open_card(cards[0], 1)[0]);
+  devices.whole->count_memory_with(*devices.ranks[0]);
+  return devices;
+}
+
+DType choose_type(const Device& device, Precision precision) {
+  if (precision == Precision::automatic) return device.is_cpu() ? DType::f32 : DType::bf16;
+  if (precision == Precision::fp32) return DType::f32;
+  require(!device.is_cpu() || kernels::cpu::supports_bf16(),
+          "bf16 on the CPU needs AVX-512, which this processor lacks; use fp32");
+  return DType::bf16;
+}
+
+}  // namespace sparsp

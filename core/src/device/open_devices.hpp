@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "device/device.hpp"
+#include "sparsp/pipeline.hpp"
+
+namespace sparsp {
+
+constexpr int kMostRanks = 16;
+
+struct OpenDevices {
+  Devices ranks;
+  /// The first rank's card, or the processor, uncut: for the stages that run on one device.
+  std::unique_ptr<Device> whole;
+};
+
+/// `choice` is "auto", "cpu", "cuda" or "cuda:0,2". Without `ranks` there is one to a card, and
+/// with more ranks than cards the cards are cut into slices.
+[[nodiscard]] OpenDevices open_devices(const std::string& choice, std::optional<int> ranks);
+
+/// The type to compute in. Throws InvalidArgument if the device cannot.
+[[nodiscard]] DType choose_type(const Device& device, Precision precision);
+
+}  // namespace sparsp

@@ -1,0 +1,171 @@
+#include "models/wan/transformer.hpp"
+
+#include <cmath>
+
+#include "support/table.hpp"
+
+namespace sparsp::wan {
+namespace {
+
+using kernels::Operation;
+
+enum ModulationRow : std::uint8_t { kShift, kScale, kGate, kMlpShift, kMlpScale, kMlpGate };
+
+/// [row][pair][cosine, sine]. Rows and columns each get a third of the pairs, and time the rest.
+std::vector<float> rotation_table(const Axes& grid, int head_size, std::span<const int> tokens) {
+  const int spatial = head_size / 6;
+  const Axes pairs{head_size / 2 - 2 * spatial, spatial, spatial};
+  std::array<Table<float>, 3> turns;
+  for (int axis = 0; axis < 3; ++axis) {
+    turns[axis] = Table<float>(grid[axis], 2 * std::size_t(pairs[axis]));
+    for (int position = 0; position < grid[axis]; ++position) {
+      auto turn = turns[axis][position].begin();
+      for (int pair = 0; pair < pairs[axis]; ++pair) {
+        const double angle = position * std::pow(10000.0, -1.0 * pair / pairs[axis]);
+        *turn++ = static_cast<float>(std::cos(angle));
+        *turn++ = static_cast<float>(std::sin(angle));
+      }
+    }
+  }
+  std::vector<float> table;
+  table.reserve(tokens.size() * head_size);
+  for (const int token : tokens) {
+    const Axes at = coordinates_of(std::max(token, 0), grid);
+    for (int axis = 0; axis < 3; ++axis) {
+      table.insert(table.end(), turns[axis][at[axis]].begin(), turns[axis][at[axis]].end());
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+Transformer::Transformer(const TransformerWeights& weights, Device& device, const Axes& grid,
+                         int block_size, std::span<const int> tokens)
+    : weights_(weights),
+      config_(weights.config),
+      device_(device),
+      type_(weights.patch_in.weight.type),
+      block_size_(block_size),
+      rotation_(device.upload(rotation_table(grid, config_.head_size, tokens), config_.head_size,
+                              DType::f32)),
+      waves_(device.tensor(DType::f32, 1, config_.frequencies)),
+      time_hidden_(device.tensor(DType::f32, 1, config_.width())),
+      time_(device.tensor(DType::f32, 1, config_.width())),
+      time_activated_(device.tensor(type_, 1, config_.width())),
+      time_projected_(device.tensor(DType::f32, 1, kModulations * config_.width())),
+      modulations_(device.tensor(DType::f32, config_.layers + 1, kModulations * config_.width())),
+      state_(device.tensor(type_, std::ssize(tokens), config_.width())),
+      normed_(device.tensor(type_, state_.rows, state_.columns)),
+      update_(device.tensor(type_, state_.rows, state_.columns)),
+      wide_(device.tensor(type_, state_.rows,
+                          std::max({3 * config_.width(), std::int64_t{config_.mlp_width},
+                                    std::int64_t{config_.patch_values()}}))) {}
+
+CrossAttention Transformer::prepare_prompt(std::vector<float> states) const {
+  // The rows past the prompt are all alike, so one of them can stand for the rest.
+  const int tokens = count_of(states) / config_.text_width;
+  CrossAttention attention(device_, {nullptr, type_, block_size_, config_.head_size}, config_.heads,
+                           static_cast<int>(state_.rows / block_size_), config_.layers,
+                           std::min(tokens + 1, kTextRows), std::max(kTextRows - tokens, 1));
+  states.resize(static_cast<std::size_t>(attention.padded_keys()) * config_.text_width);
+  const Tensor input = device_.upload(states, config_.text_width, type_);
+  const auto rows = [&] { return device_.tensor(type_, input.rows, config_.width()); };
+  const Tensor text = rows();
+  const Tensor keys = rows();
+  const Tensor values = rows();
+  weights_.text_out.apply(device_, weights_.text_in.apply(device_, input, keys, true), text);
+  for (int layer = 0; layer < config_.layers; ++layer) {
+    const AttentionWeights& cross = weights_.blocks[layer].cross;
+    attention.set_keys(
+        layer, {cross.key.apply(device_, text, keys), cross.key_norm.floats(), config_.epsilon},
+        {cross.value.apply(device_, text, values)});
+  }
+  device_.synchronize();  // before the temporaries go
+  return attention;
+}
+
+void Transformer::embed_time(float timestep) {
+  const int half = config_.frequencies / 2;
+  std::vector<float> waves(config_.frequencies);
+  for (int i = 0; i < half; ++i) {
+    const double angle = timestep * std::pow(10000.0, -1.0 * i / half);
+    waves[i] = static_cast<float>(std::cos(angle));
+    waves[half + i] = static_cast<float>(std::sin(angle));
+  }
+  kernels::Kernels& ops = device_.kernels();
+  device_.copy(waves_.data, waves.data(), waves_.bytes(), Lane::compute);
+  ops.elementwise(
+      {Operation::silu, weights_.time_in.apply(device_, waves_, time_hidden_), {}, time_hidden_});
+  ops.elementwise({Operation::silu,
+                   weights_.time_out.apply(device_, time_hidden_, time_),
+                   {},
+                   time_activated_});
+  weights_.time_projection.apply(device_, time_activated_, time_projected_);
+  for (int layer = 0; layer < config_.layers; ++layer) {
+    ops.elementwise({Operation::add, weights_.blocks[layer].modulation, time_projected_,
+                     modulations_.row_range(layer, 1)});
+  }
+  // The last norm takes the embedding itself, not its projection.
+  ops.elementwise({Operation::add, weights_.final_modulation.reshaped(2, config_.width()), time_,
+                   modulations_.row_range(config_.layers, 1).reshaped(2, config_.width())});
+}
+
+const float* Transformer::modulation(int layer, int row) const {
+  return static_cast<const float*>(modulations_.at(layer, row * config_.width()));
+}
+
+void Transformer::add_and_normalize(const Matrix& update, const float* gate, const float* weight,
+                                    const float* bias) {
+  device_.kernels().normalize(
+      {state_, normed_, weight, bias, config_.epsilon, true, false, update, gate});
+}
+
+void Transformer::predict(const Matrix& patches, float timestep, CrossAttention& prompt,
+                          const SelfAttention& attend, const Matrix& velocity) {
+  const std::int64_t rows = state_.rows;
+  // Queries, keys and values borrow the MLP's memory.
+  const auto third = [&](int index) {
+    return wide_.reshaped(3 * rows, state_.columns).row_range(index * rows, rows);
+  };
+  const auto project = [&](const Linear& linear, int index, const float* norm,
+                           const float* rotation) {
+    return HeadRows{linear.apply(device_, normed_, third(index)), norm, config_.epsilon, rotation};
+  };
+
+  embed_time(timestep);
+  const Matrix rounded = wide_.reshaped(rows, patches.columns);
+  device_.kernels().elementwise({Operation::copy, patches, {}, rounded});
+  weights_.patch_in.apply(device_, rounded, state_);
+  add_and_normalize({}, nullptr, modulation(0, kScale), modulation(0, kShift));
+
+  for (int layer = 0; layer < config_.layers; ++layer) {
+    const BlockWeights& block = weights_.blocks[layer];
+    // Attention has taken all of its input from `normed_` before it writes there.
+    attend(layer,
+           {[&] {
+              return project(block.self.query, 0, block.self.query_norm.floats(),
+                             rotation_.floats());
+            },
+            [&] {
+              return project(block.self.key, 1, block.self.key_norm.floats(), rotation_.floats());
+            },
+            [&] { return project(block.self.value, 2, nullptr, nullptr); }},
+           normed_);
+    add_and_normalize(block.self.out.apply(device_, normed_, update_), modulation(layer, kGate),
+                      block.cross_norm_weight.floats(), block.cross_norm_bias.floats());
+
+    prompt.attend(layer, project(block.cross.query, 0, block.cross.query_norm.floats(), nullptr),
+                  third(1), normed_);
+    add_and_normalize(block.cross.out.apply(device_, normed_, update_), nullptr,
+                      modulation(layer, kMlpScale), modulation(layer, kMlpShift));
+
+    const Matrix hidden =
+        block.mlp_in.apply(device_, normed_, wide_.reshaped(rows, config_.mlp_width), true);
+    add_and_normalize(block.mlp_out.apply(device_, hidden, update_), modulation(layer, kMlpGate),
+                      modulation(layer + 1, kScale), modulation(layer + 1, kShift));
+  }
+  weights_.patch_out.apply(device_, normed_, velocity);
+}
+
+}  // namespace sparsp::wan

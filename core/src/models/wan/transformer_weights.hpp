@@ -1,0 +1,49 @@
+#pragma once
+
+#include "models/linear.hpp"
+#include "sparsity/token_order.hpp"
+#include "support/config.hpp"
+
+namespace sparsp::wan {
+
+/// A block's modulation: shift, scale and gate for attention, and again for the MLP.
+constexpr int kModulations = 6;
+
+struct TransformerConfig {
+  explicit TransformerConfig(const Config& file);
+
+  [[nodiscard]] std::int64_t width() const { return std::int64_t{heads} * head_size; }
+  /// A token's values are ordered by row, column and channel, on the way in and out.
+  [[nodiscard]] int patch_values() const { return volume_of(patch) * channels; }
+
+  int heads, head_size, layers, mlp_width, text_width, frequencies, channels, longest_side;
+  Axes patch{};
+  float epsilon;
+};
+
+struct AttentionWeights {
+  AttentionWeights(WeightLoader& loader, const std::string& name, std::int64_t width);
+
+  Linear query, key, value, out;
+  Tensor query_norm, key_norm;
+};
+
+struct BlockWeights {
+  BlockWeights(WeightLoader& loader, const std::string& name, const TransformerConfig& config);
+
+  Tensor modulation;  ///< With the 1 of "1 + scale" added.
+  AttentionWeights self, cross;
+  Tensor cross_norm_weight, cross_norm_bias;
+  Linear mlp_in, mlp_out;
+};
+
+struct TransformerWeights {
+  TransformerWeights(WeightLoader& loader, const TransformerConfig& sizes);
+
+  TransformerConfig config;
+  Linear patch_in, time_in, time_out, time_projection, text_in, text_out, patch_out;
+  Tensor final_modulation;  ///< Shift, and 1 + scale.
+  std::vector<BlockWeights> blocks;
+};
+
+}  // namespace sparsp::wan

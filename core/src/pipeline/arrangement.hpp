@@ -1,0 +1,43 @@
+#pragma once
+
+#include "plan/planner.hpp"
+#include "sparsity/pattern.hpp"
+
+namespace sparsp {
+
+/// One transformer pass, as far as its cost goes.
+struct PassShape {
+  AttentionShape attention;
+  int layers = 1;
+  double flops_per_token = 0;  ///< In one layer, outside self-attention.
+};
+
+[[nodiscard]] PassShape pass_shape(int heads, int head_size, int layers, int mlp_width,
+                                   int block_size, kernels::DType type);
+
+/// Whether any of the run's masks is made from the queries and keys.
+[[nodiscard]] bool depends_on_data(const Pattern& pattern, const VideoShape& shape);
+
+/// Masks that stand for a whole run, with weights that sum to 1. Where a pattern depends on the
+/// data, a local mask of a plausible density takes its place.
+[[nodiscard]] std::vector<WeightedMask> typical_masks(const Pattern& pattern,
+                                                      const VideoShape& shape, int text_blocks = 0);
+
+/// Ranks that run a pass together.
+struct RankGroup {
+  int first_rank = 0;
+  Topology topology;
+  std::vector<int> home;
+};
+
+/// One group of all ranks, or two halves that take a guidance pass each, whichever is predicted to
+/// be faster. Only Strategy::automatic considers halves. Homes are searched only for known masks.
+[[nodiscard]] std::vector<RankGroup> arrange_ranks(std::span<const WeightedMask> masks,
+                                                   const PassShape& pass, const Topology& topology,
+                                                   Strategy strategy, bool is_guided,
+                                                   bool masks_are_known);
+
+/// The time of one layer's work outside self-attention, on the slowest rank.
+[[nodiscard]] double local_seconds(const PassShape& pass, const RankGroup& group);
+
+}  // namespace sparsp

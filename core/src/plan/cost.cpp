@@ -1,0 +1,240 @@
+#include "plan/cost.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/numbers.hpp"
+#include "support/require.hpp"
+
+namespace sparsp {
+namespace {
+
+/// Bytes between ranks, and the time that they take on their own.
+class Traffic {
+ public:
+  explicit Traffic(int ranks) : bytes_(ranks, ranks), uploaded_(ranks) {}
+
+  /// What goes to several ranks leaves its own only once.
+  void add(int from, RankSet to, double bytes) {
+    to &= ~bit(from);
+    if (to != 0) uploaded_[from] += bytes;
+    for_each_bit(to, [&](int rank) { bytes_[from][rank] += bytes; });
+  }
+
+  void add(const Traffic& other) {
+    for (int from = 0; from < count_of(uploaded_); ++from) {
+      uploaded_[from] += other.uploaded_[from];
+      for (int to = 0; to < count_of(uploaded_); ++to) bytes_[from][to] += other.bytes_[from][to];
+    }
+  }
+
+  [[nodiscard]] double seconds(const Topology& topology) const {
+    double slowest = 0;
+    for (int to = 0; to < count_of(uploaded_); ++to) {
+      const double link = topology.ranks[to].link_bytes_per_second;
+      double receiving = 0;
+      for (int from = 0; from < count_of(uploaded_); ++from) {
+        const auto& pairs = topology.pair_bytes_per_second;
+        if (from == to) continue;
+        receiving += bytes_[from][to] / (pairs.empty() ? link : std::min(link, pairs[from][to]));
+      }
+      slowest = std::max({slowest, receiving, uploaded_[to] / link});
+    }
+    return slowest;
+  }
+
+  void report(PlanCost& cost) const {
+    const int ranks = count_of(uploaded_);
+    cost.bytes.assign(ranks, std::vector<std::uint64_t>(ranks));
+    for (int rank = 0; rank < ranks; ++rank) {
+      std::uint64_t sent = 0;
+      std::uint64_t received = 0;
+      for (int other = 0; other < ranks; ++other) {
+        sent += cost.bytes[rank][other] = static_cast<std::uint64_t>(bytes_[rank][other]);
+        received += static_cast<std::uint64_t>(bytes_[other][rank]);
+      }
+      cost.busiest_link_bytes = std::max({cost.busiest_link_bytes, sent, received});
+    }
+  }
+
+ private:
+  Table<double> bytes_;
+  std::vector<double> uploaded_;
+};
+
+struct Crossings {
+  double tiles = 0;
+  double log_sums = 0;
+};
+
+Crossings count_crossings(const Plan& plan, const Routing& routing) {
+  std::int64_t tiles = 0;
+  std::int64_t log_sums = 0;
+  for (int head = 0; head < count_of(plan.site); ++head) {
+    for (int block = 0; block < count_of(plan.home); ++block) {
+      const RankSet others = ~bit(plan.home[block]);
+      const int sites = std::popcount(routing.query_ranks[head][block] & others);
+      tiles += std::int64_t{2} * (std::popcount(routing.key_ranks[head][block] & others) + sites);
+      if (routing.is_split[block]) log_sums += sites;
+    }
+  }
+  return {static_cast<double>(tiles), static_cast<double>(log_sums)};
+}
+
+void check_plan(const Plan& plan, const BlockMask& mask, int heads, int ranks) {
+  const auto fits = [](const std::vector<int>& values, int end) {
+    return std::ranges::all_of(values, [&](int value) { return value >= 0 && value < end; });
+  };
+  const auto places_blocks = [&](const std::vector<int>& places) {
+    return count_of(places) == mask.blocks() && fits(places, ranks);
+  };
+  require(plan.ranks == ranks && places_blocks(plan.home) && count_of(plan.site) == heads &&
+              std::ranges::all_of(plan.site, places_blocks) && fits(plan.split_rows, mask.blocks()),
+          "the plan is not one for {} blocks, {} heads and {} ranks", mask.blocks(), heads, ranks);
+}
+
+/// At hop s a rank computes on the keys from s places back, while the next ones arrive.
+void evaluate_ring(const Plan& plan, const BlockMask& mask, const AttentionShape& shape,
+                   const Topology& topology, PlanCost& cost) {
+  const int ranks = plan.ranks;
+  const Table<std::uint64_t> held = blocks_by_rank(plan.home, ranks);
+  Table<double> work(ranks, ranks);
+  for (int head = 0; head < shape.heads; ++head) {
+    for (int query = 0; query < mask.blocks(); ++query) {
+      for (int origin = 0; origin < ranks; ++origin) {
+        work[plan.home[query]][origin] += count_common(mask.row(head, query), held[origin]);
+      }
+    }
+  }
+  Traffic total(ranks);
+  for (int hop = 0; hop < ranks; ++hop) {
+    Traffic traffic(ranks);
+    double computing = 0;
+    for (int rank = 0; rank < ranks; ++rank) {
+      const int origin = (rank - hop + ranks) % ranks;
+      computing = std::max(
+          computing, work[rank][origin] * flops_per_entry(shape) / topology.ranks[rank].flops);
+      const double tiles = hop + 1 < ranks ? 2.0 * shape.heads * count_bits(held[origin]) : 0;
+      traffic.add(rank, bit((rank + 1) % ranks), tiles * tile_bytes(shape));
+    }
+    cost.predicted_seconds += std::max(computing, traffic.seconds(topology));
+    total.add(traffic);
+  }
+  total.report(cost);
+}
+
+void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionShape& shape,
+                     const Topology& topology, double computing, PlanCost& cost) {
+  const double tile = tile_bytes(shape);
+  Traffic inputs(plan.ranks);
+  Traffic outputs(plan.ranks);
+  for (int head = 0; head < shape.heads; ++head) {
+    for (int block = 0; block < count_of(plan.home); ++block) {
+      const int home = plan.home[block];
+      const RankSet key_ranks = routing.key_ranks[head][block] & ~bit(home);
+      const RankSet query_ranks = routing.query_ranks[head][block] & ~bit(home);
+      const double log_sums = routing.is_split[block] ? 1 : 0;
+      inputs.add(home, key_ranks, 2 * tile);
+      inputs.add(home, query_ranks, tile);
+      for_each_bit(query_ranks, [&](int site) {
+        outputs.add(site, bit(home), tile + log_sums * shape.block_size * sizeof(float));
+      });
+    }
+  }
+  const double apart = inputs.seconds(topology) + outputs.seconds(topology);
+  inputs.add(outputs);
+  inputs.report(cost);
+  if (plan.strategy == Strategy::ulysses) {
+    cost.predicted_seconds = computing + apart;
+    return;
+  }
+  // A pipeline runs at the pace of its slower half, and exposes one stage of the faster half.
+  int stages = kMostStages;
+  for (int rank = 0; rank < plan.ranks; ++rank) {
+    int heads = 0;
+    for (int head = 0; head < shape.heads; ++head) heads += routing.work[head][rank] > 0 ? 1 : 0;
+    if (heads > 0) stages = std::min(stages, heads);
+  }
+  const double wire = inputs.seconds(topology);
+  cost.predicted_seconds = std::max(computing, wire) + std::min(computing, wire) / stages;
+}
+
+}  // namespace
+
+void check_problem(const BlockMask& mask, const AttentionShape& shape, const Topology& topology) {
+  const int ranks = count_of(topology.ranks);
+  require(ranks >= 1 && ranks <= 64, "cannot plan for {} ranks; use 1 to 64", ranks);
+  require(shape.heads >= 1 && shape.heads <= 4096, "cannot plan for {} heads", shape.heads);
+  require(mask.heads() == 1 || mask.heads() == shape.heads, "the mask has {} heads, not {}",
+          mask.heads(), shape.heads);
+  require(shape.text_blocks >= 0 && shape.text_blocks < mask.blocks(),
+          "{} of the mask's {} blocks cannot be text", shape.text_blocks, mask.blocks());
+  require(shape.head_size > 0 && shape.block_size > 0 && shape.element_bytes > 0,
+          "the sizes of heads, blocks and elements must be positive");
+  const auto is_rate = [](double rate) { return rate > 0 && std::isfinite(rate); };
+  const auto& pairs = topology.pair_bytes_per_second;
+  require(pairs.empty() || count_of(pairs) == ranks, "the pair rates need {} rows", ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    require(
+        is_rate(topology.ranks[rank].flops) && is_rate(topology.ranks[rank].link_bytes_per_second),
+        "the speed and the link rate of rank {} must be positive", rank);
+    for (int to = 0; to < ranks && !pairs.empty(); ++to) {
+      require(count_of(pairs[rank]) == ranks && (to == rank || is_rate(pairs[rank][to])),
+              "row {} of the pair rates needs {} positive values", rank, ranks);
+    }
+  }
+}
+
+std::vector<double> speed_shares(const Topology& topology) {
+  std::vector<double> shares;
+  std::ranges::transform(topology.ranks, std::back_inserter(shares), &RankSpeed::flops);
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
+std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const AttentionShape& shape) {
+  const Crossings crossings = count_crossings(plan, routing);
+  return static_cast<std::uint64_t>(crossings.tiles * tile_bytes(shape) +
+                                    crossings.log_sums * shape.block_size * sizeof(float));
+}
+
+double tile_bytes(const AttentionShape& shape) {
+  return 1.0 * shape.block_size * shape.head_size * shape.element_bytes;
+}
+
+double flops_per_entry(const AttentionShape& shape) {
+  return 4.0 * shape.block_size * shape.block_size * shape.head_size;
+}
+
+PlanCost evaluate_plan(const Plan& plan, const BlockMask& mask, const AttentionShape& shape,
+                       const Topology& topology) {
+  check_problem(mask, shape, topology);
+  check_plan(plan, mask, shape.heads, count_of(topology.ranks));
+  const Routing routing(plan, mask);
+  double computing = 0;
+  double all_flops = 0;
+  double all_speed = 0;
+  for (int rank = 0; rank < plan.ranks; ++rank) {
+    double flops = 0;
+    for (int head = 0; head < shape.heads; ++head) {
+      flops += static_cast<double>(routing.work[head][rank]) * flops_per_entry(shape);
+    }
+    computing = std::max(computing, flops / topology.ranks[rank].flops);
+    all_flops += flops;
+    all_speed += topology.ranks[rank].flops;
+  }
+  PlanCost cost;
+  const Crossings crossings = count_crossings(plan, routing);
+  cost.volume = crossings.tiles + crossings.log_sums / 64;
+  if (all_flops > 0) cost.imbalance = computing / (all_flops / all_speed);
+  if (plan.strategy == Strategy::ring) {
+    evaluate_ring(plan, mask, shape, topology, cost);
+  } else {
+    evaluate_routed(plan, routing, shape, topology, computing, cost);
+  }
+  return cost;
+}
+
+}  // namespace sparsp

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "plan/routing.hpp"
+
+namespace sparsp {
+
+/// The most groups of heads that a layer is pipelined in.
+constexpr int kMostStages = 6;
+
+/// Throws InvalidArgument unless a plan can be made for these.
+void check_problem(const BlockMask& mask, const AttentionShape& shape, const Topology& topology);
+
+/// [rank]: its part of the ranks' total speed.
+[[nodiscard]] std::vector<double> speed_shares(const Topology& topology);
+
+/// The sum of PlanCost::bytes, without the rest of the evaluation.
+[[nodiscard]] std::uint64_t total_bytes(const Plan& plan, const Routing& routing,
+                                        const AttentionShape& shape);
+
+[[nodiscard]] double tile_bytes(const AttentionShape& shape);
+[[nodiscard]] double flops_per_entry(const AttentionShape& shape);
+
+}  // namespace sparsp

@@ -1,0 +1,74 @@
+#include "sparsity/pattern.hpp"
+
+#include <cmath>
+
+#include "support/require.hpp"
+
+namespace sparsp {
+namespace {
+
+Pattern make_dense(PatternOptions& /*options*/, const VideoShape& shape, int block_size) {
+  TokenOrder order = frame_major_order(shape.grid, block_size);
+  return {order, [blocks = order.blocks()](int, int) { return dense_mask(blocks); }};
+}
+
+struct NamedPattern {
+  std::string_view name;
+  std::string_view alias;
+  PatternMaker* make;
+};
+
+constexpr std::array kPatterns{
+    NamedPattern{"auto", "auto", make_adaptive},
+    NamedPattern{"dense", "dense", make_dense},
+    NamedPattern{"window", "sta", make_sliding_tile},
+    NamedPattern{"radial", "radial", make_radial},
+    NamedPattern{"spatial-temporal", "svg", make_spatial_temporal},
+    NamedPattern{"top-k", "topk", make_top_k},
+    NamedPattern{"top-p", "topp", make_top_p},
+    NamedPattern{"npy", "npy", make_from_file},
+};
+
+PatternMaker* find_maker(const std::string& name) {
+  std::string names;
+  for (const NamedPattern& pattern : kPatterns) {
+    if (name == pattern.name || name == pattern.alias) return pattern.make;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", pattern.name);
+  }
+  reject("unknown sparsity pattern \"{}\"; use one of {}", name, names);
+}
+
+}  // namespace
+
+FixedMask dense_mask(int blocks) {
+  return {"dense", [blocks] { return BlockMask::dense(blocks); }};
+}
+
+std::function<MaskRule(int, int)> always(BlockMask mask) {
+  const auto shared = std::make_shared<const BlockMask>(std::move(mask));
+  return [shared](int, int) { return FixedMask{"sparse", [shared] { return *shared; }}; };
+}
+
+Pattern make_pattern(const std::string& text, const VideoShape& shape) {
+  // Small videos have too few large blocks for a mask to skip any.
+  constexpr int kFewestTokensForLargeBlocks = 8192;
+  PatternOptions options(text);
+  PatternMaker* make = find_maker(options.pattern());
+  const int block_size =
+      options.count("block", volume_of(shape.grid) < kFewestTokensForLargeBlocks ? 64 : 128);
+  require(block_size == 64 || block_size == 128,
+          "the sparsity option block is {}; it must be 64 or 128", block_size);
+
+  Pattern pattern = make(options, shape, block_size);
+  const int dense_steps = options.count(
+      "dense-steps",
+      static_cast<int>(std::floor(pattern.dense_share_of_steps * shape.steps + 1e-6)));
+  const int dense_layers = options.count("dense-layers", pattern.dense_layers);
+  options.require_all_read();
+  pattern.rule = [=, sparse = pattern.rule, blocks = pattern.order.blocks()](int step, int layer) {
+    return step < dense_steps || layer < dense_layers ? dense_mask(blocks) : sparse(step, layer);
+  };
+  return pattern;
+}
+
+}  // namespace sparsp

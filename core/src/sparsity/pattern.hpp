@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "kernels/block_selection.hpp"
+#include "sparsity/pattern_options.hpp"
+#include "sparsity/token_order.hpp"
+#include "sparsp/mask.hpp"
+
+namespace sparsp {
+
+/// A mask that is known before the run. Equal keys mean equal masks, which then share a plan.
+struct FixedMask {
+  std::string key;
+  std::function<BlockMask()> make;
+};
+
+/// A mask made on the device from pooled queries and keys. For Selection::by_level, `amount` is
+/// the share of attention mass that each head must be measured to keep.
+struct PooledSelection {
+  kernels::Selection selection = kernels::Selection::top_k;
+  double amount = 1;
+};
+
+/// Each head takes the candidate that is measured to keep most of its attention mass.
+struct HeadChoice {
+  std::shared_ptr<const BlockMask> candidates;  ///< One "head" a candidate.
+};
+
+using MaskRule = std::variant<FixedMask, PooledSelection, HeadChoice>;
+
+/// What a pattern is made for. It never holds the number of ranks.
+struct VideoShape {
+  Axes grid{};
+  int heads = 1;
+  int layers = 1;
+  int steps = 1;
+};
+
+struct Pattern {
+  TokenOrder order;
+  std::function<MaskRule(int step, int layer)> rule;
+  /// The defaults of the pattern's authors for what stays dense: early steps and first layers.
+  double dense_share_of_steps = 0;
+  int dense_layers = 0;
+};
+
+[[nodiscard]] FixedMask dense_mask(int blocks);
+
+/// A rule that gives the same mask at every step and layer.
+[[nodiscard]] std::function<MaskRule(int, int)> always(BlockMask mask);
+
+/// Reads "PATTERN[:OPTIONS]". The result's rule has the dense steps and layers applied.
+[[nodiscard]] Pattern make_pattern(const std::string& text, const VideoShape& shape);
+
+// One file each, in patterns/. `block_size` is the default or the user's; a pattern may override
+// it.
+using PatternMaker = Pattern(PatternOptions& options, const VideoShape& shape, int block_size);
+PatternMaker make_adaptive;
+PatternMaker make_sliding_tile;
+PatternMaker make_radial;
+PatternMaker make_spatial_temporal;
+PatternMaker make_top_k;
+PatternMaker make_top_p;
+PatternMaker make_from_file;
+
+}  // namespace sparsp

@@ -1,0 +1,75 @@
+#include "sparsity/pattern_options.hpp"
+
+#include <fmt/format.h>
+
+#include "support/require.hpp"
+#include "support/strings.hpp"
+
+namespace sparsp {
+
+PatternOptions::PatternOptions(const std::string& text) {
+  const std::size_t colon = text.find(':');
+  if (text.ends_with(".npy") && !text.starts_with("npy:")) {
+    pattern_ = "npy";
+    unread_["file"] = text;
+    return;
+  }
+  pattern_ = text.substr(0, colon);
+  std::string rest = colon == std::string::npos ? "" : text.substr(colon + 1);
+  if (pattern_ == "npy" && rest.ends_with(".npy") && rest.find("file=") == std::string::npos) {
+    rest.insert(0, "file=");
+  }
+  while (!rest.empty()) {
+    const std::string option = rest.starts_with("file=") ? rest : rest.substr(0, rest.find(','));
+    const std::size_t equals = option.find('=');
+    require(equals != std::string::npos, "the sparsity option \"{}\" must be written as key=value",
+            option);
+    unread_[option.substr(0, equals)] = option.substr(equals + 1);
+    rest.erase(0, option.size() + 1);
+  }
+}
+
+std::optional<std::string> PatternOptions::text(const std::string& key) {
+  known_.push_back(key);
+  auto entry = unread_.extract(key);
+  return entry ? std::optional(entry.mapped()) : std::nullopt;
+}
+
+int PatternOptions::count(const std::string& key, int fallback) {
+  const auto given = text(key);
+  if (!given) return fallback;
+  const int value = parse_number<int>(*given).value_or(-1);
+  require(value >= 0, "the sparsity option {} is \"{}\"; it must be a whole number", key, *given);
+  return value;
+}
+
+double PatternOptions::share(const std::string& key, double fallback) {
+  const auto given = text(key);
+  if (!given) return fallback;
+  const double value = parse_number<double>(*given).value_or(0);
+  require(value > 0 && value <= 1,
+          "the sparsity option {} is \"{}\"; it must be above 0 and at most 1", key, *given);
+  return value;
+}
+
+Axes PatternOptions::axes(const std::string& key, const Axes& fallback) {
+  const auto given = text(key);
+  if (!given) return fallback;
+  const std::vector<std::string> parts = split(*given, 'x');
+  Axes sizes{};
+  for (std::size_t axis = 0; axis < 3 && parts.size() == 3; ++axis) {
+    sizes[axis] = parse_number<std::int16_t>(parts[axis]).value_or(0);
+  }
+  require(std::ranges::min(sizes) > 0,
+          "the sparsity option {} is \"{}\"; it must be frames x rows x columns, as in 3x3x5", key,
+          *given);
+  return sizes;
+}
+
+void PatternOptions::require_all_read() const {
+  if (unread_.empty()) return;
+  reject("the sparsity pattern {} has no option \"{}\"; it has {}", pattern_,
+         unread_.begin()->first, fmt::join(known_, ", "));
+}
+
+}  // namespace sparsp

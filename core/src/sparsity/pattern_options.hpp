@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sparsity/token_order.hpp"
+
+namespace sparsp {
+
+/// The text "PATTERN:key=value,key=value". `file=` takes all that follows, so a path may hold
+/// commas. Reading a wrong value throws InvalidArgument.
+class PatternOptions {
+ public:
+  explicit PatternOptions(const std::string& text);
+
+  [[nodiscard]] const std::string& pattern() const { return pattern_; }
+  [[nodiscard]] std::optional<std::string> text(const std::string& key);
+  [[nodiscard]] int count(const std::string& key, int fallback);
+  /// Above 0 and at most 1.
+  [[nodiscard]] double share(const std::string& key, double fallback);
+  /// Written as 3x3x5.
+  [[nodiscard]] Axes axes(const std::string& key, const Axes& fallback);
+
+  /// Refuses keys that nothing has read, and lists the ones that were.
+  void require_all_read() const;
+
+ private:
+  std::string pattern_;
+  std::map<std::string, std::string> unread_;
+  std::vector<std::string> known_;
+};
+
+}  // namespace sparsp

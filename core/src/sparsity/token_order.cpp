@@ -1,0 +1,58 @@
+#include "sparsity/token_order.hpp"
+
+#include <numeric>
+
+namespace sparsp {
+namespace {
+
+void bisect(std::span<int> tokens, const Axes& grid, int block_size) {
+  const int blocks = ceil_div(count_of(tokens), block_size);
+  if (blocks == 1) {
+    std::ranges::sort(tokens);
+    return;
+  }
+  Axes low = grid;
+  Axes high{};
+  for (const int token : tokens) {
+    const Axes at = coordinates_of(token, grid);
+    for (int axis = 0; axis < 3; ++axis) {
+      low[axis] = std::min(low[axis], at[axis]);
+      high[axis] = std::max(high[axis], at[axis]);
+    }
+  }
+  // Ties along the longest side go by the next longest, which keeps the cut's step small.
+  Axes axes{2, 1, 0};
+  std::ranges::stable_sort(axes, std::greater(), [&](int axis) { return high[axis] - low[axis]; });
+  const int half = blocks / 2 * block_size;
+  std::ranges::nth_element(tokens, tokens.begin() + half, {}, [&](int token) {
+    const Axes at = coordinates_of(token, grid);
+    return Axes{at[axes[0]], at[axes[1]], at[axes[2]]};
+  });
+  bisect(tokens.first(half), grid, block_size);
+  bisect(tokens.subspan(half), grid, block_size);
+}
+
+}  // namespace
+
+TokenOrder frame_major_order(const Axes& grid, int block_size) {
+  TokenOrder order{grid, block_size, std::vector<int>(volume_of(grid))};
+  std::iota(order.tokens.begin(), order.tokens.end(), 0);
+  return order;
+}
+
+TokenOrder tiled_order(const Axes& grid, const Axes& tile, int block_size) {
+  TokenOrder order = frame_major_order(grid, block_size);
+  std::ranges::stable_sort(order.tokens, {}, [&](int token) {
+    const Axes at = coordinates_of(token, grid);
+    return Axes{at[0] / tile[0], at[1] / tile[1], at[2] / tile[2]};
+  });
+  return order;
+}
+
+TokenOrder compact_order(const Axes& grid, int block_size) {
+  TokenOrder order = frame_major_order(grid, block_size);
+  bisect(order.tokens, grid, block_size);
+  return order;
+}
+
+}  // namespace sparsp

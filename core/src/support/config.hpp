@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sparsp {
+
+/// A JSON settings file. A missing or null key takes its fallback, unknown keys are ignored, and a
+/// wrong value throws an InvalidArgument that names the file and the key.
+class Config {
+ public:
+  explicit Config(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::string& origin() const { return origin_; }
+  [[nodiscard]] bool has(const std::string& key) const;
+  [[nodiscard]] std::vector<std::string> keys() const;
+  /// The object under `key`, or an empty one.
+  [[nodiscard]] Config section(const std::string& key) const;
+
+  /// For bool, int, double, std::string, and vectors of bool, int, float and std::string.
+  template <typename Value>
+  [[nodiscard]] Value get(const std::string& key, Value fallback) const;
+
+  /// A count from 1 to `most`.
+  [[nodiscard]] int size(const std::string& key, int fallback, int most = 1 << 20) const;
+
+  /// Refuses a file in which `key` is anything but the JSON text `supported`.
+  void expect(const std::string& key, const std::string& supported) const;
+
+ private:
+  Config(std::shared_ptr<const nlohmann::json> values, std::string origin);
+
+  std::shared_ptr<const nlohmann::json> values_;
+  std::string origin_;
+};
+
+}  // namespace sparsp

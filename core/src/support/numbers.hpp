@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <iterator>
+
+namespace sparsp {
+
+template <typename Integer>
+[[nodiscard]] constexpr Integer ceil_div(Integer value, Integer divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <typename Integer>
+[[nodiscard]] constexpr Integer round_up(Integer value, Integer multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+/// A container's size as the int that counts ranks, heads and blocks everywhere.
+template <typename Container>
+[[nodiscard]] constexpr int count_of(const Container& container) {
+  return static_cast<int>(std::size(container));
+}
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace sparsp

@@ -1,0 +1,69 @@
+#include "support/pending_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "support/require.hpp"
+
+namespace sparsp {
+
+namespace fs = std::filesystem;
+
+PendingFile::PendingFile(const fs::path& target) : target_(target) {
+  require(!target.empty(), "the output file has no name");
+  std::error_code error;
+  const fs::file_status status = fs::status(target, error);
+  require(status.type() != fs::file_type::none, "cannot write {}: {}", target.string(),
+          error.message());
+  if (fs::exists(status)) {
+    require(!fs::is_directory(status), "cannot write {}: it is a folder", target.string());
+    require(fs::is_regular_file(status), "cannot write {}: it is not a regular file",
+            target.string());
+    require(::access(target.c_str(), W_OK) == 0, "cannot write {}: it is read-only",
+            target.string());
+    target_ = fs::canonical(target);  // write through a link, not over it
+  }
+  temporary_ = fs::absolute(target_).parent_path() /
+               fmt::format(".sparsp-{:08x}.part", std::random_device()());
+  descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) {
+    const int cause = errno;
+    reject("cannot write {}: {}", target.string(),
+           cause == ENOENT ? "its folder does not exist or takes no new files"
+                           : std::generic_category().message(cause));
+  }
+}
+
+PendingFile::~PendingFile() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void PendingFile::fail() const {
+  throw std::system_error(errno, std::generic_category(), "cannot write " + target_.string());
+}
+
+void PendingFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail();
+    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+void PendingFile::close() {
+  if (descriptor_ < 0) return;
+  if (::fsync(descriptor_) != 0 || ::close(std::exchange(descriptor_, -1)) != 0) fail();
+}
+
+void PendingFile::commit() {
+  close();
+  if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail();
+  temporary_.clear();
+}
+
+}  // namespace sparsp

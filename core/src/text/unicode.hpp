@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace sparsp {
+
+[[nodiscard]] bool is_valid_utf8(std::string_view text);
+/// Throws InvalidArgument unless `text` is valid UTF-8.
+[[nodiscard]] std::u32string decode_utf8(std::string_view text);
+[[nodiscard]] std::string encode_utf8(std::u32string_view text);
+
+[[nodiscard]] std::string normalize_nfc(std::string_view text);
+[[nodiscard]] std::string normalize_nfkc(std::string_view text);
+[[nodiscard]] std::string lowercase(std::string_view text);
+/// What Python's str.isspace() accepts.
+[[nodiscard]] bool is_space(char32_t character);
+
+/// Replaces every match of a Perl-style pattern by `replacement`, taken literally.
+[[nodiscard]] std::string replace_matches(std::string_view text, const std::string& pattern,
+                                          std::string_view replacement);
+
+}  // namespace sparsp

@@ -1,0 +1,90 @@
+#include "weights/safetensors.hpp"
+
+#include <cstring>
+
+#include "support/json.hpp"
+#include "support/numbers.hpp"
+
+namespace sparsp {
+namespace {
+
+constexpr std::size_t kLengthBytes = 8;
+
+/// 0 for a type that we do not know, whose tensors can be listed but not read.
+std::uint64_t element_bytes(const std::string& type) {
+  static const std::map<std::string, std::uint64_t> sizes{
+      {"F64", 8}, {"I64", 8}, {"F32", 4}, {"I32", 4}, {"F16", 2}, {"BF16", 2}, {"U8", 1}};
+  const auto found = sizes.find(type);
+  return found == sizes.end() ? 0 : found->second;
+}
+
+StoredTensor locate(const std::string& origin, const std::string& name, const Json& entry,
+                    std::string_view contents, std::size_t data_start) {
+  StoredTensor tensor{entry.at("dtype").get<std::string>(), entry.at("shape").get<Shape>(), {}};
+  const auto [begin, end] = entry.at("data_offsets").get<std::array<std::uint64_t, 2>>();
+  require(end <= contents.size() - data_start,
+          "{} ends at byte {}, but tensor \"{}\" needs {}; download it again", origin,
+          contents.size(), name, data_start + end);
+  std::uint64_t count = 1;
+  std::uint64_t bytes = 0;
+  bool overflow = false;
+  for (const std::int64_t size : tensor.shape) {
+    overflow = overflow || size < 0 || __builtin_mul_overflow(count, size, &count);
+  }
+  overflow = overflow || __builtin_mul_overflow(count, element_bytes(tensor.type), &bytes);
+  require(!overflow && begin <= end && (element_bytes(tensor.type) == 0 || bytes == end - begin),
+          "{} is damaged: tensor \"{}\" of shape {} does not fill bytes {} to {}", origin, name,
+          describe(tensor.shape), begin, end);
+  tensor.bytes = contents.substr(data_start + begin, end - begin);
+  return tensor;
+}
+
+}  // namespace
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file(path) {
+  const std::string origin = path.string();
+  const std::string_view contents = file.contents();
+  require(!contents.starts_with("version https://git-lfs"),
+          "{} is a Git LFS pointer, not the weights; run git lfs pull", origin);
+  require(contents.size() > kLengthBytes && contents[kLengthBytes] == '{',
+          "{} is not a safetensors file", origin);
+  std::uint64_t length = 0;
+  std::memcpy(&length, contents.data(), kLengthBytes);
+  require(length <= contents.size() - kLengthBytes,
+          "{} ends at byte {}, inside its header of {} bytes; download it again", origin,
+          contents.size(), length);
+
+  const std::string header_name = "the header of " + origin;
+  const Json header = parse_json(contents.substr(kLengthBytes, length), header_name);
+  interpret_json(header_name, [&] {
+    for (const auto& [name, entry] : header.items()) {
+      if (name != "__metadata__") {
+        tensors[name] = locate(origin, name, entry, contents, kLengthBytes + length);
+      } else if (!entry.is_null()) {
+        entry.get_to(metadata);
+      }
+    }
+  });
+}
+
+void write_safetensors(PendingFile& file, const std::vector<NamedFloats>& tensors,
+                       const std::map<std::string, std::string>& metadata) {
+  Json header = {{"__metadata__", metadata}};
+  std::size_t offset = 0;
+  for (const NamedFloats& tensor : tensors) {
+    const std::size_t end = offset + tensor.values.size_bytes();
+    header[tensor.name] = {
+        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump();
+  text.resize(round_up(text.size(), kLengthBytes), ' ');
+  const std::uint64_t length = text.size();
+  file.write({reinterpret_cast<const char*>(&length), kLengthBytes});
+  file.write(text);
+  for (const NamedFloats& tensor : tensors) {
+    file.write({reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size_bytes()});
+  }
+}
+
+}  // namespace sparsp

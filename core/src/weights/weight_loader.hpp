@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <set>
+
+#include "device/device.hpp"
+#include "weights/checkpoint.hpp"
+
+namespace sparsp {
+
+/// Brings a checkpoint's tensors to a device. Without a device it only checks names and shapes and
+/// returns empty tensors, so one list of requests both validates a model and loads it.
+class WeightLoader {
+ public:
+  /// Changes a tensor's values, or their order, on the way. It may add whole rows.
+  using Rearrange = std::function<std::vector<float>(std::vector<float>)>;
+
+  explicit WeightLoader(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+  /// `before_each` is called before every tensor, and may throw to stop the loading.
+  WeightLoader(
+      const Checkpoint& checkpoint, Device& device, DType type,
+      std::function<void()> before_each = [] {});
+
+  /// The type that the model computes in.
+  [[nodiscard]] DType type() const { return type_; }
+
+  /// A matrix with one row for each index of the first dimension, or one row for a vector.
+  [[nodiscard]] Tensor matrix(const std::string& name, const Shape& shape, DType type,
+                              const Rearrange& rearrange = {});
+  /// For tensors that are used on the host.
+  const StoredTensor& stored(const std::string& name, const Shape& shape);
+
+  /// Refuses a checkpoint with tensors that nothing asked for, outside the `ignored` prefixes.
+  /// Returns the number of values that were asked for.
+  std::int64_t require_all_used(std::initializer_list<std::string_view> ignored = {}) const;
+
+ private:
+  struct Bounce {
+    Buffer pinned;
+    std::unique_ptr<Event> sent;
+  };
+
+  void stream_to_device(const StoredTensor& stored, const Matrix& to);
+
+  const Checkpoint& checkpoint_;
+  Device* device_ = nullptr;
+  DType type_ = DType::f32;
+  std::function<void()> before_each_;
+  std::set<std::string> used_;
+  std::array<Bounce, 2> bounces_;
+  std::size_t next_bounce_ = 0;
+};
+
+}  // namespace sparsp
