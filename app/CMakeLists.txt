@@ -1,0 +1,20 @@
+add_executable(sparsp
+  cli/bench.cpp
+  cli/console.cpp
+  cli/documents.cpp
+  cli/generate.cpp
+  cli/inspect.cpp
+  cli/main.cpp
+  cli/plan.cpp
+  cli/progress_bar.cpp
+  cli/topology.cpp)
+target_link_libraries(sparsp PRIVATE
+  sparsp_options sparsp_support SparSP::core SparSP::encoders CLI11::CLI11 spdlog::spdlog)
+
+# The program finds the demo model from its own place, so the build folder is laid out as a prefix.
+set(demo_folder share/sparsp/demo)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/sparsp)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/assets/demo/model ${PROJECT_BINARY_DIR}/${demo_folder} SYMBOLIC)
+target_compile_definitions(sparsp PRIVATE
+  SPARSP_VERSION="${PROJECT_VERSION}"
+  SPARSP_DEMO_FROM_PROGRAM="../${demo_folder}")

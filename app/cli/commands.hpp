@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "sparsp/pipeline.hpp"
+
+// Each command takes what the parser read, and throws to fail.
+
+namespace sparsp::cli {
+
+struct GenerateOptions {
+  std::string model;
+  Request request;
+  Hardware hardware;
+  std::filesystem::path prompt_file, output, report;
+  std::string codec;
+  bool dry_run = false;
+  bool json = false;
+};
+
+struct PlanOptions {
+  std::filesystem::path mask, topology;
+  std::string model, gpus;
+  Request request;
+  std::optional<Strategy> strategy;
+  std::optional<int> ranks, heads, step;
+  AttentionShape shape;
+  bool json = false;
+};
+
+struct BenchOptions {
+  std::string kind;
+  std::string shape = "wan-1.3b-480p";
+  std::filesystem::path mask;
+  std::optional<double> density;
+  Hardware hardware;
+  bool json = false;
+};
+
+void generate(GenerateOptions options);
+void plan(const PlanOptions& options);
+void bench(const BenchOptions& options);
+void inspect(const std::string& path, bool json);
+void list_devices(bool json);
+
+/// `model`, or the built-in demo model's folder if that is empty.
+[[nodiscard]] std::string model_or_demo(const std::string& model);
+
+}  // namespace sparsp::cli

@@ -1,0 +1,79 @@
+#include "console.hpp"
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace sparsp::cli {
+namespace {
+
+spdlog::logger& logger() {
+  static const auto instance = spdlog::stderr_color_mt("sparsp");
+  return *instance;
+}
+
+void log(spdlog::level::level_enum level, const char* pattern, std::string_view message) {
+  logger().set_pattern(pattern);
+  logger().log(level, "{}", printable(message));
+}
+
+}  // namespace
+
+void log_info(std::string_view message) { log(spdlog::level::info, "%v", message); }
+void log_warning(std::string_view message) { log(spdlog::level::warn, "%^warning:%$ %v", message); }
+void log_error(std::string_view message) { log(spdlog::level::err, "%^error:%$ %v", message); }
+void be_quiet() { logger().set_level(spdlog::level::warn); }
+bool is_quiet() { return !logger().should_log(spdlog::level::info); }
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const auto code = static_cast<unsigned char>(c);
+    if (code >= 0x20 && code != 0x7F) {
+      result += c;
+    } else {
+      result += c == '\n' ? "\\n" : fmt::format("\\x{:02x}", code);
+    }
+  }
+  return result;
+}
+
+std::string to_text(const Document& document, int indent) {
+  return document.dump(indent, ' ', false, Document::error_handler_t::replace);
+}
+
+std::string format_bytes(double bytes) {
+  if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
+  const int unit = std::min(4, static_cast<int>(std::log2(bytes) / 10));
+  return fmt::format("{:.1f} {}iB", bytes / std::pow(1024, unit), "KMGT"[unit - 1]);
+}
+
+std::string format_seconds(double seconds) {
+  if (seconds < 1) return fmt::format("{:.3g} ms", seconds * 1000);
+  if (seconds < 100) return fmt::format("{:.3g} s", seconds);
+  const auto whole = std::lround(seconds);
+  return whole < 3600 ? fmt::format("{} min {:02} s", whole / 60, whole % 60)
+                      : fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+}
+
+void print_json(const Document& document) { fmt::print("{}\n", to_text(document)); }
+
+void print_table(const std::vector<std::vector<std::string>>& rows, bool is_text) {
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string gap(widths[i] - row[i].size(), ' ');
+      line += (i == 0 || is_text ? row[i] + gap : gap + row[i]) + "  ";
+    }
+    fmt::print("{}\n", printable(line.substr(0, line.find_last_not_of(' ') + 1)));
+  }
+}
+
+}  // namespace sparsp::cli

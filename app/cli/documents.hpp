@@ -1,0 +1,18 @@
+#pragma once
+
+#include "console.hpp"
+#include "sparsp/pipeline.hpp"
+
+// The JSON that the program writes. docs/formats.md describes it.
+
+namespace sparsp::cli {
+
+/// What a video's metadata holds. `request` must be complete.
+[[nodiscard]] Document describe_request(const std::string& model_name, const Request& request,
+                                        Precision precision);
+
+[[nodiscard]] Document describe_run(const Report& report, double total_seconds);
+
+[[nodiscard]] std::uint64_t total_traffic(const Report& report);
+
+}  // namespace sparsp::cli

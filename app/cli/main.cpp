@@ -1,0 +1,244 @@
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdlib>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "names.hpp"
+#include "support/require.hpp"
+#include "support/strings.hpp"
+
+namespace sparsp::cli {
+namespace {
+
+enum ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kBadRequest = 2, kInterrupted = 130 };
+
+/// Stricter than CLI11's own, which reads 010 as 8 and lets a negative seed wrap around.
+template <typename Number, typename Target>
+CLI::Option* add_number(CLI::App* command, const std::string& flag, Target& target,
+                        const std::string& help) {
+  const auto store = [&target, flag](const std::string& text) {
+    const auto value = parse_number<Number>(text);
+    const std::string kind =
+        std::is_unsigned_v<Number> ? "a whole number from 0 up" : "a whole number";
+    if (!value)
+      reject("{} is \"{}\"; it must be {}", flag, text,
+             std::is_integral_v<Number> ? kind : "a number");
+    target = *value;
+  };
+  return command->add_option_function<std::string>(flag, store, help)
+      ->type_name(std::is_integral_v<Number> ? "N" : "X");
+}
+
+template <typename Value, typename Target>
+void add_choice(CLI::App* command, const std::string& flag, Target& target,
+                const std::string& help) {
+  std::string choices;
+  for (const auto& entry : names_like(Value()))
+    choices += (choices.empty() ? "" : "|") + entry.first;
+  const auto store = [&target, flag, choices](const std::string& text) {
+    for (const auto& [name, value] : names_like(Value())) {
+      if (name != text) continue;
+      target = value;
+      return;
+    }
+    reject("{} is \"{}\"; it must be one of {}", flag, text, choices);
+  };
+  command->add_option_function<std::string>(flag, store, help)->type_name(choices);
+}
+
+CLI::Option* add_path(CLI::App* command, const std::string& flag, std::filesystem::path& target,
+                      const std::string& help) {
+  const auto store = [&target, flag](const std::string& text) {
+    require(!text.empty(), "{} needs a file name", flag);
+    target = text;
+  };
+  return command->add_option_function<std::string>(flag, store, help)->type_name("FILE");
+}
+
+void add_json(CLI::App* command, bool& json) {
+  command->add_flag("--json", json, "Print one JSON object on standard output");
+}
+
+void add_size_options(CLI::App* command, Request& request) {
+  add_number<int>(command, "--width", request.width, "Pixels across");
+  add_number<int>(command, "--height", request.height, "Pixels down");
+  add_number<int>(command, "--frames", request.frames, "Length in frames");
+  add_number<int>(command, "--steps", request.steps, "Denoising steps");
+  add_number<double>(command, "--guidance", request.guidance,
+                     "How hard to follow the prompt; 1 halves the work");
+  command
+      ->add_option(
+          "--sparsity", request.sparsity,
+          "auto[:quality=X], dense, window, radial, spatial-temporal, top-k, top-p or FILE.npy")
+      ->type_name("PATTERN[:OPTIONS]");
+}
+
+void add_hardware_options(CLI::App* command, Hardware& hardware) {
+  command->add_option("--device", hardware.device, "Where to run")
+      ->type_name("auto|cpu|cuda|cuda:0,2");
+  add_number<int>(command, "--ranks", hardware.ranks,
+                  "One for each card by default; more cuts the cards into slices");
+  add_choice<Precision>(command, "--precision", hardware.precision,
+                        "auto is bf16 on a GPU and fp32 on the CPU");
+  add_choice<TransportKind>(command, "--transport", hardware.transport,
+                            "How data crosses between ranks");
+}
+
+void add_generate(CLI::App& app, GenerateOptions& options) {
+  CLI::App* command = app.add_subcommand("generate", "Make a video from a prompt");
+  Request& request = options.request;
+  command
+      ->add_option("--model", options.model,
+                   "A Diffusers folder; without it, the built-in demo model")
+      ->type_name("FOLDER");
+  CLI::Option* prompt = command->add_option("--prompt", request.prompt, "What the video shows");
+  add_path(command, "--prompt-file", options.prompt_file, "Read the prompt from a UTF-8 file")
+      ->excludes(prompt);
+  command->add_option("--negative-prompt", request.negative_prompt, "What the video should avoid");
+  add_path(command, "-o,--output", options.output,
+           ".mp4, .mov, .mkv, .webm, .gif, .png (one a frame) or .y4m");
+  command->add_option("--codec", options.codec, "For .mp4, .mov and .mkv")->type_name("h264|hevc");
+  add_size_options(command, request);
+  add_number<int>(command, "--fps", request.fps, "Frames a second");
+  add_number<std::uint64_t>(command, "--seed", request.seed,
+                            "Picks the noise, as in PyTorch; 0 by default");
+  add_choice<Sampler>(command, "--sampler", request.sampler, "The model's own by default");
+  add_number<double>(command, "--shift", request.shift, "Higher spends more steps on strong noise");
+  add_hardware_options(command, options.hardware);
+  add_choice<Strategy>(command, "--strategy", request.strategy,
+                       "How attention is shared among the ranks");
+  add_path(command, "--noise", request.noise_file,
+           "Start from these latents instead of the seed's");
+  add_path(command, "--save-latents", request.latents_file, "Also write the final latents");
+  add_path(command, "--report", options.report, "Write traffic, density, times and memory as JSON");
+  command->add_flag("--dry-run", options.dry_run, "Check everything, say what would run, and stop");
+  add_json(command, options.json);
+  command->callback([&options, prompt] {
+    require(prompt->count() > 0 || !options.prompt_file.empty(),
+            "say what the video shows with --prompt");
+    require(options.dry_run || !options.output.empty(),
+            "name the video to write with -o, as in -o video.mp4");
+    generate(options);
+  });
+}
+
+void add_plan(CLI::App& app, PlanOptions& options) {
+  CLI::App* command = app.add_subcommand(
+      "plan", "Compare the strategies' traffic and predicted time, without a GPU");
+  CLI::Option* mask =
+      add_path(command, "--mask", options.mask, "Plan one attention layer under this .npy mask");
+  add_number<int>(command, "--heads", options.heads, "The heads that share a one-head mask")
+      ->needs(mask);
+  add_number<int>(command, "--text-blocks", options.shape.text_blocks,
+                  "The mask's last N blocks are text")
+      ->needs(mask);
+  add_number<int>(command, "--block-size", options.shape.block_size,
+                  "Tokens in each of the mask's blocks; 128 by default")
+      ->needs(mask);
+  command
+      ->add_option("--model,--shape", options.model,
+                   "A Diffusers folder (configs suffice) or a name such as wan-14b-720p")
+      ->type_name("FOLDER|NAME")
+      ->excludes(mask);
+  add_size_options(command, options.request);
+  add_number<int>(command, "--step", options.step, "Consider this step alone, counted from 0");
+  for (const char* flag :
+       {"--width", "--height", "--frames", "--steps", "--guidance", "--sparsity", "--step"}) {
+    command->get_option(flag)->excludes(mask);
+  }
+  add_number<int>(command, "--ranks", options.ranks, "1 to 64");
+  CLI::Option* gpus =
+      command->add_option("--gpus", options.gpus, "The cards, as in 5090,3090; 4090s by default")
+          ->type_name("LIST");
+  add_path(command, "--topology", options.topology, "Speeds and link rates as JSON")
+      ->excludes(gpus);
+  add_choice<Strategy>(command, "--strategy", options.strategy, "Show this one alone");
+  add_json(command, options.json);
+  command->callback([&options] { plan(options); });
+}
+
+void add_bench(CLI::App& app, BenchOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("bench", "Measure speed at real model sizes, on random data");
+  command->add_option("kind", options.kind, "What to measure")->required()->type_name("kernel");
+  command->add_option("--shape", options.shape, "A model and video size, such as wan-14b-720p")
+      ->type_name("NAME");
+  CLI::Option* mask = add_path(command, "--mask", options.mask,
+                               "A .npy mask, which also sets the number of tokens");
+  add_number<double>(command, "--density", options.density,
+                     "The share of blocks that a random mask keeps")
+      ->excludes(mask);
+  add_hardware_options(command, options.hardware);
+  add_json(command, options.json);
+  command->callback([&options] { bench(options); });
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("SparSP generates video with block-sparse attention on one or more GPUs.", "sparsp");
+  app.set_version_flag("--version", "sparsp " SPARSP_VERSION);
+  app.option_defaults()->take_last();
+  app.require_subcommand(0, 1);
+  bool quiet = false;
+  GenerateOptions generate_options;
+  PlanOptions plan_options;
+  BenchOptions bench_options;
+  add_generate(app, generate_options);
+  add_plan(app, plan_options);
+  add_bench(app, bench_options);
+
+  std::string path;
+  bool json = false;
+  CLI::App* inspecting =
+      app.add_subcommand("inspect", "Describe a model folder, or show how a video was made");
+  inspecting->add_option("path,--model", path, "Without it, the built-in demo model")
+      ->type_name("PATH");
+  add_json(inspecting, json);
+  inspecting->callback([&] { inspect(model_or_demo(path), json); });
+  CLI::App* listing = app.add_subcommand("devices", "List the cards that SparSP can use");
+  add_json(listing, json);
+  listing->callback([&] { list_devices(json); });
+  for (CLI::App* command : app.get_subcommands({})) {
+    command->add_flag("-q,--quiet", quiet, "Print only warnings and errors")
+        ->each([](const std::string&) { be_quiet(); });
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::ParseError& error) {
+    const auto used = app.get_subcommands();
+    reject("{}; see sparsp {}--help", error.what(), used.empty() ? "" : used[0]->get_name() + " ");
+  }
+  require(!app.get_subcommands().empty(),
+          "name a command, as in sparsp generate; see sparsp --help");
+  return kDone;
+}
+
+}  // namespace
+}  // namespace sparsp::cli
+
+int main(int argc, char** argv) {
+  using namespace sparsp::cli;
+  // CUDA otherwise folds the streams of several slices into eight queues, where they block each
+  // other.
+  ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32",
+           0);  // NOLINT(concurrency-mt-unsafe): no threads yet
+  // Past a file size limit, a write should fail and be cleaned up rather than end the program.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return run(argc, argv);
+  } catch (const sparsp::InvalidArgument& error) {
+    log_error(error.what());
+    return kBadRequest;
+  } catch (const sparsp::Cancelled&) {
+    log_error("interrupted; no video was written");
+    return kInterrupted;
+  } catch (const std::bad_alloc&) {
+    log_error("the computer is out of memory; ask for a smaller or shorter video");
+  } catch (const std::exception& error) {
+    log_error(error.what());
+  }
+  return kFailed;
+}

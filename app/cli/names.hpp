@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sparsp/pipeline.hpp"
+
+// How the command line and its JSON spell the library's enumerations.
+
+namespace sparsp::cli {
+
+template <typename Value>
+using Names = std::vector<std::pair<std::string, Value>>;
+
+inline Names<Strategy> names_like(Strategy /*any*/) {
+  return {{"auto", Strategy::automatic},
+          {"sparsp", Strategy::sparsp},
+          {"ulysses", Strategy::ulysses},
+          {"ring", Strategy::ring}};
+}
+
+inline Names<Precision> names_like(Precision /*any*/) {
+  return {{"auto", Precision::automatic}, {"fp32", Precision::fp32}, {"bf16", Precision::bf16}};
+}
+
+inline Names<TransportKind> names_like(TransportKind /*any*/) {
+  return {{"auto", TransportKind::automatic}, {"staged", TransportKind::staged}};
+}
+
+inline Names<Sampler> names_like(Sampler /*any*/) {
+  return {{"unipc", Sampler::unipc}, {"euler", Sampler::euler}};
+}
+
+template <typename Value>
+std::string name_of(Value value) {
+  const Names<Value> names = names_like(value);
+  return std::ranges::find(names, value, &Names<Value>::value_type::second)->first;
+}
+
+}  // namespace sparsp::cli

@@ -1,0 +1,125 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "names.hpp"
+#include "sparsp/forecast.hpp"
+#include "support/numbers.hpp"
+#include "topology.hpp"
+
+namespace sparsp::cli {
+namespace {
+
+struct Outcome {
+  Plan plan;
+  Document figures;
+};
+
+using Planner = std::function<Outcome(const Topology&, Strategy)>;
+
+Outcome plan_mask(const BlockMask& mask, const AttentionShape& shape, const Topology& topology,
+                  Strategy strategy) {
+  Plan plan = make_plan(mask, shape, topology, strategy);
+  const PlanCost cost = evaluate_plan(plan, mask, shape, topology);
+  std::uint64_t bytes = 0;
+  for (const auto& sent : cost.bytes) bytes = std::accumulate(sent.begin(), sent.end(), bytes);
+  return {std::move(plan),
+          {{"density", mask.density()},
+           {"volume", cost.volume},
+           {"bytes", bytes},
+           {"traffic", cost.bytes},
+           {"busiest_link_bytes", cost.busiest_link_bytes},
+           {"imbalance", cost.imbalance},
+           {"predicted_seconds", cost.predicted_seconds}}};
+}
+
+Outcome plan_run(const Workload& workload, std::optional<int> step, const Topology& topology,
+                 Strategy strategy) {
+  Forecast run = forecast(workload, topology, strategy, step);
+  return {std::move(run.plan),
+          {{"density", run.density},
+           {"volume", run.volume},
+           {"bytes", run.bytes_per_step},
+           {"busiest_link_bytes", run.busiest_link_bytes_per_step},
+           {"imbalance", run.imbalance},
+           {"predicted_attention_seconds", run.attention_seconds_per_step},
+           {"predicted_seconds", run.seconds_per_step},
+           {"guidance_split", run.guidance_split},
+           {"assumes_mask", run.assumes_mask}}};
+}
+
+void print_comparison(const std::string& title, const Document& result) {
+  fmt::print("{}, {:.1f}% of blocks kept, on {} rank{}\n\n", printable(title),
+             100 * result["density"].get<double>(), result["ranks"].get<int>(),
+             result["ranks"] == 1 ? "" : "s");
+  std::vector<std::vector<std::string>> rows{
+      {"strategy", "traffic", "busiest link", "imbalance", "predicted time", "predicted speed-up"}};
+  for (const auto& item : result["strategies"].items()) {
+    const Document& figures = item.value();
+    const double seconds = figures["predicted_seconds"];
+    rows.push_back(
+        {item.key() +
+             (figures.value("guidance_split", false) ? " (a guidance pass on each half)" : ""),
+         format_bytes(figures["bytes"]), format_bytes(figures["busiest_link_bytes"]),
+         fmt::format("{:.2f}", figures["imbalance"].get<double>()), format_seconds(seconds),
+         seconds > 0 ? fmt::format("{:.2f}x",
+                                   result["predicted_seconds_on_one_rank"].get<double>() / seconds)
+                     : "-"});
+  }
+  print_table(rows);
+  fmt::print(
+      "\nTimes are predicted from the cards' nominal speeds, not measured. The speed-up is over "
+      "the first rank alone.\n");
+  if (result.value("assumes_mask", false)) {
+    fmt::print("This pattern's masks depend on the data, so a typical one stands in for them.\n");
+  }
+}
+
+}  // namespace
+
+void plan(const PlanOptions& options) {
+  const Topology topology = read_topology(options);
+  std::string title;
+  Planner planner;
+  if (options.mask.empty()) {
+    const Workload workload = describe_workload(model_or_demo(options.model), options.request);
+    const auto [frames, rows, columns] = workload.grid;
+    title = fmt::format("One step of {}: {} tokens", workload.name, frames * rows * columns);
+    planner = std::bind_front(plan_run, workload, options.step);
+  } else {
+    const BlockMask mask = BlockMask::load(options.mask);
+    AttentionShape shape = options.shape;
+    shape.heads = options.heads.value_or(mask.heads());
+    title = fmt::format("One attention layer: {} blocks, {} head{}", mask.blocks(), shape.heads,
+                        shape.heads == 1 ? "" : "s");
+    planner = std::bind_front(plan_mask, mask, shape);
+  }
+
+  const Strategy shown = options.strategy.value_or(Strategy::automatic);
+  const Outcome outcome = planner(topology, shown);
+  Document result{
+      {"version", 1}, {"strategy", name_of(shown)}, {"ranks", count_of(topology.ranks)}};
+  result.update(outcome.figures);
+  result["predicted_seconds_on_one_rank"] =
+      planner({{topology.ranks[0]}, {}}, shown).figures["predicted_seconds"];
+  for (const auto& [name, strategy] : names_like(shown)) {
+    if (strategy == shown) {
+      result["strategies"][name] = outcome.figures;
+    } else if (!options.strategy) {
+      result["strategies"][name] = planner(topology, strategy).figures;
+    }
+  }
+  if (!options.json) {
+    print_comparison(title, result);
+    return;
+  }
+  result.update({{"home", outcome.plan.home},
+                 {"site", outcome.plan.site},
+                 {"split_rows", outcome.plan.split_rows}});
+  print_json(result);
+}
+
+}  // namespace sparsp::cli

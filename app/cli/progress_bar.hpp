@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "sparsp/pipeline.hpp"
+#include "support/numbers.hpp"
+
+namespace sparsp::cli {
+
+/// One line that redraws itself on a terminal. In a log it prints a line now and then instead.
+class ProgressBar {
+ public:
+  ProgressBar();
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  /// Clears the line, so that what is printed next starts clean.
+  ~ProgressBar();
+
+  void update(const Progress& progress);
+
+ private:
+  bool is_terminal_;
+  std::optional<Stage> stage_;
+  Stopwatch since_print_;
+  Stopwatch since_update_;
+  double seconds_per_unit_ = 0;
+  double weight_ = 0;
+};
+
+}  // namespace sparsp::cli

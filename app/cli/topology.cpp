@@ -1,0 +1,71 @@
+#include "topology.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "support/json.hpp"
+#include "support/numbers.hpp"
+#include "support/strings.hpp"
+
+namespace sparsp::cli {
+namespace {
+
+struct KnownCard {
+  std::string_view name;
+  RankSpeed speed;
+};
+
+// Estimates: about nine tenths of a GeForce card's published bf16 rate with fp32 sums, two thirds
+// of a data-centre card's, and what copies usually reach over PCIe 4 or 5 with 16 lanes.
+constexpr std::array kCards{
+    KnownCard{"3090", {64e12, 22e9}},  KnownCard{"4080", {88e12, 22e9}},
+    KnownCard{"4090", {150e12, 22e9}}, KnownCard{"5080", {101e12, 45e9}},
+    KnownCard{"5090", {189e12, 45e9}}, KnownCard{"a100", {208e12, 22e9}},
+    KnownCard{"h100", {600e12, 45e9}},
+};
+
+RankSpeed speed_of(const std::string& name) {
+  std::string names;
+  for (const KnownCard& card : kCards) {
+    if (card.name == name) return card.speed;
+    names += fmt::format("{}, ", card.name);
+  }
+  reject("unknown card \"{}\"; use {}or describe it with --topology", name, names);
+}
+
+Topology read_file(const std::filesystem::path& path) {
+  const Json file = read_json(path);
+  return interpret_json(path.string(), [&] {
+    require(file.value("version", 1) == 1, "{} has a version that this SparSP cannot read",
+            path.string());
+    Topology topology;
+    for (const Json& rank : file.at("ranks")) {
+      topology.ranks.push_back({rank.at("tflops").get<double>() * 1e12,
+                                rank.at("link_gb_per_second").get<double>() * 1e9});
+    }
+    topology.pair_bytes_per_second =
+        file.value("pair_gb_per_second", topology.pair_bytes_per_second);
+    for (std::vector<double>& row : topology.pair_bytes_per_second) {
+      for (double& rate : row) rate *= 1e9;
+    }
+    return topology;
+  });
+}
+
+}  // namespace
+
+Topology read_topology(const PlanOptions& options) {
+  Topology topology = options.topology.empty() ? Topology() : read_file(options.topology);
+  for (const std::string& name : split(options.gpus, ',')) topology.ranks.push_back(speed_of(name));
+  require(options.ranks || !topology.ranks.empty(),
+          "say how many ranks to plan for with --ranks, or list them with --gpus");
+  const int ranks = options.ranks.value_or(count_of(topology.ranks));
+  require(ranks >= 1 && ranks <= 64, "cannot plan for {} ranks; use 1 to 64", ranks);
+  if (topology.ranks.size() <= 1)
+    topology.ranks.assign(ranks, topology.ranks.empty() ? RankSpeed() : topology.ranks[0]);
+  require(count_of(topology.ranks) == ranks, "--ranks is {}, but {} cards are described", ranks,
+          topology.ranks.size());
+  return topology;
+}
+
+}  // namespace sparsp::cli

@@ -1,0 +1,129 @@
+#include <cmath>
+#include <map>
+
+#include "frame_encoder.hpp"
+#include "image_comments.hpp"
+#include "sink.hpp"
+#include "support/mapped_file.hpp"
+#include "support/pending_file.hpp"
+#include "support/require.hpp"
+
+namespace sparsp {
+namespace {
+
+using ffmpeg::allocated;
+using ffmpeg::check;
+
+/// With the prefix, FFmpeg takes no part of a name for a protocol.
+std::string url_of(const std::filesystem::path& path) { return "file:" + path.string(); }
+
+void close_output(AVFormatContext** muxer) {
+  avio_closep(&(*muxer)->pb);
+  avformat_free_context(*muxer);
+}
+
+class ContainerSink final : public Sink {
+ public:
+  ContainerSink(const std::filesystem::path& path, const VideoSettings& settings)
+      : file_(path), writing_("write " + path.string()), comment_(settings.comment) {
+    static const std::map<std::string, std::pair<std::string, std::string>> formats{
+        {".mp4", {"mp4", "h264"}},
+        {".mov", {"mov", "h264"}},
+        {".mkv", {"matroska", "h264"}},
+        {".webm", {"webm", "vp9"}},
+        {".gif", {"gif", "gif"}}};
+    const auto& [format, usual_codec] = formats.at(extension_of(path));
+    const std::string url = url_of(file_.temporary_path());
+    AVFormatContext* muxer = nullptr;
+    check(avformat_alloc_output_context2(&muxer, nullptr, format.c_str(), url.c_str()), writing_);
+    muxer_.reset(muxer);
+    encoder_ = std::make_unique<ffmpeg::FrameEncoder>(
+        settings.codec.empty() ? usual_codec : settings.codec, settings,
+        (muxer->oformat->flags & AVFMT_GLOBALHEADER) != 0,
+        [this](AVPacket& packet) { store(packet); });
+
+    AVStream* stream = allocated(avformat_new_stream(muxer, nullptr));
+    check(avcodec_parameters_from_context(stream->codecpar, &encoder_->context()), writing_);
+    stream->time_base = encoder_->context().time_base;
+    stream->avg_frame_rate = encoder_->context().framerate;
+    // Apple's players refuse HEVC under FFmpeg's usual tag.
+    if (settings.codec == "hevc" && format != "matroska")
+      stream->codecpar->codec_tag = MKTAG('h', 'v', 'c', '1');
+    if (!comment_.empty())
+      check(av_dict_set(&muxer->metadata, "comment", comment_.c_str(), 0), writing_);
+
+    check(avio_open(&muxer->pb, url.c_str(), AVIO_FLAG_WRITE), writing_);
+    AVDictionary* options = nullptr;
+    av_dict_set(&options, "movflags", "+faststart", 0);
+    const int status = avformat_write_header(muxer, &options);
+    av_dict_free(&options);
+    check(status, writing_);
+  }
+
+  void write(std::span<const std::uint8_t> rgb) override { encoder_->encode(rgb); }
+
+  void finish() override {
+    encoder_->flush();
+    check(av_write_trailer(muxer_.get()), writing_);
+    check(avio_closep(&muxer_->pb), writing_);
+    if (encoder() == "gif") append_gif_comment(file_.temporary_path(), comment_);
+    file_.commit();
+  }
+
+  [[nodiscard]] std::string encoder() const override { return encoder_->context().codec->name; }
+
+ private:
+  void store(AVPacket& packet) {
+    av_packet_rescale_ts(&packet, encoder_->context().time_base, muxer_->streams[0]->time_base);
+    check(av_interleaved_write_frame(muxer_.get(), &packet), writing_);
+  }
+
+  PendingFile file_;
+  std::string writing_;
+  std::string comment_;
+  ffmpeg::Owned<AVFormatContext, close_output> muxer_;
+  std::unique_ptr<ffmpeg::FrameEncoder> encoder_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> open_container(const std::filesystem::path& path,
+                                     const VideoSettings& settings) {
+  return std::make_unique<ContainerSink>(path, settings);
+}
+
+VideoFileInfo inspect_container(const std::filesystem::path& path) {
+  ffmpeg::silence();
+  const MappedFile file(path);
+  const bool is_png = file.contents().starts_with("\x89PNG");
+  AVFormatContext* demuxer = nullptr;
+  AVDictionary* options = nullptr;
+  // Playlists are left out, because they would make us open whatever they name.
+  av_dict_set(&options, "format_whitelist", "mov,matroska,gif,png_pipe", 0);
+  const int status =
+      avformat_open_input(&demuxer, url_of(path).c_str(),
+                          is_png ? av_find_input_format("png_pipe") : nullptr, &options);
+  av_dict_free(&options);
+  const ffmpeg::Owned<AVFormatContext, avformat_close_input> owner(demuxer);
+  const int index = status < 0 || avformat_find_stream_info(demuxer, nullptr) < 0
+                        ? -1
+                        : av_find_best_stream(demuxer, AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
+  require(index >= 0, "{} is not a video that SparSP can read", path.string());
+
+  const AVStream& stream = *demuxer->streams[index];
+  const AVRational rate = stream.avg_frame_rate;
+  VideoFileInfo info{{stream.codecpar->width, stream.codecpar->height,
+                      rate.den > 0 && !is_png ? static_cast<int>(std::lround(av_q2d(rate))) : 0,
+                      avcodec_get_name(stream.codecpar->codec_id)}};
+  if (const auto* tag = av_dict_get(demuxer->metadata, "comment", nullptr, 0))
+    info.settings.comment = tag->value;
+  if (is_png) info.settings.comment = read_png_comment(file.contents());
+  if (info.settings.codec == "gif") info.settings.comment = read_gif_comment(file.contents());
+  for (const ffmpeg::Packet packet(allocated(av_packet_alloc()));
+       av_read_frame(demuxer, packet.get()) >= 0; av_packet_unref(packet.get())) {
+    if (packet->stream_index == index) ++info.frames;
+  }
+  return info;
+}
+
+}  // namespace sparsp

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "ffmpeg.hpp"
+#include "sparsp/video.hpp"
+
+namespace sparsp::ffmpeg {
+
+/// RGB frames to packets, through the colour conversion that the codec needs.
+class FrameEncoder {
+ public:
+  using Receiver = std::function<void(AVPacket&)>;
+
+  /// `codec` is h264, hevc, vp9, gif or png. Takes the first of its encoders that opens.
+  FrameEncoder(const std::string& codec, const VideoSettings& settings, bool wants_global_header,
+               Receiver receiver);
+
+  [[nodiscard]] const AVCodecContext& context() const { return *context_; }
+  void encode(std::span<const std::uint8_t> rgb);
+  void flush();
+
+ private:
+  void build_filters(const std::string& description);
+  void pass_on(AVFrame* frame);
+  void send(const AVFrame* frame);
+
+  VideoSettings settings_;
+  Receiver receiver_;
+  Owned<AVCodecContext, avcodec_free_context> context_;
+  Owned<AVFilterGraph, avfilter_graph_free> graph_;
+  AVFilterContext* source_ = nullptr;
+  AVFilterContext* sink_ = nullptr;
+  std::int64_t frames_ = 0;
+};
+
+}  // namespace sparsp::ffmpeg

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+// FFmpeg neither writes nor reads the comments of PNG and GIF files.
+
+namespace sparsp {
+
+[[nodiscard]] std::string with_png_comment(std::string_view png, std::string_view comment);
+[[nodiscard]] std::string read_png_comment(std::string_view png);
+
+void append_gif_comment(const std::filesystem::path& gif, std::string_view comment);
+[[nodiscard]] std::string read_gif_comment(std::string_view gif);
+
+}  // namespace sparsp

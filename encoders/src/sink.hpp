@@ -1,0 +1,35 @@
+#pragma once
+
+#include "sparsp/video.hpp"
+
+namespace sparsp {
+
+class VideoWriter::Sink {
+ public:
+  Sink() = default;
+  Sink(const Sink&) = delete;
+  Sink& operator=(const Sink&) = delete;
+  virtual ~Sink() = default;
+
+  virtual void write(std::span<const std::uint8_t> rgb) = 0;
+  virtual void finish() = 0;
+  [[nodiscard]] virtual std::string encoder() const = 0;
+};
+
+using Sink = VideoWriter::Sink;
+
+/// In lower case, with its dot.
+[[nodiscard]] std::string extension_of(const std::filesystem::path& path);
+
+[[nodiscard]] std::unique_ptr<Sink> open_y4m(const std::filesystem::path& path,
+                                             const VideoSettings& settings);
+[[nodiscard]] VideoFileInfo inspect_y4m(const std::filesystem::path& path);
+
+// A build without FFmpeg has versions of these that say so.
+[[nodiscard]] std::unique_ptr<Sink> open_container(const std::filesystem::path& path,
+                                                   const VideoSettings& settings);
+[[nodiscard]] std::unique_ptr<Sink> open_png_frames(const std::filesystem::path& path,
+                                                    const VideoSettings& settings);
+[[nodiscard]] VideoFileInfo inspect_container(const std::filesystem::path& path);
+
+}  // namespace sparsp

@@ -1,0 +1,52 @@
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "sink.hpp"
+#include "support/require.hpp"
+
+namespace sparsp {
+
+std::string extension_of(const std::filesystem::path& path) {
+  std::string extension = path.extension();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return extension;
+}
+
+VideoWriter::VideoWriter(const std::filesystem::path& path, const VideoSettings& settings)
+    : frame_bytes_(std::size_t{3} * settings.width * settings.height) {
+  require(settings.width > 0 && settings.height > 0 && settings.fps > 0,
+          "a video's width, height and frame rate must be positive");
+  const std::string extension = extension_of(path);
+  const bool has_choice = std::set<std::string>{".mp4", ".mov", ".mkv"}.contains(extension);
+  require(
+      has_choice || std::set<std::string>{".webm", ".gif", ".png", ".y4m"}.contains(extension),
+      "cannot tell the format of {}; end its name in .mp4, .mov, .mkv, .webm, .gif, .png or .y4m",
+      path.string());
+  require(settings.codec.empty() ||
+              (has_choice && (settings.codec == "h264" || settings.codec == "hevc")),
+          "cannot write {} as {}; the codecs h264 and hevc go with .mp4, .mov and .mkv",
+          path.string(), settings.codec);
+  const auto open = extension == ".png" ? open_png_frames : open_container;
+  sink_ = (extension == ".y4m" ? open_y4m : open)(path, settings);
+}
+
+VideoWriter::VideoWriter(VideoWriter&&) noexcept = default;
+VideoWriter& VideoWriter::operator=(VideoWriter&&) noexcept = default;
+VideoWriter::~VideoWriter() = default;
+
+void VideoWriter::write(std::span<const std::uint8_t> rgb) {
+  require(rgb.size() == frame_bytes_, "a frame of this video has {} bytes, not {}", frame_bytes_,
+          rgb.size());
+  sink_->write(rgb);
+}
+
+void VideoWriter::finish() { sink_->finish(); }
+
+std::string VideoWriter::encoder() const { return sink_->encoder(); }
+
+VideoFileInfo inspect_video(const std::filesystem::path& path) {
+  return extension_of(path) == ".y4m" ? inspect_y4m(path) : inspect_container(path);
+}
+
+}  // namespace sparsp

@@ -1,0 +1,85 @@
+#include <cmath>
+#include <vector>
+
+#include "sink.hpp"
+#include "support/mapped_file.hpp"
+#include "support/pending_file.hpp"
+#include "support/require.hpp"
+#include "support/strings.hpp"
+
+namespace sparsp {
+namespace {
+
+constexpr std::string_view kFrameMark = "FRAME\n";
+
+/// Full-resolution chroma, since this is the format for further processing. It cannot name its
+/// colour matrix, and readers assume BT.601.
+class Y4mSink final : public Sink {
+ public:
+  Y4mSink(const std::filesystem::path& path, const VideoSettings& settings) : file_(path) {
+    file_.write(fmt::format("YUV4MPEG2 W{} H{} F{}:1 Ip A1:1 C444 XCOLORRANGE=LIMITED\n",
+                            settings.width, settings.height, settings.fps));
+  }
+
+  void write(std::span<const std::uint8_t> rgb) override {
+    const std::size_t pixels = rgb.size() / 3;
+    std::string planes(rgb.size(), '\0');
+    const auto level = [](float offset, float span, float value) {
+      return static_cast<char>(static_cast<int>(offset + 0.5F + value * (span / 255)));
+    };
+    for (std::size_t i = 0; i < pixels; ++i) {
+      const float red = rgb[3 * i];
+      const float green = rgb[3 * i + 1];
+      const float blue = rgb[3 * i + 2];
+      const float luma = 0.299F * red + 0.587F * green + 0.114F * blue;
+      planes[i] = level(16, 219, luma);
+      planes[pixels + i] = level(128, 224 / 1.772F, blue - luma);
+      planes[2 * pixels + i] = level(128, 224 / 1.402F, red - luma);
+    }
+    file_.write(kFrameMark);
+    file_.write(planes);
+  }
+
+  void finish() override { file_.commit(); }
+  [[nodiscard]] std::string encoder() const override { return "y4m"; }
+
+ private:
+  PendingFile file_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> open_y4m(const std::filesystem::path& path, const VideoSettings& settings) {
+  return std::make_unique<Y4mSink>(path, settings);
+}
+
+VideoFileInfo inspect_y4m(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  const std::string_view start = file.contents().substr(0, 256);
+  const std::string_view header = start.substr(0, start.find('\n'));
+  VideoFileInfo info{{.codec = "rawvideo"}};
+  std::size_t samples_in_two_pixels = 3;
+  for (const std::string& field : split(header, ' ')) {
+    const auto number = [&](std::size_t first, std::size_t end) {
+      return first <= field.size() ? parse_number<int>(field.substr(first, end - first)).value_or(0)
+                                   : 0;
+    };
+    const std::size_t colon = std::min(field.find(':'), field.size());
+    if (field.starts_with('W')) info.settings.width = number(1, colon);
+    if (field.starts_with('H')) info.settings.height = number(1, colon);
+    if (field.starts_with('F')) {
+      info.settings.fps = static_cast<int>(
+          std::lround(1.0 * number(1, colon) / std::max(number(colon + 1, field.size()), 1)));
+    }
+    if (field == "C422" || field == "C444") samples_in_two_pixels = field == "C422" ? 4 : 6;
+  }
+  require(header.starts_with("YUV4MPEG2 ") && info.settings.width > 0 && info.settings.height > 0,
+          "{} is not a Y4M video", path.string());
+  const std::size_t frame_bytes =
+      samples_in_two_pixels * info.settings.width * info.settings.height / 2;
+  info.frames = static_cast<int>((file.contents().size() - header.size()) /
+                                 (kFrameMark.size() + frame_bytes));
+  return info;
+}
+
+}  // namespace sparsp
