@@ -9,12 +9,17 @@ find_package(nlohmann_json 3.10 REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 
-# oneDNN's own CMake package insists on OpenCL's development files.
-find_library(SPARSP_ONEDNN_LIBRARY dnnl REQUIRED)
-find_path(SPARSP_ONEDNN_INCLUDE oneapi/dnnl/dnnl.hpp REQUIRED)
-add_library(onednn INTERFACE IMPORTED)
-target_link_libraries(onednn INTERFACE ${SPARSP_ONEDNN_LIBRARY})
-target_include_directories(onednn INTERFACE ${SPARSP_ONEDNN_INCLUDE})
+function(sparsp_import target library header)
+  find_library(SPARSP_${target}_LIBRARY ${library} REQUIRED)
+  find_path(SPARSP_${target}_INCLUDE ${header} REQUIRED)
+  add_library(${target} INTERFACE IMPORTED)
+  target_link_libraries(${target} INTERFACE ${SPARSP_${target}_LIBRARY})
+  target_include_directories(${target} INTERFACE ${SPARSP_${target}_INCLUDE})
+endfunction()
+
+# METIS has no CMake package, and oneDNN's insists on OpenCL's development files.
+sparsp_import(Metis metis metis.h)
+sparsp_import(OneDnn dnnl oneapi/dnnl/dnnl.hpp)
 
 set(SPARSP_HAS_FFMPEG OFF)
 if(SPARSP_FFMPEG)

@@ -37,10 +37,17 @@ add_library(sparsp_core STATIC
   src/pipeline/model.cpp
   src/pipeline/pipeline.cpp
   src/pipeline/workloads.cpp
+  src/plan/annealer.cpp
   src/plan/cost.cpp
   src/plan/direct_plans.cpp
+  src/plan/head_layouts.cpp
+  src/plan/home_search.cpp
+  src/plan/partition.cpp
   src/plan/planner.cpp
   src/plan/routing.cpp
+  src/plan/search_problem.cpp
+  src/plan/spectral_cuts.cpp
+  src/plan/tiling.cpp
   src/sampling/noise.cpp
   src/sampling/solver.cpp
   src/sparsity/block_mask.cpp
@@ -70,7 +77,7 @@ add_library(SparSP::core ALIAS sparsp_core)
 target_include_directories(sparsp_core PUBLIC include)
 target_link_libraries(sparsp_core PRIVATE
   sparsp_options sparsp_support sparsp_kernels
-  PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads)
+  Metis PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads)
 
 if(SPARSP_HAS_CUDA)
   target_sources(sparsp_core PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp)

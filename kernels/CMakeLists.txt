@@ -6,7 +6,7 @@ add_library(sparsp_kernels STATIC
   cpu/rows.cpp)
 target_include_directories(sparsp_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sparsp_kernels PRIVATE
-  sparsp_options onednn PkgConfig::highway OpenMP::OpenMP_CXX)
+  sparsp_options OneDnn PkgConfig::highway OpenMP::OpenMP_CXX)
 # These let loops with comparisons and square roots vectorise, and change no result.
 target_compile_options(sparsp_kernels PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-ffp-contract=fast>")

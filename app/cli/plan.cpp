@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <future>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
@@ -99,6 +101,11 @@ void plan(const PlanOptions& options) {
   }
 
   const Strategy shown = options.strategy.value_or(Strategy::automatic);
+  std::map<Strategy, std::future<Outcome>> others;
+  for (const auto& [name, strategy] : names_like(shown)) {
+    if (strategy == shown || options.strategy) continue;
+    others[strategy] = std::async(std::launch::async, planner, topology, strategy);
+  }
   const Outcome outcome = planner(topology, shown);
   Document result{
       {"version", 1}, {"strategy", name_of(shown)}, {"ranks", count_of(topology.ranks)}};
@@ -109,7 +116,7 @@ void plan(const PlanOptions& options) {
     if (strategy == shown) {
       result["strategies"][name] = outcome.figures;
     } else if (!options.strategy) {
-      result["strategies"][name] = planner(topology, strategy).figures;
+      result["strategies"][name] = others[strategy].get().figures;
     }
   }
   if (!options.json) {

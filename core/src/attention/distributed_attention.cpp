@@ -2,7 +2,6 @@
 
 #include "plan/cost.hpp"
 #include "plan/direct_plans.hpp"
-#include "plan/planner.hpp"
 
 namespace sparsp {
 namespace {
@@ -13,7 +12,11 @@ constexpr std::size_t kMostCachedSchedules = 64;
 }  // namespace
 
 DistributedAttention::DistributedAttention(Team& team, Transport& transport, AttentionSetup setup)
-    : team_(team), transport_(transport), setup_(std::move(setup)), ranks_(team.size()) {
+    : team_(team),
+      transport_(transport),
+      setup_(std::move(setup)),
+      ranks_(team.size()),
+      planner_(setup_.shape, setup_.topology, setup_.strategy, setup_.home) {
   const AttentionShape& shape = setup_.shape;
   const kernels::TileArray tile_shape{nullptr, shape.element_bytes == 4 ? DType::f32 : DType::bf16,
                                       shape.block_size, shape.head_size};
@@ -25,8 +28,9 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
 
 DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, bool may_search) {
   const auto shared = std::make_shared<const BlockMask>(std::move(mask));
-  const Plan plan = (may_search ? plan_for_homes : direct_plan)(
-      *shared, setup_.shape, setup_.topology, setup_.strategy, setup_.home);
+  const Plan plan = may_search ? planner_.plan(*shared)
+                               : direct_plan(*shared, setup_.shape, setup_.topology,
+                                             setup_.strategy, setup_.home);
   const Routing routing(plan, *shared);
   return {std::make_shared<Schedule>(
               make_schedule(plan, routing, shared, setup_.shape, setup_.block_lengths)),

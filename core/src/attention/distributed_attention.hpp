@@ -3,6 +3,7 @@
 #include <map>
 
 #include "attention/mask_maker.hpp"
+#include "plan/planner.hpp"
 #include "transfer/team.hpp"
 
 namespace sparsp {
@@ -71,6 +72,7 @@ class DistributedAttention {
   AttentionSetup setup_;
   std::vector<Rank> ranks_;
   // Rank 0 alone touches these.
+  SitePlanner planner_;
   std::map<std::string, Prepared> cache_;
   AttentionTotals totals_;
 };

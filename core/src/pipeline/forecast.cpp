@@ -14,10 +14,12 @@ Forecast forecast_group(std::span<const WeightedMask> masks, const PassShape& pa
                         const RankGroup& group, Strategy strategy, int passes, bool may_search) {
   Forecast result{.density = 0, .imbalance = 0};
   const double calls = 1.0 * passes * pass.layers;
+  SitePlanner planner(pass.attention, group.topology, strategy, group.home);
   double sparsest = 2;
   for (const auto& [mask, weight] : masks) {
-    const Plan plan = (may_search ? plan_for_homes : direct_plan)(
-        mask, pass.attention, group.topology, strategy, group.home);
+    const Plan plan = may_search
+                          ? planner.plan(mask)
+                          : direct_plan(mask, pass.attention, group.topology, strategy, group.home);
     const PlanCost cost = evaluate_plan(plan, mask, pass.attention, group.topology);
     result.density += weight * mask.density();
     result.volume += weight * cost.volume;

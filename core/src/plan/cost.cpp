@@ -200,6 +200,18 @@ std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const Attent
                                     crossings.log_sums * shape.block_size * sizeof(float));
 }
 
+std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks) {
+  std::vector<int> work(mask.blocks());
+  for (int query = 0; query < mask.blocks(); ++query) {
+    if (query < mask.blocks() - text_blocks) {
+      work[query] = count_bits(mask.row(head, query));
+    } else {
+      for_each_bit(mask.row(head, query), [&](int key) { ++work[key]; });
+    }
+  }
+  return work;
+}
+
 double tile_bytes(const AttentionShape& shape) {
   return 1.0 * shape.block_size * shape.head_size * shape.element_bytes;
 }

@@ -17,6 +17,9 @@ void check_problem(const BlockMask& mask, const AttentionShape& shape, const Top
 [[nodiscard]] std::uint64_t total_bytes(const Plan& plan, const Routing& routing,
                                         const AttentionShape& shape);
 
+/// [block]: the entries computed at its site, counting those of split text rows with their keys.
+[[nodiscard]] std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks);
+
 [[nodiscard]] double tile_bytes(const AttentionShape& shape);
 [[nodiscard]] double flops_per_entry(const AttentionShape& shape);
 

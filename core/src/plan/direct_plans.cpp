@@ -22,14 +22,11 @@ struct Head {
 };
 
 Head measure(const BlockMask& mask, int index, const Plan& plan, const Table<std::uint64_t>& held) {
-  Head head{index, std::vector<int>(mask.blocks()), std::vector<double>(plan.ranks)};
+  Head head{index, row_work_of(mask, index, count_of(plan.split_rows)),
+            std::vector<double>(plan.ranks)};
   Table<std::uint64_t> demand(plan.ranks, mask.row_words());
   for (int query = 0; query < mask.blocks() - count_of(plan.split_rows); ++query) {
     unite(demand[plan.home[query]], mask.row(index, query));
-    head.row_work[query] = count_bits(mask.row(index, query));
-  }
-  for (const int query : plan.split_rows) {
-    for_each_bit(mask.row(index, query), [&](int key) { ++head.row_work[key]; });
   }
   for (int block = 0; block < mask.blocks(); ++block) {
     head.work_at_home[plan.home[block]] += head.row_work[block];

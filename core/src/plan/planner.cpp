@@ -1,24 +1,164 @@
 #include "plan/planner.hpp"
 
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <tuple>
+
 #include "plan/cost.hpp"
 #include "plan/direct_plans.hpp"
+#include "plan/home_search.hpp"
 
 namespace sparsp {
+namespace {
 
-std::vector<int> choose_homes(std::span<const WeightedMask> masks, const AttentionShape& /*shape*/,
-                              const Topology& topology, Strategy /*strategy*/) {
-  return contiguous_homes(masks[0].mask.blocks(), topology);
+/// Where the wire is hidden, even work is worth more than the last bytes. Both limits are tried.
+constexpr std::array kWorkLimits{kSearchLimit, 1.01};
+/// Past this, a search would take longer than it could save.
+constexpr int kMostSearchedBlocks = 2048;
+constexpr int kMostSampledHeads = 48;
+constexpr int kMostRememberedPatterns = 256;
+
+bool is_worth_searching(const BlockMask& mask, const Topology& topology, Strategy strategy) {
+  return (strategy == Strategy::automatic || strategy == Strategy::sparsp) &&
+         topology.ranks.size() > 1 && mask.blocks() <= kMostSearchedBlocks && mask.density() < 1;
 }
 
-Plan plan_for_homes(const BlockMask& mask, const AttentionShape& shape, const Topology& topology,
-                    Strategy strategy, std::vector<int> home) {
-  return direct_plan(mask, shape, topology, strategy, std::move(home));
+/// Small problems need few moves, and many ranks make each one dearer.
+double effort_for(int blocks, const Topology& topology) {
+  return std::min(1.0, blocks * blocks / 4e4) * std::min(1.0, 8.0 / count_of(topology.ranks));
+}
+
+/// Of those within the balance limit and 3% of Ulysses' traffic, or else nearest to that.
+/// Predictions this close are a tie, which goes to the least traffic: that plan suffers least from
+/// a link that is slower than we were told.
+Plan fastest(std::vector<Plan> plans, const BlockMask& mask, const AttentionShape& shape,
+             const Topology& topology) {
+  constexpr double kTie = 1.02;
+  std::vector<PlanCost> costs;
+  costs.reserve(plans.size());
+  for (const Plan& plan : plans) costs.push_back(evaluate_plan(plan, mask, shape, topology));
+  const double ranks = count_of(topology.ranks);
+  const double most_volume = 1.03 * 4 * mask.blocks() * shape.heads * (ranks - 1) / ranks;
+  const auto balance = [&](const PlanCost& cost) {
+    return std::pair(std::max(cost.imbalance, kWorkLimit), std::max(cost.volume, most_volume));
+  };
+  const double quickest = std::ranges::min_element(costs, {}, [&](const PlanCost& cost) {
+                            return std::pair(balance(cost), cost.predicted_seconds);
+                          })->predicted_seconds;
+  const auto best = std::ranges::min_element(costs, {}, [&](const PlanCost& cost) {
+    return std::tuple(balance(cost), cost.predicted_seconds > kTie * quickest, cost.volume);
+  });
+  return std::move(plans[best - costs.begin()]);
+}
+
+Plan with_sites(Plan plan, const std::vector<SearchHead>& heads, const Tiling& tiling) {
+  for (std::size_t head = 0; head < heads.size(); ++head)
+    plan.site[head] = tiling.to_blocks(heads[head].site);
+  return plan;
+}
+
+Placement search(const std::vector<SharedPattern>& heads, const RankLimits& limits,
+                 const Topology& topology, Strategy strategy) {
+  const int tiles = heads[0]->blocks();
+  return (strategy == Strategy::sparsp ? search_homes_alone : search_homes_and_sites)(
+      heads, limits, contiguous_homes(tiles, topology), effort_for(tiles, topology));
+}
+
+}  // namespace
+
+std::vector<int> choose_homes(std::span<const WeightedMask> masks, const AttentionShape& shape,
+                              const Topology& topology, Strategy strategy) {
+  const int blocks = masks[0].mask.blocks();
+  std::vector<const WeightedMask*> sparse;
+  int tile_blocks = 0;
+  double total = 0;
+  for (const WeightedMask& entry : masks) {
+    if (!is_worth_searching(entry.mask, topology, strategy)) continue;
+    sparse.push_back(&entry);
+    tile_blocks = std::gcd(tile_blocks, blocks_per_tile(entry.mask, shape.text_blocks));
+    total += entry.weight;
+  }
+  if (sparse.empty()) return contiguous_homes(blocks, topology);
+
+  // One made-up layer stands for the run: its heads are drawn evenly from all of the masks' heads.
+  const Tiling tiling{blocks, shape.text_blocks, tile_blocks};
+  PatternSet patterns;
+  std::vector<std::pair<SharedPattern, double>> weights;
+  for (const WeightedMask* entry : sparse) {
+    for (const SharedPattern& head :
+         patterns.heads_of(tiling.to_tiles(entry->mask), shape.heads, tiling.text_tiles())) {
+      auto known = std::ranges::find(weights, head, &std::pair<SharedPattern, double>::first);
+      (known != weights.end() ? *known : weights.emplace_back(head, 0)).second +=
+          entry->weight / total / shape.heads;
+    }
+  }
+  const int count = sparse.size() == 1 ? shape.heads : kMostSampledHeads;
+  std::vector<SharedPattern> heads;
+  double covered = 0;
+  for (const auto& [pattern, weight] : weights)
+    heads.resize(std::lround((covered += weight) * count), pattern);
+  return tiling.to_blocks(search(heads, tiling.limits(topology), topology, strategy).home);
+}
+
+SitePlanner::Search::Search(const Topology& topology, const std::vector<int>& home, int text_blocks,
+                            int blocks_in_tile)
+    : tiling{count_of(home), text_blocks, blocks_in_tile},
+      limits(tiling.limits(topology)),
+      layouts(limits) {
+  layouts.set_homes(tiling.to_tiles(home));
+}
+
+SitePlanner::SitePlanner(const AttentionShape& shape, Topology topology, Strategy strategy,
+                         std::vector<int> home)
+    : shape_(shape), topology_(std::move(topology)), strategy_(strategy), home_(std::move(home)) {}
+
+Plan SitePlanner::plan(const BlockMask& mask) {
+  std::vector plans{direct_plan(mask, shape_, topology_, strategy_, home_)};
+  if (strategy_ != Strategy::automatic || !is_worth_searching(mask, topology_, strategy_))
+    return plans[0];
+  const int tile_blocks = std::gcd(blocks_per_tile(mask, shape_.text_blocks),
+                                   blocks_per_tile(home_, shape_.text_blocks));
+  if (!search_ || search_->tiling.tile_blocks != tile_blocks ||
+      search_->patterns.size() > kMostRememberedPatterns) {
+    search_ = std::make_unique<Search>(topology_, home_, shape_.text_blocks, tile_blocks);
+  }
+  const Tiling& tiling = search_->tiling;
+  auto heads = without_sites(
+      search_->patterns.heads_of(tiling.to_tiles(mask), shape_.heads, tiling.text_tiles()));
+  const std::int64_t rows = std::int64_t{shape_.heads} * tiling.tiles();
+  Dice dice(1);
+  search_->layouts.choose(heads, 2, std::int64_t{4000} * shape_.heads, dice);
+  Annealer annealer(search_->limits, tiling.to_tiles(home_), std::move(heads));
+  for (const double limit : kWorkLimits) {
+    annealer.cool({std::int64_t{20} * rows, 0.2, 0.05, limit}, dice);
+    plans.push_back(with_sites(plans[0], annealer.heads(), tiling));
+  }
+  return fastest(std::move(plans), mask, shape_, topology_);
 }
 
 Plan make_plan(const BlockMask& mask, const AttentionShape& shape, const Topology& topology,
                Strategy strategy) {
   check_problem(mask, shape, topology);
-  return direct_plan(mask, shape, topology, strategy, contiguous_homes(mask.blocks(), topology));
+  std::vector plans{
+      direct_plan(mask, shape, topology, strategy, contiguous_homes(mask.blocks(), topology))};
+  if (!is_worth_searching(mask, topology, strategy)) return plans[0];
+  const Tiling tiling{mask.blocks(), shape.text_blocks, blocks_per_tile(mask, shape.text_blocks)};
+  const RankLimits limits = tiling.limits(topology);
+  const auto heads = PatternSet().heads_of(tiling.to_tiles(mask), shape.heads, tiling.text_tiles());
+  const Placement found = search(heads, limits, topology, strategy);
+  const Plan at_home =
+      direct_plan(mask, shape, topology, Strategy::sparsp, tiling.to_blocks(found.home));
+  if (strategy == Strategy::sparsp) return at_home;
+
+  plans.push_back(with_sites(at_home, found.heads, tiling));
+  Dice dice(1);
+  Annealer annealer(limits, found.home, found.heads);
+  annealer.cool({std::int64_t{200} * shape.heads * heads[0]->blocks(), 0.2, 0.05, kWorkLimits[1]},
+                dice);
+  plans.push_back(with_sites(at_home, annealer.heads(), tiling));
+  for (Plan& plan : plans) plan.strategy = strategy;
+  return fastest(std::move(plans), mask, shape, topology);
 }
 
 }  // namespace sparsp

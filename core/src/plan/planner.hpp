@@ -2,11 +2,12 @@
 
 #include <span>
 
-#include "sparsp/plan.hpp"
+#include "plan/head_layouts.hpp"
+#include "plan/tiling.hpp"
 
 namespace sparsp {
 
-/// A mask, and how many of a run's attention calls use it.
+/// A mask, and its share of a run's attention calls.
 struct WeightedMask {
   BlockMask mask;
   double weight = 1;
@@ -17,9 +18,32 @@ struct WeightedMask {
                                             const AttentionShape& shape, const Topology& topology,
                                             Strategy strategy);
 
-/// The best plan that a short search finds for given homes.
-[[nodiscard]] Plan plan_for_homes(const BlockMask& mask, const AttentionShape& shape,
-                                  const Topology& topology, Strategy strategy,
-                                  std::vector<int> home);
+/// Plans mask after mask for the same homes, each in some tens of milliseconds.
+class SitePlanner {
+ public:
+  SitePlanner(const AttentionShape& shape, Topology topology, Strategy strategy,
+              std::vector<int> home);
+  SitePlanner(const SitePlanner&) = delete;
+  SitePlanner& operator=(const SitePlanner&) = delete;
+
+  [[nodiscard]] Plan plan(const BlockMask& mask);
+
+ private:
+  struct Search {
+    Search(const Topology& topology, const std::vector<int>& home, int text_blocks,
+           int blocks_in_tile);
+
+    Tiling tiling;
+    RankLimits limits;
+    HeadLayouts layouts;
+    PatternSet patterns;
+  };
+
+  AttentionShape shape_;
+  Topology topology_;
+  Strategy strategy_;
+  std::vector<int> home_;
+  std::unique_ptr<Search> search_;
+};
 
 }  // namespace sparsp
