@@ -1,0 +1,160 @@
+#include "tests/core/attention/attention_problem.hpp"
+
+namespace sparsp::testing {
+namespace {
+
+using kernels::Selection;
+
+constexpr int kBlocks = 12;
+
+class AdaptiveMask : public AttentionTest {
+ protected:
+  /// Head 0 looks everywhere, head 1 near itself, and head 2 at the block half the video away.
+  AttentionProblem structured_problem(int head_size = 64, int block_size = 64) {
+    std::vector lengths(kBlocks, block_size);
+    lengths.back() = block_size - 23;
+    auto problem = random_problem(3, head_size, block_size, lengths);
+    for (int token = 0; token < kBlocks * block_size; ++token) {
+      const int block = token / block_size;
+      const auto mark = [&](std::vector<float>& rows, int head, int channel, float value) {
+        rows[problem.at(head, block, token % block_size) + channel % kBlocks] = value;
+      };
+      mark(problem.keys, 1, block, 8);
+      mark(problem.queries, 1, block, 7);
+      mark(problem.queries, 1, block + 1, 6);
+      mark(problem.keys, 2, block, 8);
+      mark(problem.queries, 2, block + kBlocks / 2, 10);
+    }
+    return problem;
+  }
+
+  MadeMask make(const AttentionProblem& problem, const MaskRule& rule, int ranks) {
+    const std::vector<int> home = picks(kBlocks, 0, ranks - 1);
+    SpreadProblem spread(open(ranks), problem, home);
+    std::vector<std::unique_ptr<MaskMaker>> makers(ranks);
+    std::vector<Tensor> tiles(ranks);
+    const AttentionShape& shape = problem.shape;
+    spread.run([&](int rank, const Projections& projections, const Matrix&) {
+      Device& device = spread.team().device(rank);
+      makers[rank] = std::make_unique<MaskMaker>(device, spread.transport(), rank, shape, home,
+                                                 ranks, problem.lengths);
+      tiles[rank] =
+          device.tensor(type(), std::int64_t{makers[rank]->layout().tile_count} * shape.block_size,
+                        shape.head_size);
+      makers[rank]->start(rule, {tiles[rank].data, type(), shape.block_size, shape.head_size},
+                          projections.queries(), projections.keys());
+    });
+    return makers[0]->finish(rule);
+  }
+
+  /// The softmax over block means, best first, with each key block's number.
+  static std::vector<std::pair<double, int>> pooled_row(const AttentionProblem& problem, int head,
+                                                        int query) {
+    std::vector<std::pair<double, int>> row;
+    double total = 0;
+    for (int key = 0; key < kBlocks; ++key) {
+      const int pairs = problem.lengths[query] * problem.lengths[key];
+      double sum = 0;
+      for (int i = 0; i < pairs; ++i) {
+        sum += problem.logit(problem.at(head, query, i / problem.lengths[key]),
+                             problem.at(head, key, i % problem.lengths[key]));
+      }
+      total += row.emplace_back(std::exp(sum / pairs), key).first;
+    }
+    for (auto& entry : row) entry.first /= total;
+    std::ranges::sort(row, std::greater());
+    return row;
+  }
+
+  /// The share of attention mass that a mask keeps, over every fourth query.
+  static double kept_mass(const AttentionProblem& problem, const BlockMask& mask, int head) {
+    std::vector<double> shares;
+    for (int query = 0; query < kBlocks; ++query) {
+      for (int row = 0; row < problem.lengths[query]; row += 4) {
+        std::array<double, 2> mass{};
+        for (int key = 0; key < kBlocks; ++key) {
+          for (int i = 0; i < problem.lengths[key]; ++i) {
+            mass[mask.keeps(head, query, key) ? 1 : 0] +=
+                std::exp(problem.logit(problem.at(head, query, row), problem.at(head, key, i)));
+          }
+        }
+        shares.push_back(mass[1] / (mass[0] + mass[1]));
+      }
+    }
+    return std::accumulate(shares.begin(), shares.end(), 0.0) / count_of(shares);
+  }
+};
+
+TEST_P(AdaptiveMask, TopKAndTopPKeepTheBestPooledBlocks) {
+  const auto problem = structured_problem();
+  BlockMask top_k(3, kBlocks);
+  BlockMask top_p(3, kBlocks);
+  for (int index = 0; index < 3 * kBlocks; ++index) {
+    double sum = 0;
+    int taken = 0;
+    for (const auto& [share, key] : pooled_row(problem, index / kBlocks, index % kBlocks)) {
+      if (taken++ < 3) top_k.keep(index / kBlocks, index % kBlocks, key);
+      if (sum < 0.7) top_p.keep(index / kBlocks, index % kBlocks, key);
+      sum += share;
+    }
+  }
+  EXPECT_EQ(make(problem, PooledSelection{Selection::top_k, 0.25}, 3).mask, top_k);
+  EXPECT_EQ(make(problem, PooledSelection{Selection::top_p, 0.7}, 3).mask, top_p);
+}
+
+TEST_P(AdaptiveMask, WidensEachHeadUntilItKeepsTheTargetMass) {
+  for (const int size : {64, 128}) {
+    const auto problem = structured_problem(size, size);
+    const MadeMask made = make(problem, PooledSelection{Selection::by_level, 0.9}, 2);
+    for (int head = 0; head < 3; ++head) {
+      EXPECT_GE(made.kept_mass[head], 0.9F - 1e-6F);
+      EXPECT_NEAR(made.kept_mass[head], kept_mass(problem, made.mask, head), 0.02)
+          << "head " << head;
+    }
+    EXPECT_GE(count_bits(made.mask.row(0, 4)), kBlocks - 2);
+    EXPECT_EQ(made.mask.row(1, 4)[0], bit(4) | bit(5));
+    EXPECT_EQ(made.mask.row(2, 4)[0], bit(4) | bit(10));
+  }
+}
+
+TEST_P(AdaptiveMask, GivesEachHeadTheCandidateThatKeepsMoreMass) {
+  auto candidates = std::make_shared<BlockMask>(2, kBlocks);
+  for (int block = 0; block < kBlocks; ++block) {
+    for (const int distance : {0, 1}) candidates->keep(0, block, (block + distance) % kBlocks);
+    for (const int distance : {0, 5, 6}) candidates->keep(1, block, (block + distance) % kBlocks);
+  }
+  const BlockMask mask = make(structured_problem(), HeadChoice{candidates}, 4).mask;
+  for (const auto [head, candidate] : {std::array{0, 1}, {1, 0}, {2, 1}}) {
+    EXPECT_EQ(mask.row(head, 3)[0], candidates->row(candidate, 3)[0]) << "head " << head;
+  }
+}
+
+TEST_P(AdaptiveMask, AttendsUnderTheSameMaskOnAnyRanks) {
+  const auto problem = structured_problem();
+  const MaskRule rule = PooledSelection{Selection::by_level, 0.8};
+  const BlockMask mask = make(problem, rule, 1).mask;
+  const std::vector<double> expected = problem.attend(mask);
+  for (const auto& [ranks, strategy] : {std::pair(1, Strategy::automatic),
+                                        {2, Strategy::ring},
+                                        {3, Strategy::automatic},
+                                        {4, Strategy::ulysses},
+                                        {13, Strategy::sparsp}}) {
+    const std::vector<int> home = picks(kBlocks, 0, ranks - 1);
+    SpreadProblem spread(open(ranks), problem, home);
+    DistributedAttention attention(
+        spread.team(), spread.transport(),
+        {problem.shape, problem.lengths, equal_ranks(ranks), strategy, home});
+    const auto output =
+        spread.run([&](int rank, const Projections& projections, const Matrix& result) {
+          attention.attend(rank, dense_mask(kBlocks), projections, result);
+          attention.attend(rank, rule, projections, result);
+        });
+    EXPECT_LT(error_of(output, expected), tolerance()) << ranks << " ranks";
+    EXPECT_DOUBLE_EQ(attention.totals().density, 1 + mask.density());
+  }
+}
+
+SPARSP_ON_EVERY_BACKEND(AdaptiveMask);
+
+}  // namespace
+}  // namespace sparsp::testing

@@ -1,0 +1,130 @@
+#include "attention/cross_attention.hpp"
+#include "plan/direct_plans.hpp"
+#include "tests/core/attention/attention_problem.hpp"
+
+namespace sparsp::testing {
+namespace {
+
+class SparseAttention : public AttentionTest {
+ protected:
+  /// Checks the output against fp64, twice over so that buffers are reused. Returns one layer's
+  /// traffic.
+  static Traffic expect_exact(const AttentionProblem& problem, const BlockMask& mask,
+                              const Plan& plan, double slack = 1) {
+    const AttentionShape& shape = problem.shape;
+    const auto schedule = std::make_shared<const Schedule>(make_schedule(
+        plan, Routing(plan, mask), std::make_shared<BlockMask>(mask), shape, problem.lengths));
+    SpreadProblem spread(open(plan.ranks), problem, plan.home);
+    std::vector<std::unique_ptr<Executor>> executors(plan.ranks);
+    const auto attend = [&](int rank, const Projections& projections, const Matrix& output) {
+      if (!executors[rank]) {
+        executors[rank] = std::make_unique<Executor>(
+            spread.team().device(rank), spread.transport(), rank,
+            kernels::TileArray{nullptr, type(), shape.block_size, shape.head_size});
+      }
+      executors[rank]->run(schedule, projections, output);
+    };
+    const std::vector<float> first = spread.run(attend);
+    Traffic traffic = spread.traffic();
+    EXPECT_LT(error_of(first, problem.attend(mask)), slack * tolerance());
+    EXPECT_EQ(spread.run(attend), first);
+    EXPECT_EQ(traffic, evaluate_plan(plan, mask, shape, equal_ranks(plan.ranks)).bytes);
+    return traffic;
+  }
+
+  static Plan plan_for(const AttentionProblem& problem, const BlockMask& mask, int ranks,
+                       Strategy strategy) {
+    return direct_plan(mask, problem.shape, equal_ranks(ranks), strategy,
+                       contiguous_homes(mask.blocks(), equal_ranks(ranks)));
+  }
+};
+
+TEST_P(SparseAttention, MatchesFp64AtEveryTileShapeWithRaggedBlocks) {
+  for (const int head_size : {64, 128}) {
+    for (const int block_size : {64, 128}) {
+      SCOPED_TRACE(::testing::Message() << "head " << head_size << ", block " << block_size);
+      const auto problem =
+          random_problem(2, head_size, block_size, {block_size, 1, 32, block_size - 1, 64, 33});
+      for (const BlockMask& mask : {BlockMask::dense(6), random_mask(2, 6, 0.5, 7)}) {
+        expect_exact(problem, mask, plan_for(problem, mask, 1, Strategy::automatic));
+      }
+    }
+  }
+}
+
+TEST_P(SparseAttention, SurvivesLogitsInTheHundredsWhenPartsAreMerged) {
+  auto problem = random_problem(2, 128, 128, {128, 128, 128, 77}, 12);
+  problem.shape.text_blocks = 1;
+  const BlockMask mask = BlockMask::dense(4);
+  for (const Strategy strategy : {Strategy::sparsp, Strategy::ring}) {
+    // A logit of 500 is itself only good to 3e-5 in fp32.
+    expect_exact(problem, mask, plan_for(problem, mask, 3, strategy),
+                 type() == DType::f32 ? 10 : 1);
+  }
+}
+
+TEST_P(SparseAttention, FollowsMaskRowsOfSeveralWords) {
+  const auto problem = random_problem(1, 64, 64, picks(140, 1, 9));
+  const BlockMask mask = random_mask(1, 140, 0.04, 3);
+  expect_exact(problem, mask, plan_for(problem, mask, 2, Strategy::sparsp));
+}
+
+TEST_P(SparseAttention, AnyPlanMovesExactlyWhatItsMaskDemands) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(::testing::Message() << "seed " << seed);
+    reseed(seed);
+    const int blocks = pick(1, 9);
+    const int heads = pick(1, 7);
+    const int ranks = seed == 0 ? 16 : pick(2, 6);
+    const auto problem = random_problem(heads, 64, 64, picks(blocks, 20, 64));
+    const BlockMask mask = random_mask(seed % 3 == 0 ? 1 : heads, blocks, 0.1 * pick(1, 8), seed);
+    Plan plan{Strategy::automatic, ranks, picks(blocks, 0, ranks - 1), {}, {}};
+    for (int head = 0; head < heads; ++head)
+      plan.site.push_back(head % 3 == 0 ? plan.home : picks(blocks, 0, ranks - 1));
+    for (int block = pick(0, 5); block < blocks; block += 3) plan.split_rows.push_back(block);
+    EXPECT_EQ(expect_exact(problem, mask, plan), demanded_bytes(plan, mask, problem.shape));
+  }
+}
+
+TEST_P(SparseAttention, EveryStrategyMatchesFp64OnUnequalRanks) {
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    reseed(seed);
+    auto problem = random_problem(pick(1, 5), 64, 64, picks(pick(2, 8), 30, 64));
+    problem.shape.text_blocks = pick(0, 1);
+    const BlockMask mask = random_mask(problem.shape.heads, count_of(problem.lengths), 0.5, seed);
+    Topology topology = equal_ranks(pick(2, 8));
+    for (RankSpeed& rank : topology.ranks) rank.flops *= pick(1, 3);
+    for (const Strategy strategy :
+         {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring}) {
+      SCOPED_TRACE(::testing::Message()
+                   << "seed " << seed << ", strategy " << static_cast<int>(strategy));
+      expect_exact(problem, mask, make_plan(mask, problem.shape, topology, strategy));
+    }
+  }
+}
+
+TEST_P(SparseAttention, OneWeightedKeyEqualsItsCopies) {
+  for (const int distinct : {1, 21, 64, 65}) {
+    auto problem = random_problem(2, 128, 64, {64, 64, 64});
+    for (std::vector<float>* rows : {&problem.keys, &problem.values}) {
+      for (std::size_t i = distinct * problem.width(); i < rows->size(); ++i)
+        (*rows)[i] = (*rows)[i - problem.width()];
+    }
+    const auto rows_of = [&](const std::vector<float>& values) {
+      return device().upload(values, problem.width(), type());
+    };
+    CrossAttention attention(device(), {nullptr, type(), 64, 128}, 2, 3, 2, distinct,
+                             192 - distinct + 1);
+    attention.set_keys(1, {rows_of(problem.keys).row_range(0, attention.padded_keys())},
+                       {rows_of(problem.values).row_range(0, attention.padded_keys())});
+    const Tensor output = rows_of(problem.values);
+    attention.attend(1, {rows_of(problem.queries)}, rows_of(problem.values), output);
+    EXPECT_LT(error_of(device().download(output), problem.attend(BlockMask::dense(3))), tolerance())
+        << distinct;
+  }
+}
+
+SPARSP_ON_EVERY_BACKEND(SparseAttention);
+
+}  // namespace
+}  // namespace sparsp::testing

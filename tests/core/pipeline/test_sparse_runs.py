@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from support.program import Video, psnr, relative_error, run_json
+
+SETTINGS = {"prompt": "a green ring moving right", "width": 192, "height": 160, "frames": 25}
+SETTINGS |= {"steps": 5, "precision": "fp32"}
+PATTERNS = ["auto", "window:size=1x3x1", "radial", "spatial-temporal", "top-k:keep=0.4", "top-p"]
+WAYS = [(2, "ring"), (3, "sparsp"), (4, "ulysses"), (5, "auto"), (8, "auto")]
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_latents_do_not_depend_on_strategy_or_ranks(pattern, device, tmp_path):
+    alone = Video(tmp_path, sparsity=pattern, device=device, ranks=1, **SETTINGS)
+    assert alone.report["density"] < 1
+    for ranks, strategy in WAYS:
+        video = Video(
+            tmp_path, sparsity=pattern, device=device, ranks=ranks, strategy=strategy, **SETTINGS
+        )
+        assert relative_error(video.latents, alone.latents) < 1e-3, (ranks, strategy)
+        assert video.report["density"] == pytest.approx(alone.report["density"], abs=1e-3)
+        assert video.report["bytes_moved"] == video.report["planned_bytes"] > 0
+
+
+@pytest.mark.parametrize("strategy", ["sparsp", "ulysses", "ring"])
+def test_a_run_moves_what_sparsp_plan_says_for_its_mask(strategy, tmp_path):
+    # 840 tokens make 14 blocks of 64, in three groups that sit apart in the sequence.
+    groups = np.arange(14) % 3
+    np.save(tmp_path / "a mask, 1.npy", groups[:, None] == groups[None, :])
+    mask = tmp_path / "a mask, 1.npy"
+    options = {"ranks": 3, "strategy": strategy, "guidance": 1, "device": "cpu"}
+    report = Video(tmp_path, sparsity=mask, **options, **SETTINGS).report
+    plan = run_json("plan", "--mask", mask, "--heads", 4, "--ranks", 3, "--strategy", strategy)
+    calls, tile_bytes = 5 * 5, 64 * 64 * 4
+    assert report["bytes_moved"] == plan["volume"] * calls * tile_bytes
+    assert report["request"]["sparsity"] == mask.name
+
+
+def test_auto_skips_blocks_reports_its_kept_mass_and_stays_close_to_dense(tmp_path):
+    prompt = "an orange triangle moving down on a blue background"
+    dense = Video(tmp_path, prompt=prompt, sparsity="dense")
+    sparse = Video(tmp_path, prompt=prompt)
+    assert sparse.report["density"] < 0.95
+    assert sparse.report["lowest_kept_mass"] >= 0.95
+    assert psnr(sparse.frames, dense.frames) > 30
+
+
+def test_a_lower_quality_keeps_fewer_blocks(tmp_path):
+    reports = [
+        Video(tmp_path, sparsity=f"auto:quality={q}", **SETTINGS).report for q in (0.7, 0.99)
+    ]
+    assert reports[0]["density"] < reports[1]["density"]
+    assert reports[0]["mean_kept_mass"] < 0.99 <= reports[1]["lowest_kept_mass"] + 1e-6

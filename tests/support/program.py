@@ -1,0 +1,105 @@
+"""Runs the built programs, and reads what they write."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from safetensors.numpy import load_file
+
+ROOT = Path(__file__).resolve().parents[2]
+DEMO = ROOT / "assets" / "demo" / "model"
+BIN = Path(os.environ.get("SPARSP_BUILD", ROOT / "build")).resolve() / "bin"
+TINY_VIDEO = (
+    "--prompt",
+    "a red circle",
+    "--width",
+    64,
+    "--height",
+    48,
+    "--frames",
+    5,
+    "--steps",
+    1,
+)
+
+
+def command(*arguments):
+    return [BIN / "sparsp", *(a if isinstance(a, bytes) else str(a) for a in arguments)]
+
+
+def run(*arguments, **options):
+    return subprocess.run(
+        command(*arguments), capture_output=True, errors="replace", timeout=600, **options
+    )
+
+
+def run_json(*arguments, **options):
+    result = run(*arguments, "--json", **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def assert_refused(result, *words):
+    """Status 2, and one line that holds all of the words."""
+    assert result.returncode == 2, result.stderr
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    assert all(str(word) in result.stderr for word in words), result.stderr
+    assert not result.stdout
+
+
+def has_ffmpeg():
+    return "needs FFmpeg" not in run("inspect", ROOT / "LICENSE").stderr
+
+
+def read_y4m(path):
+    header, data = path.read_bytes().split(b"\n", 1)
+    width, height = (int(field[1:]) for field in header.split()[1:3])
+    frames = np.frombuffer(data, np.uint8).reshape(-1, 6 + 3 * width * height)[:, 6:]
+    luma, blue, red = frames.reshape(-1, 3, height, width).astype(float).transpose(1, 0, 2, 3)
+    luma = (luma - 16) / 219
+    red, blue = luma + (red - 128) / 224 * 1.402, luma + (blue - 128) / 224 * 1.772
+    return np.stack([red, (luma - 0.299 * red - 0.114 * blue) / 0.587, blue], axis=-1).clip(0, 1)
+
+
+class Video:
+    """One run of `sparsp generate`, with frames as [frame, row, column, RGB] in 0..1."""
+
+    def __init__(self, folder, *arguments, **settings):
+        folder.mkdir(exist_ok=True)
+        self.is_lossless = has_ffmpeg()
+        output = folder / ("frame.png" if self.is_lossless else "video.y4m")
+        for name, value in settings.items():
+            arguments += ("--" + name.replace("_", "-"), value)
+        latents = folder / "latents.safetensors"
+        self.report = run_json("generate", *arguments, "-o", output, "--save-latents", latents)
+        self.latents = load_file(latents)["latents"]
+        if self.is_lossless:
+            files = sorted(folder.glob("frame_*.png"))[: self.report["request"]["frames"]]
+            self.frames = np.stack([np.asarray(Image.open(file)) for file in files]) / 255
+        else:
+            self.frames = read_y4m(output)
+
+
+def probe_text(tokenizer, prompts, encoder="", device="cpu"):
+    request = {"tokenizer": str(tokenizer), "encoder": str(encoder), "device": device}
+    result = subprocess.run(
+        [BIN / "sparsp-text-probe"],
+        input=json.dumps(request | {"prompts": prompts}),
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def relative_error(actual, expected):
+    assert np.shape(actual) == np.shape(expected)
+    return np.linalg.norm(np.subtract(actual, expected)) / np.linalg.norm(expected)
+
+
+def psnr(actual, expected):
+    assert actual.shape == expected.shape
+    return -10 * np.log10(np.mean((actual - expected) ** 2) + 1e-12)
