@@ -15,8 +15,10 @@ add_library(sparsp_core STATIC
   src/attention/executor.cpp
   src/attention/mask_maker.cpp
   src/attention/schedule.cpp
+  src/bench/attention_bench.cpp
   src/bench/bench_tools.cpp
   src/bench/kernel_bench.cpp
+  src/bench/step_bench.cpp
   src/device/cpu_device.cpp
   src/device/device.cpp
   src/device/open_devices.cpp
@@ -67,6 +69,7 @@ add_library(sparsp_core STATIC
   src/text/tokenizer.cpp
   src/text/unicode.cpp
   src/text/unigram.cpp
+  src/transfer/links.cpp
   src/transfer/staged_transport.cpp
   src/transfer/team.cpp
   src/weights/checkpoint.cpp

@@ -1,3 +1,4 @@
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "bench/benchmarks.hpp"
@@ -8,10 +9,16 @@
 namespace sparsp::cli {
 
 void bench(const BenchOptions& options) {
-  require(options.kind == "kernel", "unknown benchmark \"{}\"; use kernel", options.kind);
-  const BenchSetup setup{describe_workload(options.shape, {}), options.mask, options.density,
-                         options.hardware};
-  const BenchResult result = bench_kernel(setup);
+  static const std::map<std::string, BenchResult (*)(const BenchSetup&)> benchmarks{
+      {"kernel", bench_kernel},
+      {"transfer", bench_transfer},
+      {"attention", bench_attention},
+      {"step", bench_step}};
+  require(benchmarks.contains(options.kind),
+          "unknown benchmark \"{}\"; use kernel, transfer, attention or step", options.kind);
+  const BenchResult result = benchmarks.at(options.kind)(
+      {describe_workload(model_or_demo(options.shape), options.request), options.mask,
+       options.density, options.hardware, options.layers});
 
   Document document{{"version", 1},
                     {"benchmark", options.kind},
@@ -23,9 +30,12 @@ void bench(const BenchOptions& options) {
     table.push_back({row.name});
     for (const Figure& figure : row.figures) {
       entry[figure.key] = figure.value;
-      if (table.size() == 2) table[0].push_back(figure.key);
-      table.back().push_back(figure.key == "seconds" ? format_seconds(figure.value)
-                                                     : fmt::format("{:.4g}", figure.value));
+      if (std::ranges::count(table[0], figure.key) == 0) table[0].push_back(figure.key);
+      table.back().resize(table[0].size());
+      table.back()[std::ranges::find(table[0], figure.key) - table[0].begin()] =
+          figure.key.ends_with("seconds") ? format_seconds(figure.value)
+          : figure.key == "bytes"         ? format_bytes(figure.value)
+                                          : fmt::format("{:.4g}", figure.value);
     }
     document["results"].push_back(entry);
   }

@@ -35,6 +35,8 @@ struct BenchOptions {
   std::string shape = "wan-1.3b-480p";
   std::filesystem::path mask;
   std::optional<double> density;
+  std::optional<int> layers;
+  Request request{.sparsity = "top-k:keep=0.25,dense-layers=0"};
   Hardware hardware;
   bool json = false;
 };

@@ -24,7 +24,8 @@ CLI::Option* add_number(CLI::App* command, const std::string& flag, Target& targ
     if (!value)
       reject("{} is \"{}\"; it must be {}", flag, text,
              std::is_integral_v<Number> ? kind : "a number");
-    target = *value;
+    const Number number = *value;
+    target = number;
   };
   return command->add_option_function<std::string>(flag, store, help)
       ->type_name(std::is_integral_v<Number> ? "N" : "X");
@@ -161,7 +162,9 @@ void add_plan(CLI::App& app, PlanOptions& options) {
 void add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* command =
       app.add_subcommand("bench", "Measure speed at real model sizes, on random data");
-  command->add_option("kind", options.kind, "What to measure")->required()->type_name("kernel");
+  command->add_option("kind", options.kind, "What to measure")
+      ->required()
+      ->type_name("kernel|transfer|attention|step");
   command->add_option("--shape", options.shape, "A model and video size, such as wan-14b-720p")
       ->type_name("NAME");
   CLI::Option* mask = add_path(command, "--mask", options.mask,
@@ -169,6 +172,8 @@ void add_bench(CLI::App& app, BenchOptions& options) {
   add_number<double>(command, "--density", options.density,
                      "The share of blocks that a random mask keeps")
       ->excludes(mask);
+  add_size_options(command, options.request);
+  add_number<int>(command, "--layers", options.layers, "For step: run only this many layers");
   add_hardware_options(command, options.hardware);
   add_json(command, options.json);
   command->callback([&options] { bench(options); });
@@ -209,7 +214,10 @@ int run(int argc, char** argv) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
     const auto used = app.get_subcommands();
-    reject("{}; see sparsp {}--help", error.what(), used.empty() ? "" : used[0]->get_name() + " ");
+    const std::vector<std::string> unknown = app.remaining(true);
+    reject("{}; see sparsp {}--help",
+           unknown.empty() ? error.what() : "unknown argument \"" + unknown[0] + "\"",
+           used.empty() ? "" : used[0]->get_name() + " ");
   }
   require(!app.get_subcommands().empty(),
           "name a command, as in sparsp generate; see sparsp --help");
@@ -223,8 +231,8 @@ int main(int argc, char** argv) {
   using namespace sparsp::cli;
   // CUDA otherwise folds the streams of several slices into eight queues, where they block each
   // other.
-  ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32",
-           0);  // NOLINT(concurrency-mt-unsafe): no threads yet
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there are no threads yet
+  ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   // Past a file size limit, a write should fail and be cleaned up rather than end the program.
   std::signal(SIGXFSZ, SIG_IGN);
   try {

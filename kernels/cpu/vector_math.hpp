@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <numbers>
 
 #include "kernels/bfloat16.hpp"
 #include "kernels/matrix.hpp"
@@ -11,7 +12,7 @@
 
 namespace sparsp::kernels::cpu {
 
-constexpr float kLog2E = 1.4426950408889634F;
+constexpr float kLog2E = std::numbers::log2e_v<float>;
 
 /// 2^x within 2e-7 of the true value; exactly 0 at and below -126.5, -infinity included.
 [[gnu::always_inline]] inline float exp2_fast(float x) {
@@ -25,7 +26,7 @@ constexpr float kLog2E = 1.4426950408889634F;
   series = series * f + 9.6181291e-3F;
   series = series * f + 5.5504109e-2F;
   series = series * f + 2.4022651e-1F;
-  series = series * f + 6.9314718e-1F;
+  series = series * f + std::numbers::ln2_v<float>;
   return (series * f + 1) * std::bit_cast<float>(std::bit_cast<std::uint32_t>(shifted) << 23U);
 }
 

@@ -55,6 +55,7 @@ struct PlanCost {
   std::vector<std::vector<std::uint64_t>> bytes;  ///< [from][to]
   std::uint64_t busiest_link_bytes = 0;           ///< The most that one rank sends or receives.
   double imbalance = 1;                           ///< The slowest rank's compute over the ideal.
+  double compute_seconds = 0;                     ///< The slowest rank's, if nothing had to travel.
   double predicted_seconds = 0;
 };
 

@@ -41,6 +41,7 @@ DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, boo
 
 DistributedAttention::SharedSchedule DistributedAttention::use(const Prepared& prepared) {
   totals_.add(prepared.one_call);
+  if (setup_.on_schedule) setup_.on_schedule(*prepared.schedule);
   return prepared.schedule;
 }
 

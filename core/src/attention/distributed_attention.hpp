@@ -14,6 +14,8 @@ struct AttentionSetup {
   Topology topology;
   Strategy strategy = Strategy::automatic;
   std::vector<int> home;
+  /// If set, sees each call's schedule before it runs, on the thread of rank 0.
+  std::function<void(const Schedule&)> on_schedule;
 };
 
 /// Sums over the attention calls so far.

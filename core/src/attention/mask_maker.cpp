@@ -59,8 +59,8 @@ MaskMaker::MaskMaker(Device& device, Transport& transport, int rank, const Atten
     }
   }
   choose_samples(home, block_lengths, ranges);
-  std::vector<int> sample_columns;
-  for (const int block : sample_blocks_) sample_columns.push_back(column_of_block_[block]);
+  std::vector<int> sample_columns = sample_blocks_;
+  for (int& block : sample_columns) block = column_of_block_[block];
   sample_columns_ = device.upload_table(sample_columns);
   ranges_ = device.upload_table(ranges);
   columns_ = device.upload_table(column_of_block_);

@@ -147,7 +147,7 @@ class Builder {
     }
   }
 
-  std::vector<Parcel> parcels_of(int home, const Table<RankSet>& wanted_by) const {
+  [[nodiscard]] std::vector<Parcel> parcels_of(int home, const Table<RankSet>& wanted_by) const {
     std::vector<Parcel> parcels;
     for (int head = 0; head < shape_.heads; ++head) {
       for (const int block : blocks_[home]) {
@@ -315,17 +315,17 @@ class Builder {
       for (const int block : blocks_[rank]) {
         query_tiles_[rank][head][block] = allocate(rank, 1);
         const int partial = allocate(rank, 1);
-        AttentionTask* latest = nullptr;
+        int last_hop = 0;
         for (int hop = 0; hop < plan_.ranks; ++hop) {
           const int origin = (rank - hop + plan_.ranks) % plan_.ranks;
           if (hop > 0 && count_common(mask_.row(head, block), held_[origin]) == 0) continue;
-          latest = &launches[hop].emplace_back(task_for(rank, head, block));
-          latest->filter_row = first_filter + origin;
-          latest->resume_tile = hop > 0 ? partial : -1;
-          latest->result_tile = partial;
+          AttentionTask& task = launches[last_hop = hop].emplace_back(task_for(rank, head, block));
+          task.filter_row = first_filter + origin;
+          task.resume_tile = hop > 0 ? partial : -1;
+          task.result_tile = partial;
         }
-        latest->result_tile = -1;
-        latest->output_block = place_at_home_[block];
+        launches[last_hop].back().result_tile = -1;
+        launches[last_hop].back().output_block = place_at_home_[block];
       }
     }
     add_launches(rank, launches);

@@ -71,6 +71,20 @@ std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
   return layers;
 }
 
+std::string BenchLayer::describe() const {
+  return fmt::format("{} tokens, {} heads of {}, {}",
+                     std::accumulate(block_lengths.begin(), block_lengths.end(), 0), shape.heads,
+                     shape.head_size, shape.element_bytes == 4 ? "fp32" : "bf16");
+}
+
+std::string describe_ranks(const OpenDevices& devices) {
+  const DeviceInfo& first = devices.ranks.front()->info();
+  if (devices.ranks.size() == 1) return first.name;
+  const bool is_one_card = first.card >= 0 && first.card == devices.ranks.back()->info().card;
+  return fmt::format("{} {}, the first being {}", devices.ranks.size(),
+                     is_one_card ? "slices of one card" : "ranks", first.name);
+}
+
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation) {
   constexpr std::int64_t kDrawn =
       1'000'003;  // a prime, so that no two rows or tiles come out alike

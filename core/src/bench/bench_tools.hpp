@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "bench/benchmarks.hpp"
-#include "device/device.hpp"
+#include "device/open_devices.hpp"
 
 namespace sparsp {
 
@@ -15,11 +15,15 @@ struct BenchLayer {
   std::vector<int> block_lengths;
 
   [[nodiscard]] double kept_flops() const;
+  [[nodiscard]] std::string describe() const;
 };
 
 /// The setup's file, or its density, or else one random mask for each of `usual_densities`.
 [[nodiscard]] std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
                                                    const std::vector<double>& usual_densities);
+
+/// Names the ranks, and says when they are slices of one card.
+[[nodiscard]] std::string describe_ranks(const OpenDevices& devices);
 
 /// Normal values. Constant data would draw less power, and flatter every figure.
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation = 1);

@@ -12,6 +12,7 @@ struct BenchSetup {
   std::filesystem::path mask;     ///< If set, replaces the workload's tokens.
   std::optional<double> density;  ///< Of a random mask.
   Hardware hardware;
+  std::optional<int> layers;  ///< Fewer than the model has, to save time.
 };
 
 struct Figure {
@@ -32,5 +33,12 @@ struct BenchResult {
 
 /// The attention kernel alone, on one rank.
 [[nodiscard]] BenchResult bench_kernel(const BenchSetup& setup);
+
+/// The transport alone, on the copies of a real plan, beside plain copies over the same links.
+[[nodiscard]] BenchResult bench_transfer(const BenchSetup& setup);
+/// One layer's attention under each strategy, beside the floor that no schedule can pass.
+[[nodiscard]] BenchResult bench_attention(const BenchSetup& setup);
+/// One transformer pass under each strategy, and what making its masks costs.
+[[nodiscard]] BenchResult bench_step(const BenchSetup& setup);
 
 }  // namespace sparsp

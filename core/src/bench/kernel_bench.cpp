@@ -1,7 +1,3 @@
-#include <fmt/core.h>
-
-#include <numeric>
-
 #include "attention/schedule.hpp"
 #include "bench/bench_tools.hpp"
 #include "device/open_devices.hpp"
@@ -52,10 +48,7 @@ BenchResult bench_kernel(const BenchSetup& setup) {
   const DType type = choose_type(device, setup.hardware.precision);
   BenchResult result{.devices = device.info().name};
   for (const BenchLayer& layer : bench_layers(setup, type, {0.1, 0.3, 1})) {
-    result.title =
-        fmt::format("Attention kernel, {} tokens, {} heads of {}, {}",
-                    std::accumulate(layer.block_lengths.begin(), layer.block_lengths.end(), 0),
-                    layer.shape.heads, layer.shape.head_size, type == DType::f32 ? "fp32" : "bf16");
+    result.title = "Attention kernel, " + layer.describe();
     const double seconds = time_kernel(device, type, layer);
     result.rows.push_back({layer.name,
                            {{"density", layer.mask->density()},

@@ -37,6 +37,12 @@ std::vector<Card> choose_cards(const std::string& choice) {
 
 }  // namespace
 
+std::vector<Device*> OpenDevices::pointers() const {
+  std::vector<Device*> result;
+  std::ranges::transform(ranks, std::back_inserter(result), &std::unique_ptr<Device>::get);
+  return result;
+}
+
 OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
   const std::vector<Card> cards = choose_cards(choice);
   const int count = ranks.value_or(std::clamp(count_of(cards), 1, kMostRanks));

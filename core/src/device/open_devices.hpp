@@ -11,6 +11,8 @@ namespace sparsp {
 constexpr int kMostRanks = 16;
 
 struct OpenDevices {
+  [[nodiscard]] std::vector<Device*> pointers() const;
+
   Devices ranks;
   /// The first rank's card, or the processor, uncut: for the stages that run on one device.
   std::unique_ptr<Device> whole;

@@ -88,6 +88,7 @@ class T5Encoder::Run {
   std::vector<std::vector<float>> finish(const Tensor& norm) {
     normalize(norm);
     std::vector<std::vector<float>> states;
+    states.reserve(lengths_.size());
     std::int64_t first = 0;
     for (const int length : lengths_) {
       states.push_back(

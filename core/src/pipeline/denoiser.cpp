@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "transfer/links.hpp"
 #include "transfer/staged_transport.hpp"
 
 namespace sparsp {
@@ -18,7 +19,7 @@ struct Worker {
         pinned(device.allocate_pinned(patches.bytes())) {}
 
   void send(std::span<const float> latents) {
-    float* row = pinned.as<float>();
+    auto* row = pinned.as<float>();
     for (const std::int64_t token : tokens) {
       row = token < 0 ? std::fill_n(row, patches.columns, 0.0F)
                       : std::copy_n(&latents[token * patches.columns], patches.columns, row);
@@ -67,15 +68,16 @@ std::vector<Device*> devices_of(std::span<const LoadedRank> ranks) {
 class Denoiser::Group {
  public:
   Group(std::span<const LoadedRank> ranks, const Pattern& pattern, const AttentionShape& shape,
-        Strategy strategy, const RankGroup& layout, std::span<const std::vector<float>> prompts,
-        int first_pass)
+        const DenoiserOptions& options, const RankGroup& layout,
+        std::span<const std::vector<float>> prompts, int first_pass)
       : pattern_(pattern),
         first_rank_(layout.first_rank),
         first_pass_(first_pass),
         team_(devices_of(ranks)),
         transport_(make_staged_transport(team_)),
         attention_(team_, *transport_,
-                   {shape, pattern.order.block_lengths(), layout.topology, strategy, layout.home}),
+                   {shape, pattern.order.block_lengths(), layout.topology, options.strategy,
+                    layout.home, options.on_schedule}),
         workers_(ranks.size()) {
     team_.run([&](int rank) {
       workers_[rank] = std::make_unique<Worker>(ranks[rank], pattern.order,
@@ -127,30 +129,23 @@ class Denoiser::Group {
 };
 
 Denoiser::Denoiser(std::span<const LoadedRank> ranks, const Pattern& pattern,
-                   const VideoShape& shape, Strategy strategy,
-                   const std::vector<std::vector<float>>& prompts,
-                   std::function<void()> check_cancelled)
-    : check_cancelled_(std::move(check_cancelled)),
-      velocities_(prompts.size()),
-      ranks_(count_of(ranks)) {
+                   const VideoShape& shape, const std::vector<std::vector<float>>& prompts,
+                   DenoiserOptions options)
+    : options_(std::move(options)), velocities_(prompts.size()), ranks_(count_of(ranks)) {
   const wan::TransformerConfig& config = ranks[0].weights->config;
   const PassShape pass =
       pass_shape(config.heads, config.head_size, config.layers, config.mlp_width,
                  pattern.order.block_size, ranks[0].weights->patch_in.weight.type);
-  Topology topology;
-  for (const LoadedRank& rank : ranks) {
-    topology.ranks.push_back(
-        {rank.device->info().flops, rank.device->info().link_bytes_per_second});
-  }
+  const Topology topology = topology_of(devices_of(ranks));
   const std::vector<RankGroup> layouts =
-      arrange_ranks(typical_masks(pattern, shape), pass, topology, strategy, prompts.size() == 2,
-                    !depends_on_data(pattern, shape));
+      arrange_ranks(typical_masks(pattern, shape), pass, topology, options_.strategy,
+                    prompts.size() == 2, !depends_on_data(pattern, shape));
   const int passes = count_of(prompts) / count_of(layouts);
   for (const RankGroup& layout : layouts) {
     const int first_pass = count_of(groups_) * passes;
     groups_.push_back(std::make_unique<Group>(
         ranks.subspan(layout.first_rank, layout.topology.ranks.size()), pattern, pass.attention,
-        strategy, layout, std::span(prompts).subspan(first_pass, passes), first_pass));
+        options_, layout, std::span(prompts).subspan(first_pass, passes), first_pass));
   }
 }
 
@@ -163,7 +158,7 @@ std::span<std::vector<float>> Denoiser::predict(int step, float timestep,
   running.reserve(groups_.size());
   for (const auto& group : groups_) {
     running.push_back(std::async(std::launch::async, [&] {
-      group->predict(step, timestep, latents, velocities_, check_cancelled_);
+      group->predict(step, timestep, latents, velocities_, options_.check_cancelled);
     }));
   }
   for (std::future<void>& group : running) group.get();

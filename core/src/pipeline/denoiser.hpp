@@ -15,14 +15,19 @@ struct LoadedRank {
   const wan::TransformerWeights* weights = nullptr;
 };
 
+struct DenoiserOptions {
+  Strategy strategy = Strategy::automatic;
+  /// Throws to stop. Called from the ranks' threads.
+  std::function<void()> check_cancelled = [] {};
+  std::function<void(const Schedule&)> on_schedule;
+};
+
 /// Runs the transformer over the ranks, for one video.
 class Denoiser {
  public:
   /// `prompts` holds the text encoder's states for each pass of a step.
-  /// `check_cancelled` throws to stop, and is called from the ranks' threads.
   Denoiser(std::span<const LoadedRank> ranks, const Pattern& pattern, const VideoShape& shape,
-           Strategy strategy, const std::vector<std::vector<float>>& prompts,
-           std::function<void()> check_cancelled);
+           const std::vector<std::vector<float>>& prompts, DenoiserOptions options);
   Denoiser(const Denoiser&) = delete;
   Denoiser& operator=(const Denoiser&) = delete;
   ~Denoiser();
@@ -36,7 +41,7 @@ class Denoiser {
  private:
   class Group;
 
-  std::function<void()> check_cancelled_;
+  DenoiserOptions options_;
   std::vector<std::unique_ptr<Group>> groups_;
   std::vector<std::vector<float>> velocities_;
   int ranks_;

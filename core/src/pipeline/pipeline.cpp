@@ -51,7 +51,8 @@ struct Pipeline::State {
         devices(open_devices(hardware.device, hardware.ranks)),
         type(choose_type(*devices.whole, hardware.precision)) {}
 
-  std::vector<std::vector<float>> encode_text(const Job& job, const Observer& observer) const {
+  [[nodiscard]] std::vector<std::vector<float>> encode_text(const Job& job,
+                                                            const Observer& observer) const {
     const int layers = files.text_encoder.layers();
     observer.progress(Stage::encode_text, 0, layers);
     devices.whole->make_current();
@@ -93,8 +94,8 @@ struct Pipeline::State {
                       const Observer& observer, Report& report) {
     const int steps = job.shape.steps;
     observer.progress(Stage::denoise, 0, steps);
-    Denoiser denoiser(ranks, job.pattern, job.shape, job.completed.request.strategy, prompts,
-                      [&] { observer.check_cancelled(); });
+    Denoiser denoiser(ranks, job.pattern, job.shape, prompts,
+                      {job.completed.request.strategy, [&] { observer.check_cancelled(); }});
     Solver solver(job.solver, steps);
     for (int step = 0; step < steps; ++step) {
       report.step_seconds.push_back(timed([&] {

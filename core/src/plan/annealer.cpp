@@ -8,7 +8,7 @@
 namespace sparsp {
 namespace {
 
-constexpr int kStages = 40;
+constexpr int kCoolingStages = 40;
 // The price of one row too many, in pairs of tiles, at the first stage and at the last. A low one
 // lets the search pass through unbalanced states.
 constexpr double kFirstStrictness = 0.5;
@@ -177,11 +177,11 @@ void Annealer::try_home_swap(double temperature, Dice& dice) {
 
 void Annealer::cool(const Cooling& cooling, Dice& dice) {
   work_limit_ = cooling.work_limit;
-  for (int stage = 0; stage < kStages; ++stage) {
-    const double done = stage / (kStages - 1.0);
+  for (int stage = 0; stage < kCoolingStages; ++stage) {
+    const double done = stage / (kCoolingStages - 1.0);
     const double temperature = cooling.hottest * std::pow(cooling.coldest / cooling.hottest, done);
     strictness_ = kFirstStrictness * std::pow(kLastStrictness / kFirstStrictness, done * done);
-    for (std::int64_t move = 0; move < cooling.moves / kStages; ++move) {
+    for (std::int64_t move = 0; move < cooling.moves / kCoolingStages; ++move) {
       if (dice.unit() >= cooling.home_moves) {
         try_site_move(temperature, dice);
       } else if (cooling.home_moves == 1 && dice.below(16) == 0) {

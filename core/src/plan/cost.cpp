@@ -237,7 +237,7 @@ PlanCost evaluate_plan(const Plan& plan, const BlockMask& mask, const AttentionS
     all_flops += flops;
     all_speed += topology.ranks[rank].flops;
   }
-  PlanCost cost;
+  PlanCost cost{.compute_seconds = computing};
   const Crossings crossings = count_crossings(plan, routing);
   cost.volume = crossings.tiles + crossings.log_sums / 64;
   if (all_flops > 0) cost.imbalance = computing / (all_flops / all_speed);

@@ -38,7 +38,8 @@ std::vector<int> runs_of_equal_work(const std::vector<SearchHead>& heads,
     for (int rank = 0; rank < limits.ranks(); ++rank) {
       double room = limit * total * limits.shares[rank];
       for (int count = 0; count < limits.most_blocks[rank] && count_of(home) < blocks; ++count) {
-        if ((room -= work[home.size()]) < 0) break;
+        room -= work[home.size()];
+        if (room < 0) break;
         home.push_back(rank);
       }
     }

@@ -82,7 +82,7 @@ std::vector<int> choose_homes(std::span<const WeightedMask> masks, const Attenti
   if (sparse.empty()) return contiguous_homes(blocks, topology);
 
   // One made-up layer stands for the run: its heads are drawn evenly from all of the masks' heads.
-  const Tiling tiling{blocks, shape.text_blocks, tile_blocks};
+  const Tiling tiling{blocks, shape.text_blocks, std::max(tile_blocks, 1)};
   PatternSet patterns;
   std::vector<std::pair<SharedPattern, double>> weights;
   for (const WeightedMask* entry : sparse) {
@@ -147,8 +147,7 @@ Plan make_plan(const BlockMask& mask, const AttentionShape& shape, const Topolog
   const RankLimits limits = tiling.limits(topology);
   const auto heads = PatternSet().heads_of(tiling.to_tiles(mask), shape.heads, tiling.text_tiles());
   const Placement found = search(heads, limits, topology, strategy);
-  const Plan at_home =
-      direct_plan(mask, shape, topology, Strategy::sparsp, tiling.to_blocks(found.home));
+  Plan at_home = direct_plan(mask, shape, topology, Strategy::sparsp, tiling.to_blocks(found.home));
   if (strategy == Strategy::sparsp) return at_home;
 
   plans.push_back(with_sites(at_home, found.heads, tiling));

@@ -40,7 +40,7 @@ class PatternSet {
 
 /// What the ranks can take.
 struct RankLimits {
-  RankLimits(const Topology& topology, int blocks, int text_blocks);
+  RankLimits(const Topology& topology, int blocks, int text_block_count);
 
   [[nodiscard]] int ranks() const { return count_of(shares); }
 

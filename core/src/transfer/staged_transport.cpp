@@ -91,8 +91,7 @@ class StagedTransport final : public Transport {
       device.record(uploaded, Lane::outgoing);
       chunk.uploaded = &uploaded;
     }
-    self.mark_of_exchange[exchange] = ++self.marks;
-    team_.pass_mark(rank);
+    self.mark_of_exchange[exchange] = team_.pass_mark(rank);
   }
 
   void receive(int rank, int exchange) override {
@@ -128,7 +127,6 @@ class StagedTransport final : public Transport {
     std::unique_ptr<Event> scratch;
     /// By the round's parity, so that one is never recorded anew while a peer has yet to use it.
     std::array<std::unique_ptr<Event>, 2> finished;
-    std::int64_t marks = 0;
     std::vector<std::int64_t> mark_of_exchange;
   };
 

@@ -55,10 +55,10 @@ void Team::meet(int rank) {
   for (int other = 0; other < size(); ++other) await(other, meetings_, meeting);
 }
 
-void Team::pass_mark(int rank) {
+std::int64_t Team::pass_mark(int rank) {
   const std::scoped_lock lock(mutex_);
-  ++marks_[rank];
   changed_.notify_all();
+  return ++marks_[rank];
 }
 
 void Team::await_marks(int other, std::int64_t marks) { await(other, marks_, marks); }

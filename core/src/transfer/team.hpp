@@ -27,8 +27,8 @@ class Team {
   /// Waits until every rank has called this as often.
   void meet(int rank);
 
-  /// Tells the others that `rank` has passed one more mark.
-  void pass_mark(int rank);
+  /// Tells the others that `rank` has passed one more mark, and returns how many that makes.
+  std::int64_t pass_mark(int rank);
   /// Waits until `other` has passed `marks` marks.
   void await_marks(int other, std::int64_t marks);
 

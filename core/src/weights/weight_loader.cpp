@@ -13,7 +13,10 @@ constexpr std::size_t kBounceBytes = std::size_t{16} << 20U;
 
 WeightLoader::WeightLoader(const Checkpoint& checkpoint, Device& device, DType type,
                            std::function<void()> before_each)
-    : checkpoint_(checkpoint), device_(&device), type_(type), before_each_(std::move(before_each)) {
+    : checkpoint_(&checkpoint),
+      device_(&device),
+      type_(type),
+      before_each_(std::move(before_each)) {
   if (device.is_cpu()) return;
   for (Bounce& bounce : bounces_) {
     bounce = {device.allocate_pinned(kBounceBytes), device.make_event()};
@@ -22,16 +25,21 @@ WeightLoader::WeightLoader(const Checkpoint& checkpoint, Device& device, DType t
 
 const StoredTensor& WeightLoader::stored(const std::string& name, const Shape& shape) {
   used_.insert(name);
-  return checkpoint_.find(name, shape);
+  return checkpoint_->find(name, shape);
 }
 
 Tensor WeightLoader::matrix(const std::string& name, const Shape& shape, DType type,
                             const Rearrange& rearrange) {
+  const std::int64_t rows = shape.size() == 1 ? 1 : shape[0];
+  const std::int64_t columns = element_count(shape) / rows;
+  if (fill_) {
+    Tensor tensor = device_->tensor(type, rows, columns);
+    fill_(tensor);
+    return tensor;
+  }
   const StoredTensor& source = stored(name, shape);
   if (device_ == nullptr) return {};
   before_each_();
-  const std::int64_t rows = shape.size() == 1 ? 1 : shape[0];
-  const std::int64_t columns = element_count(shape) / rows;
   if (rearrange) {
     const std::vector<float> values = rearrange(source.floats());
     return device_->upload(values, shape.size() == 1 ? std::ssize(values) : columns, type);
@@ -61,14 +69,14 @@ void WeightLoader::stream_to_device(const StoredTensor& stored, const Matrix& to
 
 std::int64_t WeightLoader::require_all_used(std::initializer_list<std::string_view> ignored) const {
   std::int64_t values = 0;
-  for (const auto& entry : checkpoint_.tensors()) {
+  for (const auto& entry : checkpoint_->tensors()) {
     const std::string& name = entry.first;
     if (used_.contains(name)) {
       values += element_count(entry.second.shape);
     } else {
       require(std::ranges::any_of(ignored, [&](auto prefix) { return name.starts_with(prefix); }),
               "{} holds tensor \"{}\", for which its config.json has no place",
-              checkpoint_.origin(), name);
+              checkpoint_->origin(), name);
     }
   }
   return values;

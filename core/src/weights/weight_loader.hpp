@@ -15,8 +15,12 @@ class WeightLoader {
  public:
   /// Changes a tensor's values, or their order, on the way. It may add whole rows.
   using Rearrange = std::function<std::vector<float>(std::vector<float>)>;
+  using Fill = std::function<void(const Matrix&)>;
 
-  explicit WeightLoader(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+  explicit WeightLoader(const Checkpoint& checkpoint) : checkpoint_(&checkpoint) {}
+  /// Reads no file: `fill` makes up each tensor, for measuring speed.
+  WeightLoader(Device& device, DType type, Fill fill)
+      : device_(&device), type_(type), fill_(std::move(fill)) {}
   /// `before_each` is called before every tensor, and may throw to stop the loading.
   WeightLoader(
       const Checkpoint& checkpoint, Device& device, DType type,
@@ -33,7 +37,8 @@ class WeightLoader {
 
   /// Refuses a checkpoint with tensors that nothing asked for, outside the `ignored` prefixes.
   /// Returns the number of values that were asked for.
-  std::int64_t require_all_used(std::initializer_list<std::string_view> ignored = {}) const;
+  [[nodiscard]] std::int64_t require_all_used(
+      std::initializer_list<std::string_view> ignored = {}) const;
 
  private:
   struct Bounce {
@@ -43,9 +48,10 @@ class WeightLoader {
 
   void stream_to_device(const StoredTensor& stored, const Matrix& to);
 
-  const Checkpoint& checkpoint_;
+  const Checkpoint* checkpoint_ = nullptr;
   Device* device_ = nullptr;
   DType type_ = DType::f32;
+  Fill fill_;
   std::function<void()> before_each_;
   std::set<std::string> used_;
   std::array<Bounce, 2> bounces_;

@@ -66,7 +66,7 @@ class SpreadProblem {
       : problem_(problem),
         home_(std::move(home)),
         devices_(std::move(devices)),
-        team_(pointers()),
+        team_(devices_.pointers()),
         // Chunks that fit no tile make every copy cross their edges.
         transport_(make_staged_transport(team_, 50'000)),
         ranks_(team_.size()) {
@@ -117,13 +117,6 @@ class SpreadProblem {
   struct Rank {
     Tensor queries, keys, values, output;
   };
-
-  [[nodiscard]] std::vector<Device*> pointers() const {
-    std::vector<Device*> devices;
-    std::ranges::transform(devices_.ranks, std::back_inserter(devices),
-                           &std::unique_ptr<Device>::get);
-    return devices;
-  }
 
   void for_each_block(int rank, const std::function<void(std::int64_t)>& visit) const {
     for (int block = 0; block < count_of(home_); ++block) {

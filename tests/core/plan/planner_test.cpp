@@ -33,7 +33,7 @@ BlockMask rows_and_columns(int heads, int side) {
   return mask;
 }
 
-double volume_of(const BlockMask& mask, int heads, int ranks, Strategy strategy) {
+double planned_volume(const BlockMask& mask, int heads, int ranks, Strategy strategy) {
   const Topology topology = equal_ranks(ranks);
   return evaluate_plan(make_plan(mask, {heads}, topology, strategy), mask, {heads}, topology)
       .volume;
@@ -47,25 +47,25 @@ std::vector<std::ptrdiff_t> blocks_per_rank(const Plan& plan) {
 
 TEST(Planner, BaselinesMoveWhatTheirFormulasSayWhateverTheMask) {
   const BlockMask mask = random_mask(8, 40, 0.1, 1);
-  EXPECT_EQ(volume_of(mask, 8, 4, Strategy::ring), 2 * 40 * 8 * 3);
-  EXPECT_EQ(volume_of(mask, 8, 4, Strategy::ulysses), 4 * 40 * 8 * 3 / 4);
+  EXPECT_EQ(planned_volume(mask, 8, 4, Strategy::ring), 2 * 40 * 8 * 3);
+  EXPECT_EQ(planned_volume(mask, 8, 4, Strategy::ulysses), 4 * 40 * 8 * 3 / 4);
 }
 
 TEST(Planner, MovesNothingWhenTheMaskFallsIntoIndependentGroups) {
   for (const Strategy strategy : {Strategy::sparsp, Strategy::automatic}) {
-    EXPECT_EQ(volume_of(scattered_groups(96, 4), 6, 4, strategy), 0);
+    EXPECT_EQ(planned_volume(scattered_groups(96, 4), 6, 4, strategy), 0);
   }
 }
 
 // Homes by rows serve the even heads for nothing. The odd ones then cost what Ulysses does.
 TEST(Planner, MixesHomesAndWholeHeadsWhereHeadsDisagree) {
   const BlockMask mask = rows_and_columns(8, 12);
-  EXPECT_LE(volume_of(mask, 8, 4, Strategy::automatic),
-            0.5 * volume_of(mask, 8, 4, Strategy::ulysses));
+  EXPECT_LE(planned_volume(mask, 8, 4, Strategy::automatic),
+            0.5 * planned_volume(mask, 8, 4, Strategy::ulysses));
 }
 
 TEST(Planner, EqualsUlyssesOnADenseMask) {
-  EXPECT_EQ(volume_of(BlockMask::dense(64), 8, 4, Strategy::automatic), 4 * 64 * 8 * 3 / 4);
+  EXPECT_EQ(planned_volume(BlockMask::dense(64), 8, 4, Strategy::automatic), 4 * 64 * 8 * 3 / 4);
 }
 
 TEST(Planner, KeepsBothBalanceLimitsAndCountsItsTrafficRightOnRandomMasks) {
@@ -125,7 +125,7 @@ TEST(Planner, ChoosesHomesForTheMaskThatIsUsedMost) {
 }
 
 TEST(Planner, PlansAMaskThatKeepsNothingOnMoreRanksThanBlocks) {
-  EXPECT_EQ(volume_of(BlockMask(2, 3), 2, 64, Strategy::automatic), 0);
+  EXPECT_EQ(planned_volume(BlockMask(2, 3), 2, 64, Strategy::automatic), 0);
 }
 
 TEST(DirectPlan, BalancesHeadsOfVeryDifferentDensity) {

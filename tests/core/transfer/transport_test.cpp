@@ -8,15 +8,7 @@ namespace {
 
 constexpr int kRanks = 4;
 
-class StagedTransport : public OnEveryBackend {
- protected:
-  static std::vector<Device*> pointers(const OpenDevices& devices) {
-    std::vector<Device*> result;
-    std::ranges::transform(devices.ranks, std::back_inserter(result),
-                           &std::unique_ptr<Device>::get);
-    return result;
-  }
-};
+class StagedTransport : public OnEveryBackend {};
 
 // Each round forwards what the round before delivered, so one early or late copy spoils the end.
 TEST_P(StagedTransport, KeepsOrderThroughManyRoundsOfOverlappingCopies) {
@@ -40,7 +32,7 @@ TEST_P(StagedTransport, KeepsOrderThroughManyRoundsOfOverlappingCopies) {
   }
 
   const OpenDevices devices = open(kRanks);
-  Team team(pointers(devices));
+  Team team(devices.pointers());
   const auto transport = make_staged_transport(team, 1000);
   std::vector<Tensor> memory(kRanks);
   std::vector<std::vector<float>> actual(kRanks);
@@ -59,7 +51,7 @@ TEST_P(StagedTransport, KeepsOrderThroughManyRoundsOfOverlappingCopies) {
 
 TEST_P(StagedTransport, AFailingRankReleasesTheOthersAndItsErrorComesOut) {
   const OpenDevices devices = open(kRanks);
-  Team team(pointers(devices));
+  Team team(devices.pointers());
   const auto transport = make_staged_transport(team);
   std::vector<Exchange> exchanges(1);
   for (const int to : {0, 1, 3}) exchanges[0].add({2, to, 0, 0, 64});

@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const fs::path& checked_folder(const fs::path& folder) {
+fs::path checked_folder(const fs::path& folder) {
   std::error_code error;
   require(fs::exists(folder, error), "there is no model at {}", folder.string());
   require(fs::exists(folder / "model_index.json", error),

@@ -18,17 +18,16 @@ Tensor load_modulation(WeightLoader& loader, const std::string& name, int rows,
 
 }  // namespace
 
-TransformerConfig::TransformerConfig(const Config& file)
-    : heads(file.size("num_attention_heads", 40, 1024)),
-      head_size(file.size("attention_head_dim", 128)),
-      layers(file.size("num_layers", 40)),
-      mlp_width(file.size("ffn_dim", 13824)),
-      text_width(file.size("text_dim", 4096)),
-      frequencies(file.size("freq_dim", 256)),
-      channels(file.size("in_channels", 16, 4096)),
-      longest_side(file.size("rope_max_seq_len", 1024)),
-      patch{1, 2, 2},
-      epsilon(static_cast<float>(file.get("eps", 1e-6))) {
+TransformerConfig::TransformerConfig(const Config& file) {
+  heads = file.size("num_attention_heads", heads, 1024);
+  head_size = file.size("attention_head_dim", head_size);
+  layers = file.size("num_layers", layers);
+  mlp_width = file.size("ffn_dim", mlp_width);
+  text_width = file.size("text_dim", text_width);
+  frequencies = file.size("freq_dim", frequencies);
+  channels = file.size("in_channels", channels, 4096);
+  longest_side = file.size("rope_max_seq_len", longest_side);
+  epsilon = static_cast<float>(file.get("eps", double{epsilon}));
   file.expect("patch_size", "[1, 2, 2]");
   file.expect("cross_attn_norm", "true");
   file.expect("qk_norm", R"("rms_norm_across_heads")");

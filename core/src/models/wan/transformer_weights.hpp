@@ -10,15 +10,24 @@ namespace sparsp::wan {
 constexpr int kModulations = 6;
 
 struct TransformerConfig {
+  TransformerConfig() = default;
   explicit TransformerConfig(const Config& file);
 
   [[nodiscard]] std::int64_t width() const { return std::int64_t{heads} * head_size; }
   /// A token's values are ordered by row, column and channel, on the way in and out.
   [[nodiscard]] int patch_values() const { return volume_of(patch) * channels; }
 
-  int heads, head_size, layers, mlp_width, text_width, frequencies, channels, longest_side;
-  Axes patch{};
-  float epsilon;
+  // What Diffusers assumes for keys that a file leaves out.
+  int heads = 40;
+  int head_size = 128;
+  int layers = 40;
+  int mlp_width = 13824;
+  int text_width = 4096;
+  int frequencies = 256;
+  int channels = 16;
+  int longest_side = 1024;
+  Axes patch{1, 2, 2};
+  float epsilon = 1e-6F;
 };
 
 struct AttentionWeights {

@@ -34,7 +34,7 @@ VaeConfig::VaeConfig(const Config& file)
   widths.push_back(base * multiples.back());
   for (int level = count_of(multiples) - 1; level >= 0; --level)
     widths.push_back(base * multiples[level]);
-  std::reverse(doubles_time.begin(), doubles_time.end());  // the file speaks for the encoder
+  doubles_time = {doubles_time.rbegin(), doubles_time.rend()};  // the file speaks for the encoder
 }
 
 Axes VaeConfig::stride() const {

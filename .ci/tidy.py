@@ -1,0 +1,64 @@
+"""Run clang-tidy on every C++ source, a folder at a time.
+
+Nearly all of its time goes into the system headers, so joining a folder's sources into one unit
+is several times faster than checking them one by one.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+
+
+def group_of(source: Path) -> Path:
+    text = source.read_text(encoding="utf-8")
+    # Highway's sources include themselves, and a no_*.cpp redefines what its neighbour defines.
+    if "foreach_target.h" in text or source.name.startswith("no_"):
+        return source
+    is_test = source.name.endswith("_test.cpp")
+    return ROOT.joinpath(*source.relative_to(ROOT).parts[:2]) if is_test else source.parent
+
+
+def flags_for(source: Path, commands: dict[Path, str]) -> list[str]:
+    """Those of the nearest source that this build compiles."""
+    nearest = max(commands, key=lambda path: len(os.path.commonpath([path, source])))
+    words = shlex.split(commands[nearest])
+    return words[1 : words.index("-o")]
+
+
+def check(group: Path, sources: list[Path], commands: dict[Path, str]) -> bool:
+    # The static analyzer follows includes only from a file of this name.
+    unit = BUILD / "tidy" / group.relative_to(ROOT) / "UnifiedSource.cpp"
+    unit.parent.mkdir(parents=True, exist_ok=True)
+    unit.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in sources))
+    arguments = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--"]
+    result = subprocess.run(
+        ["clang-tidy-19", *arguments, *flags_for(sources[0], commands)],
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    entries = json.loads((BUILD / "compile_commands.json").read_text(encoding="utf-8"))
+    commands = {Path(e["file"]): e["command"] for e in entries if e["file"].endswith(".cpp")}
+    groups: dict[Path, list[Path]] = defaultdict(list)
+    for name in sys.argv[1:]:
+        groups[group_of(ROOT / name)].append(ROOT / name)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = list(pool.map(lambda group: check(group, groups[group], commands), groups))
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
