@@ -23,5 +23,12 @@ if(SPARSP_HAS_CUDA)
     cuda/cudnn.cpp
     cuda/pointwise.cu
     cuda/row_reductions.cu)
+  # Hopper's own instructions compile for that one target, whatever else is being built.
+  add_library(sparsp_hopper OBJECT cuda/attention_wgmma.cu)
+  set_target_properties(sparsp_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(sparsp_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+  target_include_directories(sparsp_hopper PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(sparsp_hopper PRIVATE sparsp_options)
+  target_sources(sparsp_kernels PRIVATE $<TARGET_OBJECTS:sparsp_hopper>)
   target_link_libraries(sparsp_kernels PUBLIC CUDA::cudart_static PRIVATE CUDA::cublasLt cudnn)
 endif()

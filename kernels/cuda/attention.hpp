@@ -12,10 +12,18 @@ enum class AttentionKernel : std::uint8_t {
   mma,
   /// Half the keys at a time, so that two thread blocks share a GeForce multiprocessor's 100 KiB.
   mma_compact,
+  wgmma,
 };
 
 /// Flash attention in bf16 with mma.sync, for every card from sm_80 on.
 void attend_mma(const SparseAttention& args, AttentionKernel variant, cudaStream_t stream);
+
+constexpr int kWgmmaTileSide = 128;
+
+/// Flash attention in bf16 for sm_90, where blocks and heads both have the size kWgmmaTileSide.
+/// `tickets` points to a zero on the device, which is zero again afterwards.
+void attend_wgmma(const SparseAttention& args, unsigned* tickets, int multiprocessors,
+                  cudaStream_t stream);
 
 /// Attention in true fp32, without tensor cores: for checking results, not for speed.
 void attend_fp32(const SparseAttention& args, cudaStream_t stream);

@@ -1,6 +1,6 @@
 #include "kernels/cuda/attention.hpp"
-#include "kernels/cuda/online_softmax.cuh"
 #include "kernels/cuda/runtime.hpp"
+#include "kernels/cuda/shared_rows.cuh"
 
 namespace sparsp::kernels::cuda {
 namespace {
@@ -8,19 +8,13 @@ namespace {
 using Element = __nv_bfloat16;
 constexpr int kWarps = 4;
 
-/// Rows in shared memory. A row's 16-byte pieces are permuted by its number, so that the eight
-/// rows of one ldmatrix fall into different banks.
+/// Rows that the whole thread block fetches, and reads with ldmatrix.
 template <int Rows, int HeadSize>
-struct SharedRows {
-  static constexpr int kPieces = HeadSize / 8;
-  static constexpr unsigned kRowBytes = HeadSize * sizeof(Element);
+struct FetchedRows : SharedRows<HeadSize> {
+  using SharedRows<HeadSize>::address;
+  using SharedRows<HeadSize>::kPieces;
+  using SharedRows<HeadSize>::kRowBytes;
   static constexpr unsigned kBytes = Rows * kRowBytes;
-
-  unsigned base;
-
-  __device__ unsigned address(int row, int piece) const {
-    return base + row * kRowBytes + ((piece ^ (row & 7)) << 4);
-  }
 
   /// Starts a copy of contiguous rows, shared among the whole thread block.
   __device__ void fetch(const Element* rows) const {
@@ -63,15 +57,15 @@ __device__ inline void load_square_transposed(unsigned (&to)[4], unsigned addres
 template <int HeadSize, int BlockSize, int Keys>
 class TaskRunner {
  public:
-  using QueryRows = SharedRows<BlockSize, HeadSize>;
-  using KeyRows = SharedRows<Keys, HeadSize>;
+  using QueryRows = FetchedRows<BlockSize, HeadSize>;
+  using KeyRows = FetchedRows<Keys, HeadSize>;
   static constexpr unsigned kSharedBytes = QueryRows::kBytes + 2 * KeyRows::kBytes;
 
   __device__ TaskRunner(const SparseAttention& args, unsigned shared)
       : args_(args),
-        queries_{shared},
-        keys_{shared + QueryRows::kBytes},
-        values_{shared + QueryRows::kBytes + KeyRows::kBytes} {}
+        queries_{{shared}},
+        keys_{{shared + QueryRows::kBytes}},
+        values_{{shared + QueryRows::kBytes + KeyRows::kBytes}} {}
 
   __device__ void run() {
     const AttentionTask task = args_.tasks[blockIdx.x];
@@ -115,7 +109,11 @@ class TaskRunner {
       multiply_values(products);
     }
     await_fetches();
-    write_result(args_.tasks[blockIdx.x]);
+    const AttentionTask finished = args_.tasks[blockIdx.x];  // read again, to spare registers
+#pragma unroll
+    for (int s = 0; s < kStrips; ++s) {
+      write_strip<HeadSize>(args_, finished, first_row(s), softmax_[s], result_[s], queries_);
+    }
   }
 
  private:
@@ -165,35 +163,6 @@ class TaskRunner {
 #pragma unroll
         for (int s = 0; s < kStrips; ++s) multiply(result_[s], across, a[s], b);
       }
-    }
-  }
-
-  /// Passes through the warp's own query rows, so that global memory sees whole lines.
-  __device__ void write_result(const AttentionTask& task) {
-    float* log_sums = args_.tiles.log_sums + std::int64_t{task.result_tile} * BlockSize;
-#pragma unroll
-    for (int s = 0; s < kStrips; ++s) {
-      softmax_[s].finish(result_[s], task.result_tile >= 0 ? log_sums + first_row(s) : nullptr);
-#pragma unroll
-      for (int i = 0; i < 2 * QueryRows::kPieces; ++i) {
-        const unsigned to = queries_.address(first_row(s) + lane() / 4 + 8 * (i % 2), i / 2);
-        asm volatile("st.shared.b32 [%0], %1;" ::"r"(to + lane() % 4 * 4),
-                     "r"(result_[s].packed(i / 2, i % 2))
-                     : "memory");
-      }
-    }
-    __syncwarp();
-    const auto output = result_rows<Element>(args_, task);
-    const int piece = lane() % QueryRows::kPieces;
-#pragma unroll
-    for (int i = 0; i < 16 * kStrips; i += 32 / QueryRows::kPieces) {
-      const int row = first_row(0) + i + lane() / QueryRows::kPieces;
-      uint4 bits;
-      asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
-                   : "r"(queries_.address(row, piece))
-                   : "memory");
-      *reinterpret_cast<uint4*>(output.data + row * output.stride + piece * 8) = bits;
     }
   }
 

@@ -21,6 +21,9 @@ AttentionKernel choose_attention_kernel() {
     throw std::runtime_error("SPARSP_ATTENTION_KERNEL is \"" + forced +
                              "\"; it takes mma or mma-compact");
   }
+  if (current_device_attribute(cudaDevAttrComputeCapabilityMajor) == 9) {
+    return AttentionKernel::wgmma;
+  }
   const int shared_bytes = current_device_attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
   return shared_bytes > 132 * 1024 ? AttentionKernel::mma : AttentionKernel::mma_compact;
 }
@@ -28,7 +31,9 @@ AttentionKernel choose_attention_kernel() {
 class CudaKernels final : public Kernels {
  public:
   CudaKernels(cudaStream_t stream, int multiprocessors)
-      : stream_(stream), cublas_(stream, multiprocessors) {}
+      : stream_(stream), multiprocessors_(multiprocessors), cublas_(stream, multiprocessors) {
+    check(cudaMemsetAsync(tickets_.get(), 0, sizeof(unsigned), stream), "clearing memory");
+  }
 
   void matmul(const Matmul& args) override { cublas_.matmul(args); }
 
@@ -61,6 +66,9 @@ class CudaKernels final : public Kernels {
     if (args.task_count == 0) return;
     if (args.tiles.type == DType::f32) {
       attend_fp32(args, stream_);
+    } else if (attention_ == AttentionKernel::wgmma && args.tiles.block_size == kWgmmaTileSide &&
+               args.tiles.head_size == kWgmmaTileSide) {
+      attend_wgmma(args, static_cast<unsigned*>(tickets_.get()), multiprocessors_, stream_);
     } else {
       attend_mma(args, attention_, stream_);
     }
@@ -68,6 +76,8 @@ class CudaKernels final : public Kernels {
 
  private:
   cudaStream_t stream_;
+  int multiprocessors_;
+  Workspace tickets_ = allocate_workspace(sizeof(unsigned));
   AttentionKernel attention_ = choose_attention_kernel();
   Cublas cublas_;
   std::unique_ptr<Cudnn> cudnn_;
