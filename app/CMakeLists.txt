@@ -1,6 +1,7 @@
 add_executable(sparsp
   cli/bench.cpp
   cli/console.cpp
+  cli/devices.cpp
   cli/documents.cpp
   cli/generate.cpp
   cli/inspect.cpp

@@ -1,4 +1,5 @@
-# Sets SPARSP_HAS_CUDA, and if that is on, enables the language and defines the target `cudnn`.
+# Sets SPARSP_HAS_CUDA, and if that is on, enables the language and defines the target `cudnn`,
+# and `nccl` where that is found.
 set(SPARSP_HAS_CUDA OFF)
 if(NOT SPARSP_CUDA)
   return()
@@ -28,6 +29,19 @@ endif()
 add_library(cudnn INTERFACE IMPORTED)
 target_link_libraries(cudnn INTERFACE ${SPARSP_CUDNN_LIBRARY})
 target_include_directories(cudnn INTERFACE ${SPARSP_CUDNN_INCLUDE})
+
+if(SPARSP_NCCL)
+  find_path(SPARSP_NCCL_INCLUDE nccl.h HINTS ENV NCCL_ROOT ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+  find_library(SPARSP_NCCL_LIBRARY NAMES nccl libnccl.so.2
+    HINTS ENV NCCL_ROOT ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib)
+  if(SPARSP_NCCL_INCLUDE AND SPARSP_NCCL_LIBRARY)
+    add_library(nccl INTERFACE IMPORTED)
+    target_link_libraries(nccl INTERFACE ${SPARSP_NCCL_LIBRARY})
+    target_include_directories(nccl INTERFACE ${SPARSP_NCCL_INCLUDE})
+  elseif(NOT SPARSP_NCCL STREQUAL "AUTO")
+    message(FATAL_ERROR "SPARSP_NCCL is ON, but NCCL was not found (install it, or set NCCL_ROOT)")
+  endif()
+endif()
 
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})

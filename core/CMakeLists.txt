@@ -14,15 +14,23 @@ add_library(sparsp_core STATIC
   src/attention/distributed_attention.cpp
   src/attention/executor.cpp
   src/attention/mask_maker.cpp
+  src/attention/ring_schedule.cpp
+  src/attention/routed_schedule.cpp
   src/attention/schedule.cpp
+  src/attention/schedule_builder.cpp
+  src/attention/stages.cpp
   src/bench/attention_bench.cpp
   src/bench/bench_tools.cpp
   src/bench/kernel_bench.cpp
+  src/bench/rig.cpp
   src/bench/step_bench.cpp
+  src/bench/transfer_bench.cpp
   src/device/cpu_device.cpp
   src/device/device.cpp
   src/device/open_devices.cpp
+  src/device/pci.cpp
   src/device/table_stream.cpp
+  src/device/tracer.cpp
   src/models/t5_encoder.cpp
   src/models/wan/model.cpp
   src/models/wan/transformer.cpp
@@ -36,6 +44,8 @@ add_library(sparsp_core STATIC
   src/pipeline/frame_stream.cpp
   src/pipeline/job.cpp
   src/pipeline/latents.cpp
+  src/pipeline/link_survey.cpp
+  src/pipeline/machinery.cpp
   src/pipeline/model.cpp
   src/pipeline/pipeline.cpp
   src/pipeline/workloads.cpp
@@ -63,15 +73,24 @@ add_library(sparsp_core STATIC
   src/sparsity/patterns/sliding_tile.cpp
   src/sparsity/patterns/spatial_temporal.cpp
   src/sparsity/token_order.cpp
+  src/telemetry/names.cpp
+  src/telemetry/perfetto.cpp
+  src/telemetry/recording.cpp
   src/text/character_map.cpp
   src/text/clean_prompt.cpp
   src/text/html_entities.cpp
   src/text/tokenizer.cpp
   src/text/unicode.cpp
   src/text/unigram.cpp
+  src/transfer/cluster.cpp
+  src/transfer/copy_transport.cpp
+  src/transfer/fabric.cpp
+  src/transfer/launch.cpp
   src/transfer/links.cpp
-  src/transfer/staged_transport.cpp
+  src/transfer/socket.cpp
+  src/transfer/socket_transport.cpp
   src/transfer/team.cpp
+  src/transfer/transport.cpp
   src/weights/checkpoint.cpp
   src/weights/safetensors.cpp
   src/weights/stored_tensor.cpp
@@ -80,10 +99,16 @@ add_library(SparSP::core ALIAS sparsp_core)
 target_include_directories(sparsp_core PUBLIC include)
 target_link_libraries(sparsp_core PRIVATE
   sparsp_options sparsp_support sparsp_kernels
-  Metis PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads)
+  Metis PkgConfig::hwloc PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB)
 
 if(SPARSP_HAS_CUDA)
   target_sources(sparsp_core PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp)
 else()
   target_sources(sparsp_core PRIVATE src/device/no_cuda.cpp)
+endif()
+if(TARGET nccl)
+  target_sources(sparsp_core PRIVATE src/transfer/nccl_transport.cpp)
+  target_link_libraries(sparsp_core PRIVATE nccl)
+else()
+  target_sources(sparsp_core PRIVATE src/transfer/no_nccl.cpp)
 endif()

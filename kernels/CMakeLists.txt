@@ -1,6 +1,7 @@
 add_library(sparsp_kernels STATIC
   cpu/attention.cpp
   cpu/block_selection.cpp
+  cpu/compact_tiles.cpp
   cpu/cpu_kernels.cpp
   cpu/onednn.cpp
   cpu/rows.cpp)
@@ -18,6 +19,7 @@ if(SPARSP_HAS_CUDA)
     cuda/attention_fp32.cu
     cuda/attention_mma.cu
     cuda/block_selection.cu
+    cuda/compact_tiles.cu
     cuda/cublas.cpp
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp

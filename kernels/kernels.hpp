@@ -90,6 +90,7 @@ class Kernels {
   /// Maps the first three columns from -1..1 to packed 8-bit RGB.
   virtual void to_rgb(const Matrix& input, std::uint8_t* rgb) = 0;
   virtual void pack_tiles(const PackTiles& args) = 0;
+  virtual void convert_tiles(const ConvertTiles& args) = 0;
   virtual void attend(const SparseAttention& args) = 0;
   virtual void merge_tiles(const MergeTiles& args) = 0;
   virtual void average_rows(const AverageRows& args) = 0;

@@ -22,6 +22,11 @@ struct TileArray {
            size_of(type);
   }
 
+  /// The size of a tile in its compact form: E4M3 values, and then a float scale for each row.
+  [[nodiscard]] std::size_t compact_tile_bytes() const {
+    return static_cast<std::size_t>(block_size) * (head_size + sizeof(float));
+  }
+
   [[nodiscard]] Matrix tile(int index) const {
     return Matrix{data, type, 0, head_size}.row_range(std::int64_t{index} * block_size, block_size);
   }
@@ -36,6 +41,17 @@ struct PackTiles {
   const float* norm_weight = nullptr;          ///< If set, an RMS norm over the whole row.
   float epsilon = 0;
   const float* rotation = nullptr;  ///< If set, [row][head_size / 2][cosine, sine].
+  /// The length of a row of `destinations`, if the input holds only some of the heads.
+  int destination_stride = static_cast<int>(input.columns / tiles.head_size);
+};
+
+/// Rounds the listed tiles to their compact form, or restores them from it.
+struct ConvertTiles {
+  TileArray tiles;
+  void* compact = nullptr;  ///< Indexed as `tiles` is.
+  const std::int32_t* indices = nullptr;
+  int count = 0;
+  bool restore = false;
 };
 
 /// Where a block of keys lies, and how many of its rows are real.

@@ -11,6 +11,9 @@ add_executable(sparsp-tests
   core/pipeline/pipeline_test.cpp
   core/plan/planner_test.cpp
   core/sparsity/patterns_test.cpp
+  core/telemetry/recording_test.cpp
+  core/transfer/faults_test.cpp
+  core/transfer/launch_test.cpp
   core/transfer/transport_test.cpp
   core/weights/safetensors_test.cpp
   kernels/products_test.cpp

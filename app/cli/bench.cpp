@@ -18,7 +18,7 @@ void bench(const BenchOptions& options) {
           "unknown benchmark \"{}\"; use kernel, transfer, attention or step", options.kind);
   const BenchResult result = benchmarks.at(options.kind)(
       {describe_workload(model_or_demo(options.shape), options.request), options.mask,
-       options.density, options.hardware, options.layers});
+       options.density, options.hardware, options.layers, options.request.wire});
 
   Document document{{"version", 1},
                     {"benchmark", options.kind},

@@ -14,7 +14,7 @@ struct GenerateOptions {
   std::string model;
   Request request;
   Hardware hardware;
-  std::filesystem::path prompt_file, output, report;
+  std::filesystem::path prompt_file, output, report, recording;
   std::string codec;
   bool dry_run = false;
   bool json = false;
@@ -41,11 +41,17 @@ struct BenchOptions {
   bool json = false;
 };
 
+struct InspectOptions {
+  std::string path;
+  std::filesystem::path trace;
+  bool json = false;
+};
+
 void generate(GenerateOptions options);
 void plan(const PlanOptions& options);
 void bench(const BenchOptions& options);
-void inspect(const std::string& path, bool json);
-void list_devices(bool json);
+void inspect(const InspectOptions& options);
+void list_devices(const Hardware& hardware, bool json);
 
 /// `model`, or the built-in demo model's folder if that is empty.
 [[nodiscard]] std::string model_or_demo(const std::string& model);

@@ -39,6 +39,7 @@ Document describe_request(const std::string& model_name, const Request& request,
     const std::size_t kept = option < slash ? option + 5 : 0;
     document["sparsity"] = request.sparsity.substr(0, kept) + request.sparsity.substr(slash + 1);
   }
+  if (request.wire != WireFormat::exact) document["wire"] = name_of(request.wire);
   if (!request.noise_file.empty()) document["noise"] = request.noise_file.filename();
   return document;
 }

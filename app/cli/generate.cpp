@@ -11,6 +11,7 @@
 #include "names.hpp"
 #include "progress_bar.hpp"
 #include "sparsp/cards.hpp"
+#include "sparsp/recording.hpp"
 #include "sparsp/video.hpp"
 #include "support/mapped_file.hpp"
 #include "support/pending_file.hpp"
@@ -69,6 +70,22 @@ void announce(const ModelInfo& model, const CompletedRequest& completed, const D
   }
 }
 
+/// Makes a process that a launcher started part of its job. True unless it is that job's rank 0.
+bool join_launcher(Hardware& hardware) {
+  if (hardware.transport != TransportKind::automatic && hardware.transport != TransportKind::nccl)
+    return false;
+  const std::optional<int> rank = launched_rank();
+  if (rank) hardware.transport = TransportKind::nccl;
+  return rank > 0;
+}
+
+/// Rank 0 alone speaks and writes.
+void follow(Pipeline& pipeline, const Request& request, const GenerateOptions& options) {
+  Callbacks callbacks{.should_cancel = [] { return interrupted.load(); }};
+  if (!options.recording.empty()) callbacks.on_telemetry = [](const Telemetry&) {};
+  if (!options.dry_run) pipeline.generate(request, callbacks);
+}
+
 std::string summary_of(const Report& report) {
   std::string text = fmt::format("Attention computed {:.0f}% of its blocks", 100 * report.density);
   if (report.mean_kept_mass) {
@@ -92,13 +109,18 @@ std::string model_or_demo(const std::string& model) {
 
 void generate(GenerateOptions options) {
   const Stopwatch stopwatch;
-  catch_interrupts();
-  require_distinct(
-      {options.output, options.report, options.request.latents_file, options.prompt_file});
+  require_distinct({options.output, options.report, options.recording, options.request.latents_file,
+                    options.prompt_file});
   if (!options.prompt_file.empty()) options.request.prompt = read_prompt(options.prompt_file);
   const Model model(model_or_demo(options.model));
   const CompletedRequest completed = model.complete(options.request);
+  const bool is_follower = join_launcher(options.hardware);
   Pipeline pipeline(model, options.hardware);
+  catch_interrupts();
+  if (is_follower) {
+    follow(pipeline, completed.request, options);
+    return;
+  }
   const Document request =
       describe_request(model.info().name, completed.request, pipeline.precision());
 
@@ -109,8 +131,11 @@ void generate(GenerateOptions options) {
                                                  request["fps"], options.codec, to_text(request)});
   }
   if (!options.report.empty()) report_file.emplace(options.report);
+  std::optional<RecordingWriter> recording;
+  if (!options.recording.empty()) recording.emplace(options.recording);
   const Document setting{{"request", request},
                          {"devices", pipeline.device_names()},
+                         {"transport", pipeline.transport_name()},
                          {"strategy", name_of(options.request.strategy)}};
   if (options.dry_run || !writer) {
     announce(model.info(), completed, request, pipeline, options.hardware);
@@ -127,11 +152,13 @@ void generate(GenerateOptions options) {
         announce(model.info(), completed, request, pipeline, options.hardware);
       bar.update(progress);
     };
-    return pipeline.generate(completed.request,
-                             {on_progress, [&](const Frame& frame) { writer->write(frame.rgb); },
-                              [] { return interrupted.load(); }});
+    Callbacks callbacks{on_progress, [&](const Frame& frame) { writer->write(frame.rgb); },
+                        [] { return interrupted.load(); }};
+    if (recording) callbacks.on_telemetry = [&](const Telemetry& news) { recording->write(news); };
+    return pipeline.generate(completed.request, callbacks);
   }();
   writer->finish();
+  if (recording) recording->finish();
 
   Document document = describe_run(report, stopwatch.seconds());
   document.update(setting);

@@ -4,7 +4,7 @@
 
 #include "commands.hpp"
 #include "documents.hpp"
-#include "sparsp/cards.hpp"
+#include "sparsp/recording.hpp"
 #include "sparsp/video.hpp"
 #include "support/json.hpp"
 
@@ -64,44 +64,51 @@ Document describe_video(const VideoFileInfo& info) {
   return document;
 }
 
+Document describe_recording(const InspectOptions& options) {
+  RecordingReader reader(options.path);
+  const Telemetry run = reader.read();
+  if (!options.trace.empty()) {
+    std::error_code error;
+    require(!std::filesystem::equivalent(options.path, options.trace, error),
+            "the trace would replace the recording; give it another name");
+    write_perfetto_trace(run, options.trace);
+  }
+  int steps = 0;
+  double seconds = 0;
+  std::uint64_t bytes = 0;
+  for (const Span& span : run.spans) {
+    steps = std::max(steps, span.step + 1);
+    seconds = std::max(seconds, span.end_seconds);
+    if (span.activity == Activity::receive_tiles) bytes += span.bytes;
+  }
+  return {{"kind", "recording"},    {"complete", reader.is_complete()},
+          {"devices", run.devices}, {"steps", steps},
+          {"seconds", seconds},     {"spans", run.spans.size()},
+          {"bytes_moved", bytes}};
+}
+
+Document describe(const InspectOptions& options) {
+  if (!options.trace.empty() || RecordingReader::is_recording(options.path)) {
+    require(!options.path.empty(), "name the recording to export");
+    return describe_recording(options);
+  }
+  const std::string path = model_or_demo(options.path);
+  std::error_code error;
+  return std::filesystem::is_directory(path, error) ? describe_model(Model(path).info())
+                                                    : describe_video(inspect_video(path));
+}
+
 }  // namespace
 
-void inspect(const std::string& path, bool json) {
-  std::error_code error;
-  const Document document = std::filesystem::is_directory(path, error)
-                                ? describe_model(Model(path).info())
-                                : describe_video(inspect_video(path));
-  if (json) {
+void inspect(const InspectOptions& options) {
+  const Document document = describe(options);
+  if (options.json) {
     print_json(document);
     return;
   }
   std::vector<std::vector<std::string>> rows;
   add_rows(document, "", rows);
   print_table(rows, true);
-}
-
-void list_devices(bool json) {
-  const CardSearch search = find_cards();
-  Document cards = Document::array();
-  std::vector<std::vector<std::string>> rows;
-  for (const Card& card : search.usable) {
-    cards.push_back({{"index", card.index},
-                     {"name", card.name},
-                     {"capability", card.capability},
-                     {"multiprocessors", card.multiprocessors},
-                     {"memory_bytes", card.memory_bytes}});
-    rows.push_back(
-        {fmt::format("cuda:{}", card.index),
-         fmt::format("{}, sm_{}, {} SMs, {}", card.name, card.capability, card.multiprocessors,
-                     format_bytes(static_cast<double>(card.memory_bytes)))});
-  }
-  if (rows.empty()) rows.push_back({"cuda", "none: " + search.obstacle});
-  rows.push_back({"cpu", "always there"});
-  if (json) {
-    print_json({{"cards", cards}, {"obstacle", search.obstacle}});
-  } else {
-    print_table(rows, true);
-  }
 }
 
 }  // namespace sparsp::cli

@@ -75,15 +75,21 @@ void add_size_options(CLI::App* command, Request& request) {
       ->type_name("PATTERN[:OPTIONS]");
 }
 
-void add_hardware_options(CLI::App* command, Hardware& hardware) {
+void add_placement_options(CLI::App* command, Hardware& hardware) {
   command->add_option("--device", hardware.device, "Where to run")
       ->type_name("auto|cpu|cuda|cuda:0,2");
   add_number<int>(command, "--ranks", hardware.ranks,
                   "One for each card by default; more cuts the cards into slices");
-  add_choice<Precision>(command, "--precision", hardware.precision,
-                        "auto is bf16 on a GPU and fp32 on the CPU");
   add_choice<TransportKind>(command, "--transport", hardware.transport,
                             "How data crosses between ranks");
+}
+
+void add_hardware_options(CLI::App* command, Hardware& hardware) {
+  add_placement_options(command, hardware);
+  add_choice<Precision>(command, "--precision", hardware.precision,
+                        "auto is bf16 on a GPU and fp32 on the CPU");
+  add_number<double>(command, "--timeout", hardware.timeout_seconds,
+                     "Seconds to wait for a stuck card or rank; 120 on GPUs");
 }
 
 void add_generate(CLI::App& app, GenerateOptions& options) {
@@ -109,10 +115,13 @@ void add_generate(CLI::App& app, GenerateOptions& options) {
   add_hardware_options(command, options.hardware);
   add_choice<Strategy>(command, "--strategy", request.strategy,
                        "How attention is shared among the ranks");
+  add_choice<WireFormat>(command, "--wire", request.wire,
+                         "How keys and values travel; fp8 is smaller and less exact");
   add_path(command, "--noise", request.noise_file,
            "Start from these latents instead of the seed's");
   add_path(command, "--save-latents", request.latents_file, "Also write the final latents");
   add_path(command, "--report", options.report, "Write traffic, density, times and memory as JSON");
+  add_path(command, "--record", options.recording, "Write the time of every kernel and transfer");
   command->add_flag("--dry-run", options.dry_run, "Check everything, say what would run, and stop");
   add_json(command, options.json);
   command->callback([&options, prompt] {
@@ -174,9 +183,20 @@ void add_bench(CLI::App& app, BenchOptions& options) {
       ->excludes(mask);
   add_size_options(command, options.request);
   add_number<int>(command, "--layers", options.layers, "For step: run only this many layers");
+  add_choice<WireFormat>(command, "--wire", options.request.wire, "How keys and values travel");
   add_hardware_options(command, options.hardware);
   add_json(command, options.json);
   command->callback([&options] { bench(options); });
+}
+
+void add_inspect(CLI::App& app, InspectOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("inspect", "Describe a model folder, a video or a recording");
+  command->add_option("path,--model", options.path, "Without it, the built-in demo model")
+      ->type_name("PATH");
+  add_path(command, "--perfetto", options.trace, "Export a recording as a JSON trace");
+  add_json(command, options.json);
+  command->callback([&options] { inspect(options); });
 }
 
 int run(int argc, char** argv) {
@@ -192,17 +212,15 @@ int run(int argc, char** argv) {
   add_plan(app, plan_options);
   add_bench(app, bench_options);
 
-  std::string path;
+  InspectOptions inspect_options;
+  add_inspect(app, inspect_options);
+  Hardware hardware;
   bool json = false;
-  CLI::App* inspecting =
-      app.add_subcommand("inspect", "Describe a model folder, or show how a video was made");
-  inspecting->add_option("path,--model", path, "Without it, the built-in demo model")
-      ->type_name("PATH");
-  add_json(inspecting, json);
-  inspecting->callback([&] { inspect(model_or_demo(path), json); });
-  CLI::App* listing = app.add_subcommand("devices", "List the cards that SparSP can use");
+  CLI::App* listing =
+      app.add_subcommand("devices", "List the cards, and measure the links between them");
+  add_placement_options(listing, hardware);
   add_json(listing, json);
-  listing->callback([&] { list_devices(json); });
+  listing->callback([&] { list_devices(hardware, json); });
   for (CLI::App* command : app.get_subcommands({})) {
     command->add_flag("-q,--quiet", quiet, "Print only warnings and errors")
         ->each([](const std::string&) { be_quiet(); });
@@ -248,5 +266,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     log_error(error.what());
   }
-  return kFailed;
+  // CUDA's own cleaning up at exit would wait for ever on a stuck card.
+  std::fflush(nullptr);
+  std::_Exit(kFailed);
 }

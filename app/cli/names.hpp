@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "sparsp/pipeline.hpp"
+#include "sparsp/links.hpp"
 
 // How the command line and its JSON spell the library's enumerations.
 
@@ -26,7 +26,20 @@ inline Names<Precision> names_like(Precision /*any*/) {
 }
 
 inline Names<TransportKind> names_like(TransportKind /*any*/) {
-  return {{"auto", TransportKind::automatic}, {"staged", TransportKind::staged}};
+  return {{"auto", TransportKind::automatic},
+          {"staged", TransportKind::staged},
+          {"peer", TransportKind::peer},
+          {"nccl", TransportKind::nccl}};
+}
+
+inline Names<WireFormat> names_like(WireFormat /*any*/) {
+  return {{"exact", WireFormat::exact}, {"fp8", WireFormat::fp8}};
+}
+
+inline Names<PeerAccess> names_like(PeerAccess /*any*/) {
+  return {{"refused", PeerAccess::refused},
+          {"corrupt", PeerAccess::corrupt},
+          {"works", PeerAccess::works}};
 }
 
 inline Names<Sampler> names_like(Sampler /*any*/) {

@@ -54,6 +54,19 @@ Topology read_file(const std::filesystem::path& path) {
 
 }  // namespace
 
+Document describe_topology(const Topology& topology) {
+  Document document{{"version", 1}};
+  for (const RankSpeed& rank : topology.ranks) {
+    document["ranks"].push_back(
+        {{"tflops", rank.flops / 1e12}, {"link_gb_per_second", rank.link_bytes_per_second / 1e9}});
+  }
+  for (std::vector<double> row : topology.pair_bytes_per_second) {
+    for (double& rate : row) rate /= 1e9;
+    document["pair_gb_per_second"].push_back(row);
+  }
+  return document;
+}
+
 Topology read_topology(const PlanOptions& options) {
   Topology topology = options.topology.empty() ? Topology() : read_file(options.topology);
   for (const std::string& name : split(options.gpus, ',')) topology.ranks.push_back(speed_of(name));

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/attention.hpp"
 #include "kernels/cpu/block_selection.hpp"
+#include "kernels/cpu/compact_tiles.hpp"
 #include "kernels/cpu/onednn.hpp"
 #include "kernels/cpu/rows.hpp"
 
@@ -29,6 +30,7 @@ class CpuKernels final : public Kernels {
   }
   void to_rgb(const Matrix& input, std::uint8_t* rgb) override { cpu::to_rgb(input, rgb); }
   void pack_tiles(const PackTiles& args) override { cpu::pack_tiles(args); }
+  void convert_tiles(const ConvertTiles& args) override { cpu::convert_tiles(args); }
   void attend(const SparseAttention& args) override { cpu::attend(args); }
   void merge_tiles(const MergeTiles& args) override { cpu::merge_tiles(args); }
   void average_rows(const AverageRows& args) override { cpu::average_rows(args); }

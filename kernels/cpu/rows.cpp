@@ -128,7 +128,8 @@ void pack_rows(const PackTiles& args, std::int64_t begin, std::int64_t end) {
     if (args.norm_weight != nullptr) {
       scale_to_unit_rms(x.data(), count, args.norm_weight, args.epsilon);
     }
-    const std::int32_t* destinations = args.destinations + row / args.tiles.block_size * heads;
+    const std::int32_t* destinations =
+        args.destinations + row / args.tiles.block_size * args.destination_stride;
     for (std::int64_t head = 0; head < heads; ++head) {
       float* part = x.data() + head * head_size;
       if (args.rotation != nullptr) rotate(part, args.rotation + row * head_size, head_size);

@@ -31,11 +31,14 @@ AttentionKernel choose_attention_kernel() {
 class CudaKernels final : public Kernels {
  public:
   CudaKernels(cudaStream_t stream, int multiprocessors)
-      : stream_(stream), multiprocessors_(multiprocessors), cublas_(stream, multiprocessors) {
+      : stream_(stream), multiprocessors_(multiprocessors) {
     check(cudaMemsetAsync(tickets_.get(), 0, sizeof(unsigned), stream), "clearing memory");
   }
 
-  void matmul(const Matmul& args) override { cublas_.matmul(args); }
+  void matmul(const Matmul& args) override {
+    if (!cublas_) cublas_ = std::make_unique<Cublas>(stream_, multiprocessors_);
+    cublas_->matmul(args);
+  }
 
   void convolve(const Convolution& args) override {
     // Most ranks never convolve, and cuDNN is slow to load.
@@ -54,6 +57,7 @@ class CudaKernels final : public Kernels {
     cuda::to_rgb(input, rgb, stream_);
   }
   void pack_tiles(const PackTiles& args) override { cuda::pack_tiles(args, stream_); }
+  void convert_tiles(const ConvertTiles& args) override { cuda::convert_tiles(args, stream_); }
   void merge_tiles(const MergeTiles& args) override { cuda::merge_tiles(args, stream_); }
   void average_rows(const AverageRows& args) override { cuda::average_rows(args, stream_); }
   void probe_keys(const ProbeKeys& args) override { cuda::probe_keys(args, stream_); }
@@ -79,7 +83,7 @@ class CudaKernels final : public Kernels {
   int multiprocessors_;
   Workspace tickets_ = allocate_workspace(sizeof(unsigned));
   AttentionKernel attention_ = choose_attention_kernel();
-  Cublas cublas_;
+  std::unique_ptr<Cublas> cublas_;
   std::unique_ptr<Cudnn> cudnn_;
 };
 

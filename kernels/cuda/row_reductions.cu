@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(kLargestTeam) pack_kernel(PackTiles args, int 
   const int block_size = args.tiles.block_size;
   const int head_bits = __ffs(head_size) - 1;
   const std::int64_t block = row.index >> (__ffs(block_size) - 1);
-  const std::int32_t* destinations = args.destinations + block * (args.input.columns >> head_bits);
+  const std::int32_t* destinations = args.destinations + block * args.destination_stride;
   row.each([&](Chunk<kWide>& chunk, int column) {
     const int channel = column & (head_size - 1);
     if (args.rotation != nullptr) {

@@ -15,6 +15,7 @@ void softmax(const Softmax& args, cudaStream_t stream);
 void elementwise(const Elementwise& args, cudaStream_t stream);
 void upsample(const Matrix& input, int width, const Matrix& output, cudaStream_t stream);
 void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream);
+void convert_tiles(const ConvertTiles& args, cudaStream_t stream);
 void merge_tiles(const MergeTiles& args, cudaStream_t stream);
 
 }  // namespace sparsp::kernels::cuda

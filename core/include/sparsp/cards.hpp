@@ -12,6 +12,7 @@ struct Card {
   int capability = 0;  ///< 86 for sm_86.
   int multiprocessors = 0;
   std::uint64_t memory_bytes = 0;
+  std::string pci_address;  ///< As in "0000:41:00.0".
 };
 
 struct CardSearch {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sparsp/model.hpp"
+#include "sparsp/telemetry.hpp"
 
 namespace sparsp {
 
@@ -18,7 +19,14 @@ enum class Precision : std::uint8_t {
   bf16
 };
 
-enum class TransportKind : std::uint8_t { automatic, staged };
+enum class TransportKind : std::uint8_t {
+  automatic,  ///< As `peer` between cards, and `staged` between slices of one card.
+  staged,     ///< Through pinned host memory.
+  peer,       ///< Directly, for each pair where a test copy arrives intact and sooner.
+  /// Under mpirun, srun or torchrun, each process is then one rank of the same job. All of them
+  /// must make the same calls, and only rank 0 gets frames and writes files.
+  nccl
+};
 
 struct Hardware {
   std::string device = "auto";  ///< "auto", "cpu", "cuda" or a list such as "cuda:0,2".
@@ -26,7 +34,12 @@ struct Hardware {
   std::optional<int> ranks;
   Precision precision = Precision::automatic;
   TransportKind transport = TransportKind::automatic;
+  /// The longest wait for a device or another rank. If unset, two minutes, or hours on the CPU.
+  std::optional<double> timeout_seconds;
 };
+
+/// This process's rank, if mpirun, srun or torchrun started it as one of several.
+[[nodiscard]] std::optional<int> launched_rank();
 
 enum class Stage : std::uint8_t { encode_text, load, denoise, decode };
 
@@ -51,6 +64,8 @@ struct Callbacks {
   std::function<void(const Frame&)> on_frame;
   /// Asked from several threads at once, at least once a layer.
   std::function<bool()> should_cancel;
+  /// If set, denoising is traced. Called on the thread that called generate(), many times a step.
+  std::function<void(const Telemetry&)> on_telemetry;
 };
 
 struct StageSeconds {
@@ -89,11 +104,14 @@ class Pipeline {
 
   /// [rank]: a description for people.
   [[nodiscard]] std::vector<std::string> device_names() const;
+  /// What joins the ranks: "staged", "peer", "peer and staged", "nccl", "sockets" or "none".
+  [[nodiscard]] std::string transport_name() const;
   /// Never Precision::automatic.
   [[nodiscard]] Precision precision() const;
 
   /// Completes the request as Model::complete() does, and hands over frames as they are decoded.
-  /// Throws InvalidArgument before any work, or Cancelled. The pipeline stays usable after either.
+  /// Throws InvalidArgument before any work, or Cancelled. The pipeline stays usable after either,
+  /// unless it spans several processes.
   Report generate(const Request& request, const Callbacks& callbacks);
 
  private:

@@ -17,6 +17,12 @@ enum class Strategy : std::uint8_t {
   ring,       ///< All keys pass from rank to rank.
 };
 
+/// How keys and values travel between ranks.
+enum class WireFormat : std::uint8_t {
+  exact,
+  fp8,  ///< E4M3 with a scale for each row: half the bytes of bf16, and a small error.
+};
+
 /// The sizes of one attention layer that its mask does not give.
 struct AttentionShape {
   int heads = 1;
@@ -24,6 +30,7 @@ struct AttentionShape {
   int block_size = 128;
   int element_bytes = 2;
   int text_blocks = 0;  ///< The last blocks, whose query rows are dense.
+  WireFormat wire = WireFormat::exact;
 };
 
 struct RankSpeed {

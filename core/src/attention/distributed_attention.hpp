@@ -14,7 +14,7 @@ struct AttentionSetup {
   Topology topology;
   Strategy strategy = Strategy::automatic;
   std::vector<int> home;
-  /// If set, sees each call's schedule before it runs, on the thread of rank 0.
+  /// If set, sees each call's schedule before it runs, on the leading rank's thread.
   std::function<void(const Schedule&)> on_schedule;
 };
 
@@ -43,6 +43,9 @@ class DistributedAttention {
  public:
   DistributedAttention(Team& team, Transport& transport, AttentionSetup setup);
 
+  /// Every rank calls this from its own thread. After it, attend() allocates nothing for fixed
+  /// masks or for this rule.
+  void reserve(int rank, const MaskRule& rule);
   /// Every rank calls this from its own thread, with the same rule.
   void attend(int rank, const MaskRule& rule, const Projections& projections, const Matrix& output);
 
@@ -67,13 +70,17 @@ class DistributedAttention {
   [[nodiscard]] SharedSchedule schedule_for(const FixedMask& rule);
   [[nodiscard]] SharedSchedule schedule_for(MadeMask made);
   [[nodiscard]] Prepared prepare(BlockMask mask, bool may_search);
+  [[nodiscard]] Prepared prepare(const Plan& plan,
+                                 const std::shared_ptr<const BlockMask>& mask) const;
   SharedSchedule use(const Prepared& prepared);
 
   Team& team_;
   Transport& transport_;
   AttentionSetup setup_;
   std::vector<Rank> ranks_;
-  // Rank 0 alone touches these.
+  Plan dense_plan_;
+  std::vector<std::size_t> memory_limits_;  ///< [rank]
+  // The leading rank alone touches these.
   SitePlanner planner_;
   std::map<std::string, Prepared> cache_;
   AttentionTotals totals_;

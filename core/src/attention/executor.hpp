@@ -27,15 +27,18 @@ struct HeadRows {
 struct Projections {
   std::function<HeadRows()> queries;
   std::function<HeadRows()> keys;
-  std::function<HeadRows()> values;
+  /// Returns these columns of the values, which need no norm and no rotation.
+  std::function<Matrix(std::int64_t first, std::int64_t count)> values;
 };
 
 /// Runs one rank's part of any schedule.
 class Executor {
  public:
-  Executor(Device& device, Transport& transport, int rank, const kernels::TileArray& tile_shape);
+  Executor(Device& device, Transport& transport, int rank, const AttentionShape& shape);
 
-  /// The rank's tile memory, with room for `count` tiles. It keeps its contents unless it grows.
+  /// After this, schedules within these sizes allocate nothing.
+  void reserve(std::size_t memory_bytes, std::size_t table_bytes);
+  /// The rank's memory as `count` tiles. It keeps its contents unless it has to grow.
   [[nodiscard]] kernels::TileArray tiles(int count);
 
   void run(const std::shared_ptr<const Schedule>& schedule, const Projections& projections,
@@ -43,18 +46,23 @@ class Executor {
 
  private:
   void send_tables(const Schedule& schedule);
+  void pack_values(const Projections& projections, int first_head, int end_head);
+  void convert(const RankSchedule& mine, const Instruction& transfer);
+  void keep_pace();
 
   Device& device_;
   Transport& transport_;
   int rank_;
-  kernels::TileArray tile_shape_;
+  AttentionShape shape_;
   Buffer memory_;
   TableStream table_stream_;
   std::shared_ptr<const Schedule> resident_;
   const void* query_tiles_ = nullptr;
-  const void* key_tiles_ = nullptr;
+  const std::int32_t* key_tiles_ = nullptr;
+  const std::int32_t* conversions_ = nullptr;
   kernels::SparseAttention attention_;
   kernels::MergeTiles merge_;
+  std::array<std::unique_ptr<Event>, 2> finished_;  ///< The latest call, and the one before.
 };
 
 }  // namespace sparsp

@@ -18,6 +18,7 @@ constexpr int kMostCandidates = 4;
 constexpr int kMeans = 0;
 constexpr int kLogSums = 1;
 constexpr int kRows = 2;
+constexpr int kKeptMass = 3;
 
 /// Where each rank's items start once they are grouped by rank, and the end.
 std::vector<int> starts_by_rank(const std::vector<int>& rank_of_item, int ranks) {
@@ -29,17 +30,17 @@ std::vector<int> starts_by_rank(const std::vector<int>& rank_of_item, int ranks)
 
 }  // namespace
 
-MaskMaker::MaskMaker(Device& device, Transport& transport, int rank, const AttentionShape& shape,
-                     const std::vector<int>& home, int ranks, const std::vector<int>& block_lengths)
-    : device_(device),
+MaskMaker::MaskMaker(Team& team, Transport& transport, int rank, const AttentionShape& shape,
+                     const std::vector<int>& home, const std::vector<int>& block_lengths)
+    : device_(team.device(rank)),
       transport_(transport),
       rank_(rank),
       shape_(shape),
       blocks_(count_of(home)),
       row_words_(ceil_div(blocks_, 64)),
-      first_column_(starts_by_rank(home, ranks)),
-      exchanges_(3),
-      result_ready_(device.make_event()) {
+      first_column_(starts_by_rank(home, team.size())),
+      exchanges_(4),
+      result_ready_(device_.make_event()) {
   std::vector<int> next_column = first_column_;
   std::vector<int> lengths;
   for (int block = 0; block < blocks_; ++block) {
@@ -47,7 +48,7 @@ MaskMaker::MaskMaker(Device& device, Transport& transport, int rank, const Atten
     if (home[block] == rank) lengths.push_back(block_lengths[block]);
   }
   layout_ = resting_layout(shape.heads, lengths);
-  lay_out_memory();
+  lay_out_memory(team.leads(rank));
 
   std::vector<RowRange> ranges;
   for (int head = 0; head < shape.heads; ++head) {
@@ -61,22 +62,31 @@ MaskMaker::MaskMaker(Device& device, Transport& transport, int rank, const Atten
   choose_samples(home, block_lengths, ranges);
   std::vector<int> sample_columns = sample_blocks_;
   for (int& block : sample_columns) block = column_of_block_[block];
-  sample_columns_ = device.upload_table(sample_columns);
-  ranges_ = device.upload_table(ranges);
-  columns_ = device.upload_table(column_of_block_);
-  query_tiles_ = device.upload_table(layout_.query_tiles.values());
-  key_tiles_ = device.upload_table(layout_.key_tiles.values());
-  keys_ = device.upload_table(layout_.keys.values());
+  sample_columns_ = device_.upload_table(sample_columns);
+  ranges_ = device_.upload_table(ranges);
+  columns_ = device_.upload_table(column_of_block_);
+  query_tiles_ = device_.upload_table(layout_.query_tiles.values());
+  key_tiles_ = device_.upload_table(layout_.key_tiles.values());
+  keys_ = device_.upload_table(layout_.keys.values());
 
-  add_gather(exchanges_[kMeans], key_means_, first_column_, true);
-  add_gather(exchanges_[kMeans], samples_, first_sample_, true);
-  add_gather(exchanges_[kMeans], sample_means_, first_sample_, true);
-  add_gather(exchanges_[kLogSums], log_sums_, first_column_, true);
-  add_gather(exchanges_[kRows], rows_, first_column_, false);
+  const int everyone = team.size();
+  // Each process plans for itself, and within one its first rank does.
+  const int planners = count_of(team.local_ranks()) == everyone ? 1 : everyone;
+  add_gather(exchanges_[kMeans], key_means_, first_column_, everyone);
+  add_gather(exchanges_[kMeans], samples_, first_sample_, everyone);
+  add_gather(exchanges_[kMeans], sample_means_, first_sample_, everyone);
+  add_gather(exchanges_[kLogSums], log_sums_, first_column_, everyone);
+  add_gather(exchanges_[kRows], rows_, first_column_, planners);
+  // Different cards may round differently, and must still choose alike.
+  const std::size_t mass_bytes = kMostCandidates * kept_mass_.row_bytes;
+  for (int to = 1; to < planners; ++to) {
+    exchanges_[kKeptMass].add({0, to, kept_mass_.offset, agreed_mass_.offset, mass_bytes});
+  }
+  if (rank == 0) agreed_mass_ = kept_mass_;
 }
 
 // Every rank has the same layout, so the regions whose size is its own come last.
-void MaskMaker::lay_out_memory() {
+void MaskMaker::lay_out_memory(bool reads_result) {
   const std::size_t heads = shape_.heads;
   const int own_blocks = first_column_[rank_ + 1] - first_column_[rank_];
   const std::size_t token_bytes = heads * shape_.head_size * sizeof(float);
@@ -87,8 +97,9 @@ void MaskMaker::lay_out_memory() {
     return region;
   };
   kept_mass_ = add(kMostCandidates, heads * sizeof(float));
+  agreed_mass_ = add(kMostCandidates, heads * sizeof(float));
   rows_ = add(blocks_, heads * row_words_ * sizeof(std::uint64_t));
-  if (rank_ == 0) result_ = device_.allocate_pinned(end);
+  if (reads_result) result_ = device_.allocate_pinned(end);
   levels_ = add(1, heads * sizeof(std::int32_t));
   log_sums_ = add(blocks_, heads * kSamples * sizeof(float));
   key_means_ = add(blocks_, token_bytes);
@@ -133,11 +144,11 @@ void MaskMaker::choose_samples(const std::vector<int>& home, const std::vector<i
 }
 
 void MaskMaker::add_gather(Exchange& exchange, const Region& region, const std::vector<int>& starts,
-                           bool to_all) const {
+                           int receivers) const {
   const int ranks = count_of(starts) - 1;
   for (int from = 0; from < ranks; ++from) {
     const std::size_t offset = region.offset + starts[from] * region.row_bytes;
-    for (int to = 0; to < (to_all ? ranks : 1); ++to) {
+    for (int to = 0; to < receivers; ++to) {
       if (to == from) continue;
       exchange.add(
           {from, to, offset, offset, (starts[from + 1] - starts[from]) * region.row_bytes});
@@ -146,6 +157,7 @@ void MaskMaker::add_gather(Exchange& exchange, const Region& region, const std::
 }
 
 void MaskMaker::exchange(int index) {
+  if (exchanges_[index].copies.empty()) return;
   transport_.send(rank_, index);
   transport_.receive(rank_, index);
 }
@@ -186,19 +198,24 @@ void MaskMaker::select(const PooledSelection& rule, const kernels::TileArray& ti
 }
 
 // Scoring kept blocks 1 and the others 0 puts exactly the candidate's blocks on the lowest level.
-void MaskMaker::compare(const HeadChoice& rule, const kernels::TileArray& tiles) {
-  const BlockMask& candidates = *rule.candidates;
+void MaskMaker::prepare(const MaskRule& rule) {
+  const auto* choice = std::get_if<HeadChoice>(&rule);
+  if (choice == nullptr || candidate_scores_.size() > 0) return;
+  const BlockMask& candidates = *choice->candidates;
   if (candidates.heads() > kMostCandidates) throw std::logic_error("too many candidate masks");
   const std::size_t rows = static_cast<std::size_t>(kSamples) * shape_.heads;
-  if (candidate_scores_.size() == 0) {
-    Table<float> scores(candidates.heads() * rows, blocks_);
-    for (std::size_t row = 0; row < candidates.heads() * rows; ++row) {
-      const Bits kept =
-          candidates.row(static_cast<int>(row / rows), sample_blocks_[row % rows / shape_.heads]);
-      for_each_bit(kept, [&](int block) { scores[row][column_of_block_[block]] = 1; });
-    }
-    candidate_scores_ = device_.upload_table(scores.values());
+  Table<float> scores(candidates.heads() * rows, blocks_);
+  for (std::size_t row = 0; row < candidates.heads() * rows; ++row) {
+    const Bits kept =
+        candidates.row(static_cast<int>(row / rows), sample_blocks_[row % rows / shape_.heads]);
+    for_each_bit(kept, [&](int block) { scores[row][column_of_block_[block]] = 1; });
   }
+  candidate_scores_ = device_.upload_table(scores.values());
+}
+
+void MaskMaker::compare(const HeadChoice& rule, const kernels::TileArray& tiles) {
+  const BlockMask& candidates = *rule.candidates;
+  const std::size_t rows = static_cast<std::size_t>(kSamples) * shape_.heads;
   probe(tiles);
   for (int slot = 0; slot < candidates.heads(); ++slot) {
     calibrate(candidate_scores_.as<float>() + slot * rows * blocks_, 0, slot);
@@ -207,6 +224,7 @@ void MaskMaker::compare(const HeadChoice& rule, const kernels::TileArray& tiles)
 
 void MaskMaker::start(const MaskRule& rule, const kernels::TileArray& tiles,
                       const HeadRows& queries, const HeadRows& keys) {
+  prepare(rule);
   queries.pack(device_, tiles, query_tiles_.data());
   keys.pack(device_, tiles, key_tiles_.data());
   transport_.begin(rank_, memory_.data(), exchanges_, Cargo::mask_data);
@@ -219,6 +237,7 @@ void MaskMaker::start(const MaskRule& rule, const kernels::TileArray& tiles,
   } else {
     compare(std::get<HeadChoice>(rule), tiles);
   }
+  exchange(kKeptMass);
   transport_.end(rank_);
   device_.copy(result_.data(), memory_.data(), result_.size(), Lane::compute);
   device_.record(*result_ready_, Lane::compute);
@@ -226,8 +245,8 @@ void MaskMaker::start(const MaskRule& rule, const kernels::TileArray& tiles,
 
 MadeMask MaskMaker::finish(const MaskRule& rule) const {
   MadeMask made{BlockMask(shape_.heads, blocks_), {}};
-  result_ready_->wait();
-  const auto* kept_mass = reinterpret_cast<const float*>(result_.data() + kept_mass_.offset);
+  device_.await(*result_ready_);
+  const auto* kept_mass = reinterpret_cast<const float*>(result_.data() + agreed_mass_.offset);
   const auto* rows = reinterpret_cast<const std::uint64_t*>(result_.data() + rows_.offset);
   const auto* choice = std::get_if<HeadChoice>(&rule);
   const bool is_measured =

@@ -15,16 +15,18 @@ struct MadeMask {
 /// queries, never whole blocks, and what comes out does not depend on where the blocks live.
 class MaskMaker {
  public:
-  MaskMaker(Device& device, Transport& transport, int rank, const AttentionShape& shape,
-            const std::vector<int>& home, int ranks, const std::vector<int>& block_lengths);
+  MaskMaker(Team& team, Transport& transport, int rank, const AttentionShape& shape,
+            const std::vector<int>& home, const std::vector<int>& block_lengths);
 
   /// Where start() leaves the queries and keys.
   [[nodiscard]] const RankSchedule& layout() const { return layout_; }
 
+  /// Allocates what start() would for this rule.
+  void prepare(const MaskRule& rule);
   /// Queues the work. Every rank calls this with the same rule, which must not be a FixedMask.
   void start(const MaskRule& rule, const kernels::TileArray& tiles, const HeadRows& queries,
              const HeadRows& keys);
-  /// Waits for the result. For rank 0 alone.
+  /// Waits for the result. For the team's leading rank alone.
   [[nodiscard]] MadeMask finish(const MaskRule& rule) const;
 
  private:
@@ -36,11 +38,11 @@ class MaskMaker {
 
   void choose_samples(const std::vector<int>& home, const std::vector<int>& block_lengths,
                       std::vector<kernels::RowRange>& ranges);
-  void lay_out_memory();
+  void lay_out_memory(bool reads_result);
   [[nodiscard]] kernels::RowRange range_into(const Region& region, int row, int head, int tile,
                                              int first, int count) const;
   void add_gather(Exchange& exchange, const Region& region, const std::vector<int>& starts,
-                  bool to_all) const;
+                  int receivers) const;
   void exchange(int index);
   void select(const PooledSelection& rule, const kernels::TileArray& tiles);
   void compare(const HeadChoice& rule, const kernels::TileArray& tiles);
@@ -64,7 +66,8 @@ class MaskMaker {
   std::vector<int> sample_blocks_;
   RankSchedule layout_;
 
-  Region key_means_, samples_, sample_means_, query_means_, log_sums_, levels_, kept_mass_, rows_;
+  Region key_means_, samples_, sample_means_, query_means_, log_sums_, levels_, kept_mass_,
+      agreed_mass_, rows_;
   Buffer memory_;
   Tensor scores_;
   Buffer candidate_scores_;

@@ -47,8 +47,9 @@ double BenchLayer::kept_flops() const {
 std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
                                      const std::vector<double>& usual_densities) {
   const Workload& workload = setup.workload;
-  AttentionShape shape{workload.heads, workload.head_size, kBlockSize,
-                       static_cast<int>(size_of(type))};
+  AttentionShape shape{
+      workload.heads, workload.head_size, kBlockSize, static_cast<int>(size_of(type)), 0,
+      setup.wire};
   if (!setup.mask.empty()) {
     BlockMask mask = BlockMask::load(setup.mask);
     if (mask.heads() > 1) shape.heads = mask.heads();
@@ -77,12 +78,27 @@ std::string BenchLayer::describe() const {
                      shape.head_size, shape.element_bytes == 4 ? "fp32" : "bf16");
 }
 
-std::string describe_ranks(const OpenDevices& devices) {
+Machinery open_for_bench(const BenchSetup& setup) {
+  require(!launched_rank(), "the benchmarks run in one process; start it without a launcher");
+  return Machinery(setup.hardware);
+}
+
+std::unique_ptr<Fabric> nccl_beside(const Machinery& machinery) {
+  const std::vector<Device*> ranks = machinery.devices.pointers();
+  if (!has_nccl() || ranks.size() == 1 || !have_own_cards(ranks) ||
+      machinery.fabric->routes() == "nccl")
+    return nullptr;
+  return std::make_unique<Fabric>(ranks, TransportKind::nccl);
+}
+
+std::string describe_ranks(const Machinery& machinery) {
+  const OpenDevices& devices = machinery.devices;
   const DeviceInfo& first = devices.ranks.front()->info();
   if (devices.ranks.size() == 1) return first.name;
   const bool is_one_card = first.card >= 0 && first.card == devices.ranks.back()->info().card;
-  return fmt::format("{} {}, the first being {}", devices.ranks.size(),
-                     is_one_card ? "slices of one card" : "ranks", first.name);
+  return fmt::format("{} {}, the first being {}, joined by {}", devices.ranks.size(),
+                     is_one_card ? "slices of one card" : "ranks", first.name,
+                     machinery.fabric->routes());
 }
 
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation) {
@@ -100,11 +116,10 @@ void fill_randomly(Device& device, const Matrix& contiguous, float deviation) {
   }
 }
 
-double median_seconds(const std::function<void()>& run) {
-  constexpr double kEnoughSeconds = 0.5;
+double median_seconds(const std::function<void()>& run, double enough_seconds) {
   run();
   std::vector<double> times;
-  for (const Stopwatch all; times.size() < 3 || all.seconds() < kEnoughSeconds;) {
+  for (const Stopwatch all; times.size() < 3 || all.seconds() < enough_seconds;) {
     const Stopwatch one;
     run();
     times.push_back(one.seconds());

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "bench/benchmarks.hpp"
-#include "device/open_devices.hpp"
+#include "pipeline/machinery.hpp"
 
 namespace sparsp {
 
@@ -22,13 +22,18 @@ struct BenchLayer {
 [[nodiscard]] std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
                                                    const std::vector<double>& usual_densities);
 
+/// The benchmarks run in one process.
+[[nodiscard]] Machinery open_for_bench(const BenchSetup& setup);
+/// NCCL between the same ranks, for comparison. Null unless each has a card of its own.
+[[nodiscard]] std::unique_ptr<Fabric> nccl_beside(const Machinery& machinery);
+
 /// Names the ranks, and says when they are slices of one card.
-[[nodiscard]] std::string describe_ranks(const OpenDevices& devices);
+[[nodiscard]] std::string describe_ranks(const Machinery& machinery);
 
 /// Normal values. Constant data would draw less power, and flatter every figure.
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation = 1);
 
 /// The median time of `run`, which must wait for its work, after one run to warm up.
-[[nodiscard]] double median_seconds(const std::function<void()>& run);
+[[nodiscard]] double median_seconds(const std::function<void()>& run, double enough_seconds = 0.2);
 
 }  // namespace sparsp

@@ -13,6 +13,7 @@ struct BenchSetup {
   std::optional<double> density;  ///< Of a random mask.
   Hardware hardware;
   std::optional<int> layers;  ///< Fewer than the model has, to save time.
+  WireFormat wire = WireFormat::exact;
 };
 
 struct Figure {

@@ -24,7 +24,8 @@ double time_kernel(Device& device, DType type, const BenchLayer& layer) {
   const Buffer keys = device.upload_table(mine.keys.values());
   const Buffer rows = device.upload_table(mask.words());
   const Buffer filters = device.upload_table(mine.filters);
-  return median_seconds([&] {
+  constexpr int kRepeats = 3;  // so that noticing the end does not count
+  const auto attend = [&] {
     device.kernels().attend({{tiles.data, type, shape.block_size, shape.head_size},
                              tiles.data,
                              output,
@@ -35,8 +36,12 @@ double time_kernel(Device& device, DType type, const BenchLayer& layer) {
                              rows.as<std::uint64_t>(),
                              filters.as<std::uint64_t>(),
                              mask.row_words()});
-    device.synchronize();
-  });
+  };
+  return median_seconds([&] {
+           for (int i = 0; i < kRepeats; ++i) attend();
+           device.synchronize();
+         }) /
+         kRepeats;
 }
 
 }  // namespace

@@ -42,14 +42,13 @@ BenchResult bench_step(const BenchSetup& setup) {
   const Pattern pattern = make_pattern(
       setup.mask.empty() ? workload.sparsity : "npy:file=" + setup.mask.string(), shape);
 
-  const OpenDevices devices = open_devices(setup.hardware.device, setup.hardware.ranks);
-  const DType type = choose_type(*devices.whole, setup.hardware.precision);
-  std::map<int, std::unique_ptr<wan::TransformerWeights>> weights;
-  std::vector<LoadedRank> ranks;
-  for (Device* device : devices.pointers()) {
-    auto& on_card = weights[device->info().card];
-    if (!on_card) on_card = random_weights(*device, type, config);
-    ranks.push_back({device, on_card.get()});
+  const Machinery machinery = open_for_bench(setup);
+  std::map<int, std::unique_ptr<wan::TransformerWeights>> by_card;
+  LoadedWeights weights;
+  for (Device* device : machinery.devices.pointers()) {
+    auto& on_card = by_card[device->info().card];
+    if (!on_card) on_card = random_weights(*device, machinery.type, config);
+    weights.push_back(on_card.get());
   }
   const std::vector<std::vector<float>> prompts{normal_noise(2, kPromptTokens * config.text_width)};
   const std::vector<float> latents =
@@ -59,10 +58,14 @@ BenchResult bench_step(const BenchSetup& setup) {
       fmt::format("One transformer pass of {}, {} of {} layers, {}", workload.name, config.layers,
                   workload.layers,
                   setup.mask.empty() ? workload.sparsity : setup.mask.filename().string()),
-      describe_ranks(devices)};
-  const auto measure = [&](const char* name, const Pattern& masks, const DenoiserOptions& options) {
-    Denoiser denoiser(ranks, masks, shape, prompts, options);
-    const double seconds = median_seconds([&] { denoiser.predict(shape.steps - 1, 500, latents); });
+      describe_ranks(machinery)};
+  const auto measure = [&](const char* name, const Pattern& masks, DenoiserOptions options,
+                           const Fabric* fabric = nullptr) {
+    options.wire = setup.wire;
+    Denoiser denoiser(fabric != nullptr ? *fabric : *machinery.fabric, weights, masks, shape,
+                      prompts, options);
+    const double seconds =
+        median_seconds([&] { denoiser.predict(shape.steps - 1, 500, latents); }, 1);
     Report report;
     denoiser.describe(report);
     result.rows.push_back({name, {{"seconds", seconds}, {"density", report.density}}});
@@ -71,16 +74,21 @@ BenchResult bench_step(const BenchSetup& setup) {
   measure("auto", pattern, {.on_schedule = [&](const Schedule& schedule) {
             if (count_of(made) < config.layers) made.push_back(schedule.mask);
           }});
+  measure("auto, traced", pattern, {.on_spans = [](const std::vector<Span>&) {}});
   if (depends_on_data(pattern, shape)) {
     const auto replay = [&](int, int layer) {
       return FixedMask{std::to_string(layer), [&made, layer] { return *made[layer]; }};
     };
     measure("auto, with the same masks made beforehand", {pattern.order, replay}, {});
   }
-  if (ranks.size() > 1) {
+  if (weights.size() > 1) {
     measure("sparsp", pattern, {Strategy::sparsp});
     measure("ulysses", pattern, {Strategy::ulysses});
     measure("ring", pattern, {Strategy::ring});
+  }
+  if (const auto nccl = nccl_beside(machinery)) {
+    measure("ulysses over NCCL", pattern, {Strategy::ulysses}, nccl.get());
+    measure("ring over NCCL", pattern, {Strategy::ring}, nccl.get());
   }
   return result;
 }

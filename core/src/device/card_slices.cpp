@@ -49,12 +49,14 @@ std::vector<CardSlice> make_green_contexts(int card, int multiprocessors, int co
 
 }  // namespace
 
-cudaStream_t CardSlice::make_stream() const {
+cudaStream_t CardSlice::make_stream(bool is_urgent) const {
+  const int priority = is_urgent ? -1 : 0;
   cudaStream_t stream = nullptr;
   if (!context) {
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority),
+          "creating a stream");
   } else if (SPARSP_DRIVER_FUNCTION(cuGreenCtxStreamCreate)(
-                 &stream, context.get(), CU_STREAM_NON_BLOCKING, 0) != CUDA_SUCCESS) {
+                 &stream, context.get(), CU_STREAM_NON_BLOCKING, priority) != CUDA_SUCCESS) {
     throw std::runtime_error("CUDA failed while creating a stream on a slice of the card");
   }
   return stream;

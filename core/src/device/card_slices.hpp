@@ -14,7 +14,7 @@ struct CardSlice {
   int multiprocessors = 0;
 
   /// A new stream whose kernels run on this slice alone. The card must be current.
-  [[nodiscard]] cudaStream_t make_stream() const;
+  [[nodiscard]] cudaStream_t make_stream(bool is_urgent) const;
 };
 
 /// Equal slices of the current card. Where the driver cannot cut it so, the slices share it whole.

@@ -23,11 +23,10 @@ constexpr double kCopyBytesPerSecond = 4e9;
 /// Runs jobs in order on a thread of its own.
 class Worker {
  public:
-  std::shared_future<void> add(std::function<void()> job) {
+  void add(std::function<void()> job) {
     const std::scoped_lock lock(mutex_);
     jobs_.emplace_back(std::move(job));
     changed_.notify_one();
-    return jobs_.back().get_future();
   }
 
  private:
@@ -44,60 +43,89 @@ class Worker {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<std::packaged_task<void()>> jobs_;
+  std::deque<std::function<void()>> jobs_;
   std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
 };
 
+using Clock = std::chrono::steady_clock;
+
 struct CpuEvent final : Event {
-  void wait() const override {
-    if (reached.valid()) reached.wait();
+  bool wait_for(double seconds) const override {
+    return !reached.valid() ||
+           reached.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
   }
 
-  std::shared_future<void> reached;
+  double seconds_since(const Event& earlier) const override {
+    return std::chrono::duration<double>(reached.get() -
+                                         dynamic_cast<const CpuEvent&>(earlier).reached.get())
+        .count();
+  }
+
+  std::shared_future<Clock::time_point> reached;
 };
 
+/// Both compute lanes are the calling thread, and each copy lane is a worker.
 class CpuDevice final : public Device {
  public:
-  using Device::Device;
+  CpuDevice(DeviceInfo info, std::function<void(Lane, const Move&)> mover)
+      : Device(std::move(info)), mover_(std::move(mover)) {}
 
   void make_current() override { omp_set_num_threads(info().processors); }
-  kernels::Kernels& kernels() override { return *kernels_; }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
 
   void copy(void* to, const void* from, std::size_t bytes, Lane lane) override {
-    if (bytes > 0) queue(lane, [=] { std::memcpy(to, from, bytes); });
+    if (bytes > 0) queue(lane, [=, this] { mover_(lane, {to, from, bytes}); });
   }
 
-  std::unique_ptr<Event> make_event() override { return std::make_unique<CpuEvent>(); }
+  bool open_peer(const Device& /*other*/) override { return true; }
+  void* stream_of(Lane /*lane*/) const override { return nullptr; }
+
+  std::unique_ptr<Event> make_event(Timing /*timing*/) override {
+    return std::make_unique<CpuEvent>();
+  }
 
   void record(Event& event, Lane lane) override {
-    dynamic_cast<CpuEvent&>(event).reached = queue(lane, [] {});
+    const auto promise = std::make_shared<std::promise<Clock::time_point>>();
+    dynamic_cast<CpuEvent&>(event).reached = promise->get_future();
+    queue(lane, [promise] { promise->set_value(Clock::now()); });
   }
 
   void wait(Lane lane, const Event& event) override {
-    const auto reached = dynamic_cast<const CpuEvent&>(event).reached;
-    if (reached.valid()) queue(lane, [reached] { reached.wait(); });
+    const auto& reached = dynamic_cast<const CpuEvent&>(event).reached;
+    if (is_computing(lane)) {
+      await(event);
+    } else if (reached.valid()) {
+      queue(lane, [reached] { reached.wait(); });
+    }
   }
 
-  void synchronize() override {
-    for (Worker& worker : workers_) worker.add([] {}).wait();
+  // Workers only copy, and wait for events that were already recorded, so they always finish.
+  void drain() noexcept override {
+    for (const Lane lane : kLanes) {
+      CpuEvent idle;
+      record(idle, lane);
+      idle.reached.wait();
+    }
   }
-
-  Buffer allocate_pinned(std::size_t bytes) override { return allocate_uncounted(bytes); }
 
  private:
+  static bool is_computing(Lane lane) { return lane != Lane::outgoing && lane != Lane::incoming; }
+
+  kernels::Kernels& untraced_kernels(Lane /*lane*/) override { return *kernels_; }
+
   Buffer allocate_uncounted(std::size_t bytes) override {
     constexpr std::align_val_t kAlignment{64};
     return {::operator new(bytes, kAlignment), bytes,
             [](void* data) { ::operator delete(data, kAlignment); }};
   }
 
-  std::shared_future<void> queue(Lane lane, const std::function<void()>& job) {
-    if (lane != Lane::compute) return workers_[lane == Lane::outgoing ? 0 : 1].add(job);
-    job();
-    return {};
+  Buffer allocate_pinned_uncounted(std::size_t bytes) override { return allocate_uncounted(bytes); }
+
+  void queue(Lane lane, const std::function<void()>& job) {
+    is_computing(lane) ? job() : workers_[lane == Lane::outgoing ? 0 : 1].add(job);
   }
 
+  std::function<void(Lane, const Move&)> mover_;
   std::unique_ptr<kernels::Kernels> kernels_ = kernels::cpu::make_kernels();
   std::array<Worker, 2> workers_;
 };
@@ -110,13 +138,20 @@ int available_threads() {
 
 }  // namespace
 
-Devices open_cpu(int ranks) {
+Devices open_cpu(int ranks, const CpuMover& mover) {
   const int threads = std::max(1, available_threads() / ranks);
   Devices devices;
   for (int rank = 0; rank < ranks; ++rank) {
     devices.push_back(std::make_unique<CpuDevice>(
         DeviceInfo{fmt::format("cpu ({} thread{})", threads, threads == 1 ? "" : "s"), -1, threads,
-                   threads * kFlopsPerThread, kCopyBytesPerSecond}));
+                   threads * kFlopsPerThread, kCopyBytesPerSecond},
+        [mover, rank](Lane lane, const Move& move) {
+          if (mover) {
+            mover(rank, lane, move);
+          } else {
+            std::memcpy(move.to, move.from, move.bytes);
+          }
+        }));
   }
   return devices;
 }

@@ -4,8 +4,10 @@
 
 namespace sparsp {
 
-/// Shares the processor's threads among `ranks` devices. Each computes on the calling thread, and
-/// copies on threads of its own, so that transfers are ordered by events alone, as on a GPU.
-[[nodiscard]] Devices open_cpu(int ranks);
+/// Does a copy on the lane's own thread. Tests put a slow or broken link in the place of memcpy.
+using CpuMover = std::function<void(int rank, Lane lane, const Move& move)>;
+
+/// Shares the processor's threads among `ranks` devices.
+[[nodiscard]] Devices open_cpu(int ranks, const CpuMover& mover = {});
 
 }  // namespace sparsp

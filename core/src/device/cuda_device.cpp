@@ -1,12 +1,18 @@
 #include "device/cuda_device.hpp"
 
 #include <fmt/core.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <array>
+#include <thread>
 
 #include "device/card_slices.hpp"
+#include "device/pci.hpp"
+#include "device/profiler_range.hpp"
 #include "kernels/cuda/cuda_kernels.hpp"
 #include "kernels/cuda/runtime.hpp"
+#include "support/numbers.hpp"
+#include "support/tuning.hpp"
 
 namespace sparsp {
 namespace {
@@ -17,15 +23,41 @@ using kernels::cuda::Owned;
 constexpr int kOldestCapability = 80;
 constexpr double kGibibyte = 1 << 30;
 
+/// Once a stream is stuck, freeing any CUDA memory would wait for it for ever.
+std::atomic<bool> is_stuck{false};  // NOLINT(*-non-const-global-variables)
+
+template <auto Free>
+void free_unless_stuck(void* data) {
+  if (!is_stuck) Free(data);
+}
+
 class CudaEvent final : public Event {
  public:
-  CudaEvent() {
+  explicit CudaEvent(Timing timing) {
     cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+    check(cudaEventCreateWithFlags(
+              &event, timing == Timing::on ? cudaEventDefault : cudaEventDisableTiming),
+          "creating an event");
     event_.reset(event);
   }
 
-  void wait() const override { check(cudaEventSynchronize(handle()), "running queued work"); }
+  // CUDA's own waits have no deadline.
+  bool wait_for(double seconds) const override {
+    for (const Stopwatch waited;; std::this_thread::sleep_for(std::chrono::microseconds(10))) {
+      const cudaError_t status = cudaEventQuery(handle());
+      if (status != cudaErrorNotReady) check(status, "running queued work");
+      if (status == cudaSuccess || waited.seconds() >= seconds) return status == cudaSuccess;
+    }
+  }
+
+  double seconds_since(const Event& earlier) const override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, dynamic_cast<const CudaEvent&>(earlier).handle(),
+                               handle()),
+          "timing an event");
+    return milliseconds / 1e3;
+  }
+
   [[nodiscard]] cudaEvent_t handle() const { return event_.get(); }
 
  private:
@@ -34,16 +66,26 @@ class CudaEvent final : public Event {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(DeviceInfo info, CardSlice slice) : Device(std::move(info)), slice_(std::move(slice)) {
-    for (auto& stream : streams_) stream.reset(slice_.make_stream());
-    kernels_ = kernels::cuda::make_kernels(stream(Lane::compute), slice_.multiprocessors);
+  CudaDevice(DeviceInfo info, CardSlice slice)
+      : Device(std::move(info)), own_(std::make_unique<Resources>()) {
+    own_->slice = std::move(slice);
+    for (const Lane lane : kLanes) {
+      // NCCL's kernels should not queue behind all of a GEMM's thread blocks.
+      own_->streams[index_of(lane)].reset(own_->slice.make_stream(lane == Lane::incoming));
+    }
+    for (const Lane lane : {Lane::compute, Lane::second_compute}) {
+      own_->kernels.at(index_of(lane)) =
+          kernels::cuda::make_kernels(stream(lane), own_->slice.multiprocessors);
+    }
   }
   CudaDevice(const CudaDevice&) = delete;
   CudaDevice& operator=(const CudaDevice&) = delete;
-  ~CudaDevice() override { cudaSetDevice(info().card); }
+  ~CudaDevice() override {
+    cudaSetDevice(info().card);
+    if (is_stuck) std::ignore = own_.release();
+  }
 
   void make_current() override { check(cudaSetDevice(info().card), "selecting the card"); }
-  kernels::Kernels& kernels() override { return *kernels_; }
 
   void clear(void* data, std::size_t bytes) override {
     check(cudaMemsetAsync(data, 0, bytes, stream(Lane::compute)), "clearing memory");
@@ -54,7 +96,42 @@ class CudaDevice final : public Device {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream(lane)), "copying memory");
   }
 
-  std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(); }
+#if CUDART_VERSION >= 13000
+  // One call for all saves microseconds a copy, which is most of the time of a small one.
+  void copy_all(std::span<const Move> moves, Lane lane) override {
+    if (moves.size() < 2 || tuning.batch == 0) {
+      Device::copy_all(moves, lane);
+      return;
+    }
+    std::vector<void*> to;
+    std::vector<const void*> from;
+    std::vector<std::size_t> bytes;
+    for (const Move& move : moves) {
+      to.push_back(move.to);
+      from.push_back(move.from);
+      bytes.push_back(move.bytes);
+    }
+    cudaMemcpyAttributes attributes{.srcAccessOrder = cudaMemcpySrcAccessOrderStream,
+                                    .flags = cudaMemcpyFlagPreferOverlapWithCompute};
+    std::size_t first = 0;
+    check(cudaMemcpyBatchAsync(to.data(), from.data(), bytes.data(), moves.size(), &attributes,
+                               &first, 1, stream(lane)),
+          "copying memory");
+  }
+#endif
+
+  bool open_peer(const Device& other) override {
+    if (other.info().card == info().card) return true;
+    const cudaError_t status = cudaDeviceEnablePeerAccess(other.info().card, 0);
+    cudaGetLastError();
+    return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled;
+  }
+
+  void* stream_of(Lane lane) const override { return stream(lane); }
+
+  std::unique_ptr<Event> make_event(Timing timing) override {
+    return std::make_unique<CudaEvent>(timing);
+  }
 
   void record(Event& event, Lane lane) override {
     check(cudaEventRecord(dynamic_cast<CudaEvent&>(event).handle(), stream(lane)),
@@ -66,17 +143,38 @@ class CudaDevice final : public Device {
           "waiting for an event");
   }
 
-  void synchronize() override {
-    for (auto& stream : streams_) check(cudaStreamSynchronize(stream.get()), "running queued work");
-  }
-
-  Buffer allocate_pinned(std::size_t bytes) override {
-    void* data = nullptr;
-    check(cudaHostAlloc(&data, bytes, cudaHostAllocPortable), "pinning host memory");
-    return {data, bytes, cudaFreeHost};
+  void drain() noexcept override {
+    constexpr double kGraceSeconds = 10;
+    const Stopwatch waited;
+    for (const Lane lane : kLanes) {
+      while (!is_stuck && cudaStreamQuery(stream(lane)) == cudaErrorNotReady) {
+        if (waited.seconds() > kGraceSeconds) is_stuck = true;
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+    }
+    cudaGetLastError();
   }
 
  private:
+  struct Resources {
+    CardSlice slice;
+    std::array<Owned<cudaStream_t, cudaStreamDestroy>, kLanes.size()> streams;
+    std::array<std::unique_ptr<kernels::Kernels>, 2> kernels;
+  };
+
+  static std::size_t index_of(Lane lane) { return static_cast<std::size_t>(lane); }
+
+  kernels::Kernels& untraced_kernels(Lane lane) override {
+    return *own_->kernels.at(index_of(lane));
+  }
+
+  Buffer allocate_pinned_uncounted(std::size_t bytes) override {
+    void* data = nullptr;
+    const NearbyMemory near_the_card(info().pci_address);
+    check(cudaHostAlloc(&data, bytes, cudaHostAllocPortable), "pinning host memory");
+    return {data, bytes, free_unless_stuck<cudaFreeHost>};
+  }
+
   Buffer allocate_uncounted(std::size_t bytes) override {
     void* data = nullptr;
     const cudaError_t status = cudaMalloc(&data, bytes);
@@ -89,16 +187,12 @@ class CudaDevice final : public Device {
           static_cast<double>(bytes) / kGibibyte));
     }
     check(status, "allocating memory");
-    return {data, bytes, cudaFree};
+    return {data, bytes, free_unless_stuck<cudaFree>};
   }
 
-  [[nodiscard]] cudaStream_t stream(Lane lane) const {
-    return streams_[static_cast<std::size_t>(lane)].get();
-  }
+  [[nodiscard]] cudaStream_t stream(Lane lane) const { return own_->streams[index_of(lane)].get(); }
 
-  CardSlice slice_;
-  std::array<Owned<cudaStream_t, cudaStreamDestroy>, 3> streams_;
-  std::unique_ptr<kernels::Kernels> kernels_;
+  std::unique_ptr<Resources> own_;
 };
 
 /// From the tensor cores' published rate per clock, of which real kernels reach about two thirds.
@@ -112,6 +206,9 @@ double estimate_flops(const Card& card, int multiprocessors) {
 }
 
 }  // namespace
+
+ProfilerRange::ProfilerRange(const char* name) { nvtxRangePushA(name); }
+ProfilerRange::~ProfilerRange() { nvtxRangePop(); }
 
 CardSearch find_cards() {
   CardSearch search;
@@ -127,8 +224,13 @@ CardSearch find_cards() {
   for (int index = 0; index < count; ++index) {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, index), "reading the card's properties");
-    const Card card{index, properties.name, 10 * properties.major + properties.minor,
-                    properties.multiProcessorCount, properties.totalGlobalMem};
+    const Card card{index,
+                    properties.name,
+                    10 * properties.major + properties.minor,
+                    properties.multiProcessorCount,
+                    properties.totalGlobalMem,
+                    fmt::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID,
+                                properties.pciBusID, properties.pciDeviceID)};
     if (card.capability >= kOldestCapability) {
       search.usable.push_back(card);
     } else {
@@ -149,7 +251,8 @@ Devices open_card(const Card& card, int slices) {
                                              : ", shared";
     devices.push_back(std::make_unique<CudaDevice>(
         DeviceInfo{fmt::format("cuda:{} ({}{})", card.index, card.name, part), card.index, share,
-                   estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices},
+                   estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices,
+                   card.pci_address},
         std::move(slice)));
   }
   return devices;

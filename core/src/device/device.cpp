@@ -1,16 +1,66 @@
 #include "device/device.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "device/tracer.hpp"
 #include "kernels/bfloat16.hpp"
+#include "support/numbers.hpp"
 
 namespace sparsp {
 
 using kernels::Bfloat16;
 
+// A layer of a large model takes seconds on a card, and may take an hour on two cores.
+constexpr double kCardPatienceSeconds = 120;
+constexpr double kCpuPatienceSeconds = 4 * 3600;
+
+Device::Device(DeviceInfo info)
+    : info_(std::move(info)), patience_{is_cpu() ? kCpuPatienceSeconds : kCardPatienceSeconds} {}
+
+Device::~Device() = default;
+
+kernels::Kernels& Device::kernels(Lane lane) {
+  return tracer_ != nullptr ? tracer_->kernels(lane) : untraced_kernels(lane);
+}
+
+void Device::copy_all(std::span<const Move> moves, Lane lane) {
+  for (const Move& move : moves) copy(move.to, move.from, move.bytes, lane);
+}
+
+const Event& Device::mark(Lane lane) {
+  std::unique_ptr<Event>& event = marks_[static_cast<std::size_t>(lane)];
+  if (!event) event = make_event();
+  record(*event, lane);
+  return *event;
+}
+
+void Device::order(Lane earlier, Lane later) { wait(later, mark(earlier)); }
+
+void Device::await(const Event& event) const {
+  constexpr double kCheckEverySeconds = 0.005;
+  for (const Stopwatch waited; !event.wait_for(kCheckEverySeconds);) {
+    if (patience_.check) patience_.check();
+    if (waited.seconds() > patience_.seconds) {
+      throw Stalled(fmt::format("{} made no progress for {:g} s", info_.name, patience_.seconds));
+    }
+  }
+}
+
+void Device::synchronize() {
+  for (const Lane lane : kLanes) await(mark(lane));
+}
+
+Buffer Device::allocate_pinned(std::size_t bytes) {
+  ++memory_use_->allocations;
+  return allocate_pinned_uncounted(std::max<std::size_t>(bytes, 1));
+}
+
 Buffer Device::allocate(std::size_t bytes) {
   // Never null, because a null operand means an absent one.
   auto memory = std::make_shared<Buffer>(allocate_uncounted(std::max<std::size_t>(bytes, 1)));
+  ++memory_use_->allocations;
   const std::size_t now = memory_use_->now += bytes;
   memory_use_->peak = std::max(memory_use_->peak.load(), now);
   return {memory->data(), bytes, [memory, use = memory_use_, bytes](void*) mutable {
@@ -48,6 +98,7 @@ void Device::write(std::span<const float> values, const Matrix& contiguous) {
 }
 
 std::vector<float> Device::download(const Matrix& matrix) {
+  synchronize();  // the copy itself would wait without a deadline
   std::vector<float> values(matrix.rows * matrix.columns);
   if (matrix.type == DType::f32) {
     copy(values.data(), matrix.data, matrix.bytes(), Lane::compute);

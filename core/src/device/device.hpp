@@ -1,23 +1,48 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "kernels/kernels.hpp"
+#include "sparsp/telemetry.hpp"
 
 namespace sparsp {
 
 using kernels::DType;
 using kernels::Matrix;
 
-/// A device's queues. Each runs its work in order, and at the same time as the others.
-enum class Lane : std::uint8_t { compute, outgoing, incoming };
+class Tracer;
+
+constexpr std::array kLanes{Lane::compute, Lane::second_compute, Lane::outgoing, Lane::incoming};
+
+/// A wait ran past its deadline.
+class Stalled : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// How long the host waits for a device.
+struct Patience {
+  double seconds = 0;
+  /// If set, is called every few milliseconds of a wait, and throws to end it.
+  std::function<void()> check;
+};
+
+struct Move {
+  void* to = nullptr;
+  const void* from = nullptr;
+  std::size_t bytes = 0;
+};
+
+enum class Timing : std::uint8_t { off, on };
 
 /// A point in a lane. One that was never recorded counts as reached.
 class Event {
@@ -27,8 +52,11 @@ class Event {
   Event& operator=(const Event&) = delete;
   virtual ~Event() = default;
 
-  /// Blocks the calling thread.
-  virtual void wait() const = 0;
+  /// Blocks the calling thread for at most `seconds`, and returns whether the point is reached.
+  [[nodiscard]] virtual bool wait_for(double seconds) const = 0;
+  [[nodiscard]] bool is_reached() const { return wait_for(0); }
+  /// Both must be timed events of one device, and reached.
+  [[nodiscard]] virtual double seconds_since(const Event& earlier) const = 0;
 };
 
 /// Owned memory of a device, or pinned memory of the host.
@@ -59,6 +87,7 @@ struct Tensor : Matrix {
 struct MemoryUse {
   std::atomic<std::size_t> now{0};
   std::atomic<std::size_t> peak{0};
+  std::atomic<std::size_t> allocations{0};  ///< Pinned ones too.
 };
 
 struct DeviceInfo {
@@ -69,38 +98,59 @@ struct DeviceInfo {
   int processors = 1;
   double flops = 0;                  ///< An estimate of the sustained rate in bf16.
   double link_bytes_per_second = 0;  ///< An estimate, each way.
+  std::string pci_address;
 };
 
 /// What one rank runs on: a GPU, a slice of one, or a group of CPU threads.
 /// One thread uses a device at a time, and calls make_current() first.
 class Device {
  public:
-  explicit Device(DeviceInfo info) : info_(std::move(info)) {}
+  explicit Device(DeviceInfo info);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
-  virtual ~Device() = default;
+  virtual ~Device();
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] bool is_cpu() const { return info_.card < 0; }
 
   virtual void make_current() = 0;
-  /// These queue on the compute lane.
-  [[nodiscard]] virtual kernels::Kernels& kernels() = 0;
+  /// `lane` is one of the two that compute.
+  [[nodiscard]] kernels::Kernels& kernels(Lane lane = Lane::compute);
+  /// Queues on the compute lane.
   virtual void clear(void* data, std::size_t bytes) = 0;
 
   /// Either side may be this device's memory or the host's. Host memory that is not pinned must
   /// only be used on the compute lane, and is done with when the call returns.
   virtual void copy(void* to, const void* from, std::size_t bytes, Lane lane) = 0;
-  [[nodiscard]] virtual std::unique_ptr<Event> make_event() = 0;
+  /// Copies that may run in any order, between this device and pinned or a peer's memory.
+  virtual void copy_all(std::span<const Move> moves, Lane lane);
+  /// Tries to let copies read the memory of `other`. For transports alone.
+  [[nodiscard]] virtual bool open_peer(const Device& other) = 0;
+  /// The lane's CUDA stream, for libraries that queue work themselves. Null on the CPU.
+  [[nodiscard]] virtual void* stream_of(Lane lane) const = 0;
+
+  [[nodiscard]] virtual std::unique_ptr<Event> make_event(Timing timing) = 0;
+  [[nodiscard]] std::unique_ptr<Event> make_event() { return make_event(Timing::off); }
   virtual void record(Event& event, Lane lane) = 0;
   /// Holds `lane` until the event's latest record, by any device of this kind, is reached.
   virtual void wait(Lane lane, const Event& event) = 0;
-  /// Blocks until every lane is idle.
-  virtual void synchronize() = 0;
+  /// Holds `later` until `earlier` has done what is queued so far.
+  void order(Lane earlier, Lane later);
+
+  /// These block the calling thread, and throw Stalled once the device's patience is spent.
+  void await(const Event& event) const;
+  void synchronize();
+  /// After a failure: makes it safe to free what the lanes were using.
+  virtual void drain() noexcept = 0;
+  [[nodiscard]] Patience& patience() { return patience_; }
+
+  /// Null unless the device's work is being traced.
+  [[nodiscard]] Tracer* tracer() const { return tracer_; }
+  void set_tracer(Tracer* tracer) { tracer_ = tracer; }
 
   [[nodiscard]] Buffer allocate(std::size_t bytes);
-  /// Host memory that every device can copy to and from without blocking.
-  [[nodiscard]] virtual Buffer allocate_pinned(std::size_t bytes) = 0;
+  /// Host memory near this device, that every device can copy to and from without blocking.
+  [[nodiscard]] Buffer allocate_pinned(std::size_t bytes);
   [[nodiscard]] Tensor tensor(DType type, std::int64_t rows, std::int64_t columns);
   [[nodiscard]] Tensor zeros(DType type, std::int64_t rows, std::int64_t columns);
 
@@ -122,10 +172,19 @@ class Device {
   void count_memory_with(const Device& other) { memory_use_ = other.memory_use_; }
 
  protected:
+  friend class Tracer;
+
+  [[nodiscard]] virtual kernels::Kernels& untraced_kernels(Lane lane) = 0;
   [[nodiscard]] virtual Buffer allocate_uncounted(std::size_t bytes) = 0;
+  [[nodiscard]] virtual Buffer allocate_pinned_uncounted(std::size_t bytes) = 0;
 
  private:
+  const Event& mark(Lane lane);
+
   DeviceInfo info_;
+  Patience patience_;
+  Tracer* tracer_ = nullptr;
+  std::array<std::unique_ptr<Event>, kLanes.size()> marks_;
   std::shared_ptr<MemoryUse> memory_use_ = std::make_shared<MemoryUse>();
 };
 

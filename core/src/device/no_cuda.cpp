@@ -1,7 +1,11 @@
 #include "device/cuda_device.hpp"
+#include "device/profiler_range.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
+
+ProfilerRange::ProfilerRange(const char* /*name*/) {}
+ProfilerRange::~ProfilerRange() = default;
 
 CardSearch find_cards() {
   return {{}, "this build has no CUDA support; install the CUDA toolkit and cuDNN 9, and rebuild"};

@@ -59,6 +59,12 @@ OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
   return devices;
 }
 
+OpenDevices open_one_of(const std::string& choice, int turn) {
+  const std::vector<Card> cards = choose_cards(choice);
+  return open_devices(
+      cards.empty() ? "cpu" : fmt::format("cuda:{}", cards[turn % cards.size()].index), 1);
+}
+
 DType choose_type(const Device& device, Precision precision) {
   if (precision == Precision::automatic) return device.is_cpu() ? DType::f32 : DType::bf16;
   if (precision == Precision::fp32) return DType::f32;

@@ -22,6 +22,9 @@ struct OpenDevices {
 /// with more ranks than cards the cards are cut into slices.
 [[nodiscard]] OpenDevices open_devices(const std::string& choice, std::optional<int> ranks);
 
+/// One rank, on the card that is next in turn among those of `choice`.
+[[nodiscard]] OpenDevices open_one_of(const std::string& choice, int turn);
+
 /// The type to compute in. Throws InvalidArgument if the device cannot.
 [[nodiscard]] DType choose_type(const Device& device, Precision precision);
 

@@ -6,20 +6,20 @@
 
 namespace sparsp {
 
+void TableStream::reserve(std::size_t bytes) {
+  if (resident_.size() >= bytes) return;
+  device_.synchronize();
+  resident_ = device_.allocate(bytes);
+  for (Slot& slot : slots_) slot = {device_.allocate_pinned(bytes), device_.make_event()};
+}
+
 std::vector<void*> TableStream::send(std::initializer_list<std::span<const std::byte>> tables) {
   constexpr std::size_t kAlignment = 16;
   std::size_t total = 0;
   for (const auto& table : tables) total += round_up(table.size(), kAlignment);
-
+  reserve(std::max(total, kAlignment));
   Slot& slot = slots_[next_++ % slots_.size()];
-  if (!slot.sent) slot.sent = device_.make_event();
-  slot.sent->wait();
-  // Room to spare, so that tables of varying size stop causing allocations.
-  if (slot.pinned.size() < total) slot.pinned = device_.allocate_pinned(2 * total);
-  if (resident_.size() < total) {
-    device_.synchronize();
-    resident_ = device_.allocate(2 * total);
-  }
+  device_.await(*slot.sent);
 
   std::vector<void*> addresses;
   std::size_t offset = 0;

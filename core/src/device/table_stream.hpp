@@ -13,6 +13,8 @@ class TableStream {
  public:
   explicit TableStream(Device& device) : device_(device) {}
 
+  /// After this, tables of up to `bytes` in all allocate nothing.
+  void reserve(std::size_t bytes);
   /// The device address of each table. They replace the tables of the call before.
   [[nodiscard]] std::vector<void*> send(std::initializer_list<std::span<const std::byte>> tables);
 

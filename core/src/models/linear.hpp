@@ -21,6 +21,15 @@ struct Linear {
     return output;
   }
 
+  /// Computes only these columns of `output`, and returns them.
+  Matrix apply_columns(Device& device, const Matrix& input, const Matrix& output,
+                       std::int64_t first, std::int64_t count) const {
+    const Matrix part = output.column_range(first, count);
+    device.kernels().matmul(
+        {input, weight.row_range(first, count), part, bias.column_range(first, count)});
+    return part;
+  }
+
   Tensor weight;
   Tensor bias;
 };

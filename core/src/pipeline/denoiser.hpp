@@ -3,31 +3,34 @@
 #include <functional>
 
 #include "attention/distributed_attention.hpp"
+#include "device/tracer.hpp"
 #include "models/wan/transformer.hpp"
 #include "pipeline/arrangement.hpp"
 #include "sparsp/pipeline.hpp"
+#include "transfer/fabric.hpp"
 
 namespace sparsp {
 
-/// A device, and the transformer's weights on its card.
-struct LoadedRank {
-  Device* device = nullptr;
-  const wan::TransformerWeights* weights = nullptr;
-};
+/// [rank]: the transformer's weights on that rank's card. Null for ranks of other processes.
+using LoadedWeights = std::vector<const wan::TransformerWeights*>;
 
 struct DenoiserOptions {
   Strategy strategy = Strategy::automatic;
+  WireFormat wire = WireFormat::exact;
   /// Throws to stop. Called from the ranks' threads.
   std::function<void()> check_cancelled = [] {};
   std::function<void(const Schedule&)> on_schedule;
+  /// If set, the devices are traced. Called from the thread that calls predict().
+  std::function<void(std::vector<Span>)> on_spans;
 };
 
 /// Runs the transformer over the ranks, for one video.
 class Denoiser {
  public:
   /// `prompts` holds the text encoder's states for each pass of a step.
-  Denoiser(std::span<const LoadedRank> ranks, const Pattern& pattern, const VideoShape& shape,
-           const std::vector<std::vector<float>>& prompts, DenoiserOptions options);
+  Denoiser(const Fabric& fabric, const LoadedWeights& weights, const Pattern& pattern,
+           const VideoShape& shape, const std::vector<std::vector<float>>& prompts,
+           DenoiserOptions options);
   Denoiser(const Denoiser&) = delete;
   Denoiser& operator=(const Denoiser&) = delete;
   ~Denoiser();
@@ -35,16 +38,19 @@ class Denoiser {
   /// [prompt]: the velocity at `latents`, both token by token. They last until the next call.
   std::span<std::vector<float>> predict(int step, float timestep, std::span<const float> latents);
 
-  /// Adds what attention has measured so far.
+  /// Adds what all ranks have measured so far.
   void describe(Report& report) const;
 
  private:
   class Group;
 
+  void pass_on_spans();
+
+  const Fabric& fabric_;
   DenoiserOptions options_;
+  SpanQueue spans_;
   std::vector<std::unique_ptr<Group>> groups_;
   std::vector<std::vector<float>> velocities_;
-  int ranks_;
 };
 
 }  // namespace sparsp

@@ -30,7 +30,7 @@ void stream_frames(const wan::DecoderWeights& weights, Device& device, const Lat
       device.record(*next.arrived, Lane::compute);
     }
     const Batch& ready = batches[(index + 1) % 2];
-    ready.arrived->wait();
+    device.await(*ready.arrived);
     for (std::size_t i = 0; i < ready.frames; ++i, ++frame.index) {
       frame.rgb = {ready.pinned.as<std::uint8_t>() + i * frame_bytes, frame_bytes};
       on_frame(frame);

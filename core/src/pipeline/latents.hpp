@@ -17,6 +17,7 @@ class Latents {
   Latents(const Axes& grid, const Axes& patch, int channels);
 
   [[nodiscard]] std::span<float> values() { return values_; }
+  [[nodiscard]] std::span<const float> values() const { return values_; }
   /// Latent frames, rows and columns.
   [[nodiscard]] const Axes& size() const { return size_; }
 

@@ -1,13 +1,17 @@
 #include "sparsp/pipeline.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <map>
 
-#include "device/open_devices.hpp"
+#include "device/profiler_range.hpp"
 #include "pipeline/denoiser.hpp"
 #include "pipeline/frame_stream.hpp"
 #include "pipeline/job.hpp"
+#include "pipeline/machinery.hpp"
 #include "pipeline/model_state.hpp"
+#include "support/bytes.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -31,25 +35,47 @@ class Observer {
     if (callbacks_.on_frame) callbacks_.on_frame(frame);
   }
 
+  /// Announces the devices, and returns where spans go; or nothing, if no one listens.
+  [[nodiscard]] std::function<void(std::vector<Span>)> begin_telemetry(
+      const std::vector<std::string>& devices) const {
+    if (!callbacks_.on_telemetry) return {};
+    callbacks_.on_telemetry({devices, {}});
+    return [this](std::vector<Span> spans) { callbacks_.on_telemetry({{}, std::move(spans)}); };
+  }
+
  private:
   const Callbacks& callbacks_;
 };
 
 template <typename Work>
-double timed(const Work& work) {
+double timed(const char* name, const Work& work) {
+  const ProfilerRange range(name);
   const Stopwatch stopwatch;
   work();
   return stopwatch.seconds();
 }
 
+/// Whatever would make the processes of a job fall out of step if they disagreed on it.
+std::string describe_job(const Job& job, const wan::TransformerConfig& model, const Latents& noise,
+                         bool is_traced) {
+  const Request& request = job.completed.request;
+  const std::hash<std::string_view> hash;
+  const std::string rest =
+      fmt::format("{} {} {} {} {} {} {} {} {} {}", fmt::join(job.prompts.front(), ","),
+                  fmt::join(job.prompts.back(), ","), job.size.guidance, job.solver.shift,
+                  static_cast<int>(job.solver.sampler), static_cast<int>(request.strategy),
+                  static_cast<int>(request.wire), model.heads, model.layers,
+                  hash(text_of_values(noise.values())));
+  return fmt::format("{}x{}x{} in {} steps, seed {}, {}{} (request {:04x})", job.size.width,
+                     job.size.height, job.size.frames, job.size.steps, request.seed,
+                     request.sparsity, is_traced ? ", recorded" : "", hash(rest) & 0xFFFFU);
+}
+
 }  // namespace
 
-struct Pipeline::State {
+struct Pipeline::State : Machinery {
   State(Model checked_model, const Hardware& hardware)
-      : model(std::move(checked_model)),
-        files(model.state_->files),
-        devices(open_devices(hardware.device, hardware.ranks)),
-        type(choose_type(*devices.whole, hardware.precision)) {}
+      : Machinery(hardware), model(std::move(checked_model)), files(model.state_->files) {}
 
   [[nodiscard]] std::vector<std::vector<float>> encode_text(const Job& job,
                                                             const Observer& observer) const {
@@ -62,13 +88,13 @@ struct Pipeline::State {
   }
 
   /// Loads one copy of the transformer to each card, all cards at once.
-  std::vector<LoadedRank> load(const Observer& observer) {
+  LoadedWeights load(const Observer& observer) {
     observer.progress(Stage::load, 0, 1);
     std::vector<Device*> loaders;
     for (const auto& device : devices.ranks) {
       const int card = device->info().card;
-      const bool is_first = loaders.empty() || loaders.back()->info().card != card;
-      if (transformers[card] || !is_first) continue;
+      const bool is_new = loaders.empty() || loaders.back()->info().card != card;
+      if (transformers[card] || !is_new) continue;
       loaders.push_back(card == devices.whole->info().card ? devices.whole.get() : device.get());
     }
     Team(loaders).run([&](int index) {
@@ -77,28 +103,33 @@ struct Pipeline::State {
       transformers.at(loaders[index]->info().card) =
           std::make_unique<wan::TransformerWeights>(loader, files.transformer);
     });
-    if (!decoder) {
+    if (!decoder && is_first()) {
       WeightLoader loader(files.vae_files, *devices.whole, type);
       decoder = std::make_unique<wan::DecoderWeights>(loader, files.vae);
     }
     observer.progress(Stage::load, 1, 1);
-    std::vector<LoadedRank> ranks;
-    ranks.reserve(devices.ranks.size());
-    for (const auto& device : devices.ranks)
-      ranks.push_back({device.get(), transformers[device->info().card].get()});
-    return ranks;
+    LoadedWeights weights;
+    for (const Device* device : fabric->devices()) {
+      weights.push_back(device != nullptr ? transformers[device->info().card].get() : nullptr);
+    }
+    return weights;
   }
 
-  static void denoise(const Job& job, std::span<const LoadedRank> ranks,
-                      const std::vector<std::vector<float>>& prompts, Latents& latents,
-                      const Observer& observer, Report& report) {
+  void denoise(const Job& job, const LoadedWeights& weights,
+               const std::vector<std::vector<float>>& prompts, Latents& latents,
+               const Observer& observer, Report& report) const {
     const int steps = job.shape.steps;
     observer.progress(Stage::denoise, 0, steps);
-    Denoiser denoiser(ranks, job.pattern, job.shape, prompts,
-                      {job.completed.request.strategy, [&] { observer.check_cancelled(); }});
+    const Request& request = job.completed.request;
+    Denoiser denoiser(*fabric, weights, job.pattern, job.shape, prompts,
+                      {request.strategy,
+                       request.wire,
+                       [&] { observer.check_cancelled(); },
+                       {},
+                       observer.begin_telemetry(fabric->names())});
     Solver solver(job.solver, steps);
     for (int step = 0; step < steps; ++step) {
-      report.step_seconds.push_back(timed([&] {
+      report.step_seconds.push_back(timed("step", [&] {
         const auto velocities = denoiser.predict(step, solver.timestep(step), latents.values());
         if (job.size.is_guided()) apply_guidance(velocities[0], velocities[1], job.size.guidance);
         solver.advance(step, velocities[0], latents.values());
@@ -122,10 +153,50 @@ struct Pipeline::State {
     });
   }
 
+  [[nodiscard]] std::vector<std::uint64_t> peak_memory() const {
+    std::vector<std::string> by_rank;
+    for (const Device* device : fabric->devices()) {
+      by_rank.emplace_back(
+          text_of_value<std::uint64_t>(device != nullptr ? device->memory_use().peak.load() : 0));
+    }
+    fabric->complete(by_rank);
+    std::vector<std::uint64_t> peaks(by_rank.size());
+    std::ranges::transform(by_rank, peaks.begin(), value_in<std::uint64_t>);
+    return peaks;
+  }
+
+  Report generate(const Request& request, const Callbacks& callbacks) {
+    const Job job(files, model.info().defaults, request);
+    std::optional<PendingFile> latents_file;
+    if (!request.latents_file.empty() && is_first()) latents_file.emplace(request.latents_file);
+    Latents latents(job.shape.grid, files.transformer.patch, files.transformer.channels);
+    request.noise_file.empty() ? latents.draw_noise(request.seed)
+                               : latents.load(request.noise_file);
+    if (cluster)
+      cluster->require_same(
+          describe_job(job, files.transformer, latents, bool(callbacks.on_telemetry)));
+
+    const Observer observer(callbacks);
+    for (const auto& device : devices.ranks)
+      device->memory_use().peak = device->memory_use().now.load();
+    Report report;
+    std::vector<std::vector<float>> prompts;
+    LoadedWeights weights;
+    report.seconds.encode_text =
+        timed("encode text", [&] { prompts = encode_text(job, observer); });
+    report.seconds.load = timed("load", [&] { weights = load(observer); });
+    report.seconds.denoise =
+        timed("denoise", [&] { denoise(job, weights, prompts, latents, observer, report); });
+    report.peak_memory_bytes = peak_memory();
+    if (!is_first()) return report;
+    if (latents_file) latents.save(*latents_file);
+    report.seconds.decode = timed("decode", [&] { decode(job, latents, observer); });
+    report.peak_memory_bytes[0] = devices.whole->memory_use().peak;
+    return report;
+  }
+
   Model model;
   const wan::Model& files;
-  OpenDevices devices;
-  DType type;
   std::map<int, std::unique_ptr<wan::TransformerWeights>> transformers;  ///< By card.
   std::unique_ptr<wan::DecoderWeights> decoder;
 };
@@ -136,44 +207,21 @@ Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
 Pipeline::~Pipeline() = default;
 
-std::vector<std::string> Pipeline::device_names() const {
-  std::vector<std::string> names;
-  names.reserve(state_->devices.ranks.size());
-  for (const auto& device : state_->devices.ranks) names.push_back(device->info().name);
-  return names;
-}
+std::vector<std::string> Pipeline::device_names() const { return state_->fabric->names(); }
+
+std::string Pipeline::transport_name() const { return state_->fabric->routes(); }
 
 Precision Pipeline::precision() const {
   return state_->type == DType::f32 ? Precision::fp32 : Precision::bf16;
 }
 
 Report Pipeline::generate(const Request& request, const Callbacks& callbacks) {
-  const Job job(state_->files, state_->model.info().defaults, request);
-  std::optional<PendingFile> latents_file;
-  if (!request.latents_file.empty()) latents_file.emplace(request.latents_file);
-  Latents latents(job.shape.grid, state_->files.transformer.patch,
-                  state_->files.transformer.channels);
-  if (request.noise_file.empty()) {
-    latents.draw_noise(request.seed);
-  } else {
-    latents.load(request.noise_file);
+  try {
+    return state_->generate(request, callbacks);
+  } catch (const std::exception& error) {
+    if (state_->cluster) state_->cluster->leave(error.what());
+    throw;
   }
-
-  const Observer observer(callbacks);
-  for (const auto& device : state_->devices.ranks)
-    device->memory_use().peak = device->memory_use().now.load();
-  Report report;
-  std::vector<std::vector<float>> prompts;
-  std::vector<LoadedRank> ranks;
-  report.seconds.encode_text = timed([&] { prompts = state_->encode_text(job, observer); });
-  report.seconds.load = timed([&] { ranks = state_->load(observer); });
-  report.seconds.denoise =
-      timed([&] { State::denoise(job, ranks, prompts, latents, observer, report); });
-  if (latents_file) latents.save(*latents_file);
-  report.seconds.decode = timed([&] { state_->decode(job, latents, observer); });
-  for (const auto& device : state_->devices.ranks)
-    report.peak_memory_bytes.push_back(device->memory_use().peak);
-  return report;
 }
 
 }  // namespace sparsp

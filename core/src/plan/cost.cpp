@@ -6,6 +6,7 @@
 
 #include "support/numbers.hpp"
 #include "support/require.hpp"
+#include "support/tuning.hpp"
 
 namespace sparsp {
 namespace {
@@ -64,22 +65,24 @@ class Traffic {
 };
 
 struct Crossings {
-  double tiles = 0;
-  double log_sums = 0;
+  std::int64_t key_tiles = 0;
+  std::int64_t other_tiles = 0;
+  std::int64_t log_sums = 0;
 };
 
 Crossings count_crossings(const Plan& plan, const Routing& routing) {
-  std::int64_t tiles = 0;
-  std::int64_t log_sums = 0;
+  Crossings crossings;
   for (int head = 0; head < count_of(plan.site); ++head) {
     for (int block = 0; block < count_of(plan.home); ++block) {
       const RankSet others = ~bit(plan.home[block]);
-      const int sites = std::popcount(routing.query_ranks[head][block] & others);
-      tiles += std::int64_t{2} * (std::popcount(routing.key_ranks[head][block] & others) + sites);
-      if (routing.is_split[block]) log_sums += sites;
+      const std::int64_t sites = std::popcount(routing.query_ranks[head][block] & others);
+      crossings.key_tiles +=
+          std::int64_t{2} * std::popcount(routing.key_ranks[head][block] & others);
+      crossings.other_tiles += 2 * sites;
+      if (routing.is_split[block]) crossings.log_sums += sites;
     }
   }
-  return {static_cast<double>(tiles), static_cast<double>(log_sums)};
+  return crossings;
 }
 
 void check_plan(const Plan& plan, const BlockMask& mask, int heads, int ranks) {
@@ -116,7 +119,7 @@ void evaluate_ring(const Plan& plan, const BlockMask& mask, const AttentionShape
       computing = std::max(
           computing, work[rank][origin] * flops_per_entry(shape) / topology.ranks[rank].flops);
       const double tiles = hop + 1 < ranks ? 2.0 * shape.heads * count_bits(held[origin]) : 0;
-      traffic.add(rank, bit((rank + 1) % ranks), tiles * tile_bytes(shape));
+      traffic.add(rank, bit((rank + 1) % ranks), tiles * key_tile_bytes(shape));
     }
     cost.predicted_seconds += std::max(computing, traffic.seconds(topology));
     total.add(traffic);
@@ -135,7 +138,7 @@ void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionSh
       const RankSet key_ranks = routing.key_ranks[head][block] & ~bit(home);
       const RankSet query_ranks = routing.query_ranks[head][block] & ~bit(home);
       const double log_sums = routing.is_split[block] ? 1 : 0;
-      inputs.add(home, key_ranks, 2 * tile);
+      inputs.add(home, key_ranks, 2 * key_tile_bytes(shape));
       inputs.add(home, query_ranks, tile);
       for_each_bit(query_ranks, [&](int site) {
         outputs.add(site, bit(home), tile + log_sums * shape.block_size * sizeof(float));
@@ -150,11 +153,12 @@ void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionSh
     return;
   }
   // A pipeline runs at the pace of its slower half, and exposes one stage of the faster half.
-  int stages = kMostStages;
+  // Stages within a head hide less, since they all need its keys.
+  int stages = stage_count(static_cast<double>(total_bytes(plan, routing, shape)), plan.ranks);
   for (int rank = 0; rank < plan.ranks; ++rank) {
     int heads = 0;
     for (int head = 0; head < shape.heads; ++head) heads += routing.work[head][rank] > 0 ? 1 : 0;
-    if (heads > 0) stages = std::min(stages, heads);
+    if (heads > 0) stages = std::min(stages, 3 * heads);
   }
   const double wire = inputs.seconds(topology);
   cost.predicted_seconds = std::max(computing, wire) + std::min(computing, wire) / stages;
@@ -196,8 +200,14 @@ std::vector<double> speed_shares(const Topology& topology) {
 
 std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const AttentionShape& shape) {
   const Crossings crossings = count_crossings(plan, routing);
-  return static_cast<std::uint64_t>(crossings.tiles * tile_bytes(shape) +
-                                    crossings.log_sums * shape.block_size * sizeof(float));
+  return crossings.key_tiles * static_cast<std::uint64_t>(key_tile_bytes(shape)) +
+         crossings.other_tiles * static_cast<std::uint64_t>(tile_bytes(shape)) +
+         crossings.log_sums * shape.block_size * sizeof(float);
+}
+
+int stage_count(double bytes, int ranks) {
+  const double per_pair = bytes / std::max(1, ranks * (ranks - 1));
+  return std::clamp(static_cast<int>(std::lround(std::sqrt(per_pair / tuning.stage_bytes))), 3, 16);
 }
 
 std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks) {
@@ -214,6 +224,11 @@ std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks) {
 
 double tile_bytes(const AttentionShape& shape) {
   return 1.0 * shape.block_size * shape.head_size * shape.element_bytes;
+}
+
+double key_tile_bytes(const AttentionShape& shape) {
+  if (shape.wire == WireFormat::exact) return tile_bytes(shape);
+  return shape.block_size * (1.0 * shape.head_size + sizeof(float));
 }
 
 double flops_per_entry(const AttentionShape& shape) {
@@ -239,7 +254,8 @@ PlanCost evaluate_plan(const Plan& plan, const BlockMask& mask, const AttentionS
   }
   PlanCost cost{.compute_seconds = computing};
   const Crossings crossings = count_crossings(plan, routing);
-  cost.volume = crossings.tiles + crossings.log_sums / 64;
+  cost.volume = static_cast<double>(crossings.key_tiles + crossings.other_tiles) +
+                static_cast<double>(crossings.log_sums) / 64;
   if (all_flops > 0) cost.imbalance = computing / (all_flops / all_speed);
   if (plan.strategy == Strategy::ring) {
     evaluate_ring(plan, mask, shape, topology, cost);

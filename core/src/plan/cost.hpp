@@ -4,8 +4,9 @@
 
 namespace sparsp {
 
-/// The most groups of heads that a layer is pipelined in.
-constexpr int kMostStages = 6;
+/// The stages that a layer with this much traffic is pipelined in. More of them leave less of the
+/// wire exposed at both ends, but cut the traffic into more copies, each with a cost of its own.
+[[nodiscard]] int stage_count(double bytes, int ranks);
 
 /// Throws InvalidArgument unless a plan can be made for these.
 void check_problem(const BlockMask& mask, const AttentionShape& shape, const Topology& topology);
@@ -21,6 +22,8 @@ void check_problem(const BlockMask& mask, const AttentionShape& shape, const Top
 [[nodiscard]] std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks);
 
 [[nodiscard]] double tile_bytes(const AttentionShape& shape);
+/// Of one tile of keys or values, on the wire.
+[[nodiscard]] double key_tile_bytes(const AttentionShape& shape);
 [[nodiscard]] double flops_per_entry(const AttentionShape& shape);
 
 }  // namespace sparsp

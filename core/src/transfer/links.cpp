@@ -1,15 +1,95 @@
 #include "transfer/links.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
 #include "support/numbers.hpp"
+#include "transfer/copy_transport.hpp"
 
 namespace sparsp {
+namespace {
 
-Topology topology_of(std::span<Device* const> devices) {
-  Topology topology;
-  for (const Device* device : devices) {
-    topology.ranks.push_back({device->info().flops, device->info().link_bytes_per_second});
+constexpr std::size_t kTestBytes = std::size_t{16} << 20U;
+constexpr int kTestRounds = 4;
+constexpr double kTestPatienceSeconds = 10;
+
+/// A test pattern on one device, and room for it on another.
+class PairTest {
+ public:
+  PairTest(Device& from, Device& to) : team_({&from, &to}), exchanges_(1) {
+    exchanges_[0].add({0, 1, 0, 0, kTestBytes});
+    team_.run([&](int rank) {
+      Device& device = team_.device(rank);
+      memory_[rank] = device.allocate(kTestBytes);
+      pinned_[rank] = device.allocate_pinned(kTestBytes);
+      if (rank == 1) return;
+      for (std::uint64_t i = 0; i < kTestBytes / sizeof i; ++i)
+        pinned_[0].as<std::uint64_t>()[i] = (i + 1) * 0x9E3779B97F4A7C15;
+      device.copy(memory_[0].data(), pinned_[0].data(), kTestBytes, Lane::compute);
+    });
   }
-  return topology;
+
+  /// Bytes a second, or 0 if the pattern did not arrive intact.
+  double measure(bool is_direct) {
+    const auto transport = make_copy_transport(team_, {{0, is_direct ? 1U : 0U}, 2 * kTestBytes});
+    double seconds = 0;
+    team_.run([&](int rank) {
+      Device& device = team_.device(rank);
+      if (rank == 1) device.clear(memory_[1].data(), kTestBytes);
+      for (const int rounds : {1, kTestRounds}) {  // the first warms up
+        team_.meet(rank);
+        const Stopwatch stopwatch;
+        for (int round = 0; round < rounds; ++round) {
+          transport->begin(rank, memory_[rank].data(), exchanges_, Cargo::tiles);
+          transport->send(rank, 0);
+          transport->receive(rank, 0);
+          transport->end(rank);
+        }
+        device.synchronize();
+        if (rank == 1) seconds = stopwatch.seconds();
+      }
+      if (rank == 1) device.copy(pinned_[1].data(), memory_[1].data(), kTestBytes, Lane::compute);
+    });
+    return std::memcmp(pinned_[0].data(), pinned_[1].data(), kTestBytes) == 0
+               ? kTestRounds * kTestBytes / seconds
+               : 0;
+  }
+
+ private:
+  Team team_;
+  std::vector<Exchange> exchanges_;
+  std::array<Buffer, 2> memory_;
+  std::array<Buffer, 2> pinned_;
+};
+
+}  // namespace
+
+PairLink measure_pair(Device& from, Device& to, bool tries_peer) {
+  PairTest test(from, to);
+  PairLink speed{.staged_bytes_per_second = test.measure(false)};
+  if (speed.staged_bytes_per_second == 0) {
+    throw std::runtime_error(
+        fmt::format("a test copy from {} to {} through host memory arrived damaged; check the "
+                    "risers and the RAM",
+                    from.info().name, to.info().name));
+  }
+  to.make_current();
+  if (!tries_peer || !to.open_peer(from)) return speed;
+  const double patience = to.patience().seconds;
+  to.patience().seconds = std::min(patience, kTestPatienceSeconds);
+  try {
+    speed.peer_bytes_per_second = test.measure(true);
+  } catch (const Stalled&) {
+    throw Stalled(
+        fmt::format("a direct test copy from {} to {} hangs; use --transport staged, or check that "
+                    "PCIe ACS is off and that the IOMMU is off or in passthrough mode",
+                    from.info().name, to.info().name));
+  }
+  to.patience().seconds = patience;
+  speed.peer = speed.peer_bytes_per_second > 0 ? PeerAccess::works : PeerAccess::corrupt;
+  return speed;
 }
 
 std::vector<double> measure_links(Team& team) {

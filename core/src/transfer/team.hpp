@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <functional>
@@ -12,46 +13,66 @@
 
 namespace sparsp {
 
+/// What a team asks of its transports once a rank has failed.
+class Supervised {
+ public:
+  /// Which transfer holds up the others, and what the user can do. Empty if none does.
+  [[nodiscard]] virtual std::string describe_stall() const = 0;
+  /// Ends work on the devices that would otherwise wait for ever.
+  virtual void abort() noexcept = 0;
+
+ protected:
+  ~Supervised() = default;
+};
+
 /// Ranks that work together, one thread each. When one fails, every wait of the others ends.
 class Team {
  public:
-  explicit Team(std::vector<Device*> devices);
+  /// A rank without a device belongs to another process. Messages number ranks from `first_rank`.
+  explicit Team(std::vector<Device*> devices, int first_rank = 0);
 
   [[nodiscard]] int size() const { return static_cast<int>(devices_.size()); }
+  [[nodiscard]] int first_rank() const { return first_rank_; }
+  [[nodiscard]] const std::vector<int>& local_ranks() const { return local_ranks_; }
+  /// Whether this rank does what each process does once.
+  [[nodiscard]] bool leads(int rank) const { return rank == local_ranks_[0]; }
   [[nodiscard]] Device& device(int rank) const { return *devices_[rank]; }
 
-  /// Runs `work(rank)` on every rank, and rethrows the first failure. Every device is idle
-  /// afterwards, so its memory may be freed. A team that has failed cannot run again.
+  void supervise(Supervised& transport) { supervised_.push_back(&transport); }
+  void forget(Supervised& transport) { std::erase(supervised_, &transport); }
+
+  /// Runs `work(rank)` on every local rank, and rethrows the first failure. Memory that the devices
+  /// used may be freed afterwards. A team that has failed cannot run again.
   void run(const std::function<void(int rank)>& work);
 
-  /// Waits until every rank has called this as often.
+  /// Waits until every local rank has called this as often, or the device's patience is spent.
   void meet(int rank);
 
-  /// Tells the others that `rank` has passed one more mark, and returns how many that makes.
-  std::int64_t pass_mark(int rank);
-  /// Waits until `other` has passed `marks` marks.
-  void await_marks(int other, std::int64_t marks);
-
-  /// Calls `make` on rank 0 alone, and returns its result on every rank.
+  /// Calls `make` on the leading rank alone, and returns its result on every local rank.
   template <typename Value>
   std::shared_ptr<const Value> share(int rank,
                                      const std::function<std::shared_ptr<const Value>()>& make) {
-    // Two slots: rank 0 may fill the next one before the others have read this one.
+    // Two slots: the leader may fill the next one before the others have read this one.
     std::shared_ptr<const void>& slot = shared_[shares_[rank]++ % 2];
-    if (rank == 0) slot = make();
+    if (leads(rank)) slot = make();
     meet(rank);
     return std::static_pointer_cast<const Value>(slot);
   }
 
  private:
-  void await(int other, const std::vector<std::int64_t>& counters, std::int64_t count);
+  void run_rank(int rank, const std::function<void(int rank)>& work);
   void fail(std::exception_ptr failure);
+  void check_failed() const;
+  [[noreturn]] void wind_up();
 
   std::vector<Device*> devices_;
+  int first_rank_;
+  std::vector<int> local_ranks_;
+  std::vector<Supervised*> supervised_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<std::int64_t> meetings_;
-  std::vector<std::int64_t> marks_;
+  std::vector<std::atomic<std::int64_t>> meetings_;
+  std::atomic<bool> has_failed_{false};
   std::exception_ptr failure_;
   std::vector<std::int64_t> shares_;
   std::array<std::shared_ptr<const void>, 2> shared_;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "support/table.hpp"
+#include "transfer/team.hpp"
 
 namespace sparsp {
 
@@ -43,38 +43,67 @@ enum class Cargo : std::uint8_t {
 /// The only way from one rank's memory to another's.
 ///
 /// Work goes in rounds. Every rank, on its own thread, calls begin(), then send() and receive()
-/// once for each exchange in the same order, then end(). No call waits for a device.
-class Transport {
+/// once for each exchange in the same order, then end(). The calls queue work and return.
+/// Destinations are written at any time after send(), so they must be free by then.
+class Transport : public Supervised {
  public:
-  explicit Transport(int ranks) : received_{Counts(ranks, ranks), Counts(ranks, ranks)} {}
+  explicit Transport(Team& team);
   Transport(const Transport&) = delete;
   Transport& operator=(const Transport&) = delete;
-  virtual ~Transport() = default;
+  virtual ~Transport();
 
   /// `exchanges` must outlive the round.
-  virtual void begin(int rank, std::byte* memory, std::span<const Exchange> exchanges,
-                     Cargo cargo) = 0;
-  /// Sends once the compute lane has done what is queued so far.
-  virtual void send(int rank, int exchange) = 0;
-  /// What is queued on the compute lane from now on sees the exchange's data.
-  virtual void receive(int rank, int exchange) = 0;
+  void begin(int rank, std::byte* memory, std::span<const Exchange> exchanges, Cargo cargo);
+  /// Starts the exchange once `lane` has done what is queued so far.
+  void send(int rank, int exchange, Lane lane = Lane::compute);
+  /// What is queued on `lane` from now on sees the data of this exchange and the earlier ones.
+  void receive(int rank, int exchange, Lane lane = Lane::compute);
   /// What is queued on the compute lane from now on may overwrite what was sent.
-  virtual void end(int rank) = 0;
+  void end(int rank);
 
   /// Counted copy by copy as they are issued. Read it while no round runs.
   [[nodiscard]] std::uint64_t bytes_moved(Cargo cargo, int from, int to) const {
-    return received_[static_cast<std::size_t>(cargo)][to][from];
+    return ranks_[to].received[static_cast<std::size_t>(cargo)][from];
   }
+
+  [[nodiscard]] std::string describe_stall() const override { return {}; }
+  void abort() noexcept override {}
 
  protected:
-  /// Only the receiving rank's thread may call this.
-  void count(Cargo cargo, int from, int to, std::size_t bytes) {
-    received_[static_cast<std::size_t>(cargo)][to][from] += bytes;
+  /// Queues the rank's part. All that arrives must do so in the order of its incoming lane.
+  /// What it sends is ready once `lane` has done what is queued so far.
+  virtual void start(int rank, const Exchange& exchange, Lane lane) = 0;
+  /// Holds the compute lane until all that the rank has sent is out of its memory.
+  virtual void release_sources(int rank) = 0;
+
+  [[nodiscard]] Team& team() const { return team_; }
+  [[nodiscard]] std::byte* memory(int rank) const { return ranks_[rank].memory; }
+  /// For start() to say what it has queued. Only the thread of `rank` may call these.
+  void count_sent(int rank, std::size_t bytes) { ranks_[rank].sending += bytes; }
+  void count_received(int rank, int from, std::size_t bytes) {
+    ranks_[rank].receiving[from] += bytes;
   }
+  /// Tells the tracer that the exchange's first data is about to come in. Later calls do nothing.
+  void begin_receiving(int rank);
+  /// "rank 2 (cuda:1 ...)", for messages.
+  [[nodiscard]] std::string describe(int rank) const;
 
  private:
-  using Counts = Table<std::uint64_t>;
-  std::array<Counts, 2> received_;
+  struct Rank {
+    std::byte* memory = nullptr;
+    std::span<const Exchange> exchanges;
+    Cargo cargo = Cargo::tiles;
+    std::vector<std::unique_ptr<Event>> arrived;  ///< [exchange]
+    bool is_receiving = false;
+    std::uint64_t sending = 0;
+    std::vector<std::uint64_t> receiving;                ///< [from]
+    std::array<std::vector<std::uint64_t>, 2> received;  ///< [cargo][from]
+  };
+
+  void trace(int rank, Tracer& tracer) const;
+
+  Team& team_;
+  std::vector<Rank> ranks_;
 };
 
 }  // namespace sparsp

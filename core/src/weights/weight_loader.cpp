@@ -60,7 +60,7 @@ void WeightLoader::stream_to_device(const StoredTensor& stored, const Matrix& to
   for (std::int64_t first = 0; first < flat.rows; first += at_once) {
     const Matrix part = flat.row_range(first, std::min(at_once, flat.rows - first));
     Bounce& bounce = bounces_[next_bounce_++ % bounces_.size()];
-    bounce.sent->wait();
+    device_->await(*bounce.sent);
     stored.read(first, part.rows, to.type, bounce.pinned.data());
     device_->copy(part.data, bounce.pinned.data(), part.bytes(), Lane::compute);
     device_->record(*bounce.sent, Lane::compute);

@@ -36,8 +36,8 @@ class AdaptiveMask : public AttentionTest {
     const AttentionShape& shape = problem.shape;
     spread.run([&](int rank, const Projections& projections, const Matrix&) {
       Device& device = spread.team().device(rank);
-      makers[rank] = std::make_unique<MaskMaker>(device, spread.transport(), rank, shape, home,
-                                                 ranks, problem.lengths);
+      makers[rank] = std::make_unique<MaskMaker>(spread.team(), spread.transport(), rank, shape,
+                                                 home, problem.lengths);
       tiles[rank] =
           device.tensor(type(), std::int64_t{makers[rank]->layout().tile_count} * shape.block_size,
                         shape.head_size);

@@ -5,7 +5,7 @@
 #include "attention/distributed_attention.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/masks.hpp"
-#include "transfer/staged_transport.hpp"
+#include "transfer/copy_transport.hpp"
 
 namespace sparsp::testing {
 
@@ -62,13 +62,14 @@ struct AttentionProblem {
 /// A problem spread over ranks.
 class SpreadProblem {
  public:
-  SpreadProblem(OpenDevices devices, const AttentionProblem& problem, std::vector<int> home)
+  /// The usual pool is small, and its chunks fit no tile, so that every copy crosses their edges.
+  SpreadProblem(OpenDevices devices, const AttentionProblem& problem, std::vector<int> home,
+                const CopyOptions& routes = {.pool_bytes = 400'000})
       : problem_(problem),
         home_(std::move(home)),
         devices_(std::move(devices)),
         team_(devices_.pointers()),
-        // Chunks that fit no tile make every copy cross their edges.
-        transport_(make_staged_transport(team_, 50'000)),
+        transport_(make_copy_transport(team_, routes)),
         ranks_(team_.size()) {
     const DType type = problem.shape.element_bytes == 4 ? DType::f32 : DType::bf16;
     team_.run([&](int rank) {
@@ -94,7 +95,10 @@ class SpreadProblem {
     team_.run([&](int rank) {
       const Rank& mine = ranks_[rank];
       const auto give = [](const Matrix& rows) { return [rows] { return HeadRows{rows}; }; };
-      attend(rank, {give(mine.queries), give(mine.keys), give(mine.values)}, mine.output);
+      attend(rank,
+             {give(mine.queries), give(mine.keys),
+              std::bind_front(&Matrix::column_range, Matrix(mine.values))},
+             mine.output);
       const std::vector<float> rows = team_.device(rank).download(mine.output);
       auto next = rows.begin();
       for_each_block(rank, [&](std::int64_t first) {

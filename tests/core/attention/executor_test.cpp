@@ -18,9 +18,8 @@ class SparseAttention : public AttentionTest {
     std::vector<std::unique_ptr<Executor>> executors(plan.ranks);
     const auto attend = [&](int rank, const Projections& projections, const Matrix& output) {
       if (!executors[rank]) {
-        executors[rank] = std::make_unique<Executor>(
-            spread.team().device(rank), spread.transport(), rank,
-            kernels::TileArray{nullptr, type(), shape.block_size, shape.head_size});
+        executors[rank] =
+            std::make_unique<Executor>(spread.team().device(rank), spread.transport(), rank, shape);
       }
       executors[rank]->run(schedule, projections, output);
     };
@@ -103,9 +102,61 @@ TEST_P(SparseAttention, EveryStrategyMatchesFp64OnUnequalRanks) {
   }
 }
 
+TEST_P(SparseAttention, ManyTasksOfUnevenLengthShareTheMultiprocessors) {
+  const auto problem = random_problem(7, 128, 128, picks(42, 1, 3));
+  const BlockMask mask = random_mask(7, 42, 0.15, 2);
+  for (const int ranks : {1, 4})
+    expect_exact(problem, mask, plan_for(problem, mask, ranks, Strategy::automatic));
+}
+
+TEST_P(SparseAttention, AnFp8WireHalvesTheKeysAndStaysWithinItsRounding) {
+  for (const int size : {64, 128}) {
+    auto problem = random_problem(3, size, size, {size, size, 17, size, size});
+    const BlockMask mask = random_mask(3, 5, 0.8, 4);
+    problem.shape.wire = WireFormat::fp8;
+    for (const Strategy strategy :
+         {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring}) {
+      // Three bits of fraction leave 2.7% in the keys, and as much in the values.
+      const Traffic traffic =
+          expect_exact(problem, mask, plan_for(problem, mask, 3, strategy), 0.04 / tolerance());
+      if (strategy == Strategy::ring) {
+        EXPECT_EQ(traffic[0][1], 2 * 3 * (2 + 1) * size * (size + 4));
+      }
+    }
+  }
+}
+
+TEST_P(SparseAttention, AllocatesNothingOnceReservedWhateverTheMask) {
+  const auto problem = random_problem(5, 64, 64, picks(14, 1, 5));
+  const std::vector<int> home = contiguous_homes(14, equal_ranks(4));
+  const MaskRule adaptive = PooledSelection{kernels::Selection::top_k, 0.3};
+  for (const Strategy strategy :
+       {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring}) {
+    SpreadProblem spread(open(4), problem, home);
+    DistributedAttention attention(
+        spread.team(), spread.transport(),
+        {problem.shape, problem.lengths, equal_ranks(4), strategy, home});
+    spread.run([&](int rank, const Projections& projections, const Matrix& output) {
+      attention.reserve(rank, adaptive);
+      const std::atomic<std::size_t>& allocations =
+          spread.team().device(rank).memory_use().allocations;
+      const std::size_t before = allocations;
+      attention.attend(rank, adaptive, projections, output);
+      for (int seed = 1; seed <= 6; ++seed) {
+        attention.attend(
+            rank,
+            FixedMask{std::to_string(seed), [=] { return random_mask(5, 14, seed / 6.0, seed); }},
+            projections, output);
+      }
+      EXPECT_EQ(allocations, before);
+    });
+  }
+}
+
 TEST_P(SparseAttention, OneWeightedKeyEqualsItsCopies) {
-  for (const int distinct : {1, 21, 64, 65}) {
-    auto problem = random_problem(2, 128, 64, {64, 64, 64});
+  for (const auto& [size, distinct] :
+       {std::pair(64, 1), {64, 21}, {64, 64}, {64, 65}, {128, 1}, {128, 128}, {128, 150}}) {
+    auto problem = random_problem(2, 128, size, {size, size, size});
     for (std::vector<float>* rows : {&problem.keys, &problem.values}) {
       for (std::size_t i = distinct * problem.width(); i < rows->size(); ++i)
         (*rows)[i] = (*rows)[i - problem.width()];
@@ -113,14 +164,14 @@ TEST_P(SparseAttention, OneWeightedKeyEqualsItsCopies) {
     const auto rows_of = [&](const std::vector<float>& values) {
       return device().upload(values, problem.width(), type());
     };
-    CrossAttention attention(device(), {nullptr, type(), 64, 128}, 2, 3, 2, distinct,
-                             192 - distinct + 1);
+    CrossAttention attention(device(), {nullptr, type(), size, 128}, 2, 3, 2, distinct,
+                             3 * size - distinct + 1);
     attention.set_keys(1, {rows_of(problem.keys).row_range(0, attention.padded_keys())},
                        {rows_of(problem.values).row_range(0, attention.padded_keys())});
     const Tensor output = rows_of(problem.values);
     attention.attend(1, {rows_of(problem.queries)}, rows_of(problem.values), output);
     EXPECT_LT(error_of(device().download(output), problem.attend(BlockMask::dense(3))), tolerance())
-        << distinct;
+        << distinct << " in blocks of " << size;
   }
 }
 

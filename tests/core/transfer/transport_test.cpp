@@ -1,17 +1,17 @@
 #include <atomic>
 
 #include "tests/support/backends.hpp"
-#include "transfer/staged_transport.hpp"
+#include "transfer/copy_transport.hpp"
 
 namespace sparsp::testing {
 namespace {
 
 constexpr int kRanks = 4;
 
-class StagedTransport : public OnEveryBackend {};
+class CopyTransport : public OnEveryBackend {};
 
 // Each round forwards what the round before delivered, so one early or late copy spoils the end.
-TEST_P(StagedTransport, KeepsOrderThroughManyRoundsOfOverlappingCopies) {
+TEST_P(CopyTransport, KeepsOrderThroughManyRoundsOfOverlappingCopies) {
   constexpr std::size_t kHalf = 4096;
   std::vector<std::vector<float>> expected;
   std::generate_n(std::back_inserter(expected), kRanks, [&] { return random(2 * kHalf); });
@@ -33,26 +33,32 @@ TEST_P(StagedTransport, KeepsOrderThroughManyRoundsOfOverlappingCopies) {
 
   const OpenDevices devices = open(kRanks);
   Team team(devices.pointers());
-  const auto transport = make_staged_transport(team, 1000);
-  std::vector<Tensor> memory(kRanks);
-  std::vector<std::vector<float>> actual(kRanks);
-  team.run([&](int rank) {
-    memory[rank] = team.device(rank).upload(initial[rank], 1, DType::f32);
-    for (const std::vector<Exchange>& exchanges : rounds) {
-      transport->begin(rank, memory[rank].storage.data(), exchanges, Cargo::tiles);
-      for (const int exchange : {0, 1}) transport->send(rank, exchange);
-      for (const int exchange : {0, 1}) transport->receive(rank, exchange);
-      transport->end(rank);
-    }
-    actual[rank] = team.device(rank).download(memory[rank]);
-  });
-  EXPECT_EQ(actual, expected);
+  // All staged, some pairs direct, and all direct. A pool holds less than an exchange.
+  for (const std::vector<std::uint64_t>& direct :
+       {std::vector<std::uint64_t>{}, {2, 5, 0, 1}, {14, 13, 11, 7}}) {
+    const auto transport = make_copy_transport(team, {direct, 4096});
+    std::vector<Tensor> memory(kRanks);
+    std::vector<std::vector<float>> actual(kRanks);
+    team.run([&](int rank) {
+      memory[rank] = team.device(rank).upload(initial[rank], 1, DType::f32);
+      const std::size_t allocations = team.device(rank).memory_use().allocations;
+      for (const std::vector<Exchange>& exchanges : rounds) {
+        transport->begin(rank, memory[rank].storage.data(), exchanges, Cargo::tiles);
+        for (const int exchange : {0, 1}) transport->send(rank, exchange);
+        transport->receive(rank, 1);
+        transport->end(rank);
+      }
+      actual[rank] = team.device(rank).download(memory[rank]);
+      EXPECT_EQ(team.device(rank).memory_use().allocations, allocations);
+    });
+    EXPECT_EQ(actual, expected) << ::testing::PrintToString(direct);
+  }
 }
 
-TEST_P(StagedTransport, AFailingRankReleasesTheOthersAndItsErrorComesOut) {
+TEST_P(CopyTransport, AFailingRankReleasesTheOthersAndItsErrorComesOut) {
   const OpenDevices devices = open(kRanks);
   Team team(devices.pointers());
-  const auto transport = make_staged_transport(team);
+  const auto transport = make_copy_transport(team);
   std::vector<Exchange> exchanges(1);
   for (const int to : {0, 1, 3}) exchanges[0].add({2, to, 0, 0, 64});
   std::vector<Buffer> memory(kRanks);
@@ -70,7 +76,7 @@ TEST_P(StagedTransport, AFailingRankReleasesTheOthersAndItsErrorComesOut) {
   EXPECT_EQ(finished, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(On, StagedTransport,
+INSTANTIATE_TEST_SUITE_P(On, CopyTransport,
                          ::testing::Values(Backend{"cpu", DType::f32}, Backend{"cuda", DType::f32}),
                          ::testing::PrintToStringParamName());
 

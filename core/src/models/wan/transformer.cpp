@@ -150,7 +150,9 @@ void Transformer::predict(const Matrix& patches, float timestep, CrossAttention&
             [&] {
               return project(block.self.key, 1, block.self.key_norm.floats(), rotation_.floats());
             },
-            [&] { return project(block.self.value, 2, nullptr, nullptr); }},
+            [&](std::int64_t first, std::int64_t count) {
+              return block.self.value.apply_columns(device_, normed_, third(2), first, count);
+            }},
            normed_);
     add_and_normalize(block.self.out.apply(device_, normed_, update_), modulation(layer, kGate),
                       block.cross_norm_weight.floats(), block.cross_norm_bias.floats());

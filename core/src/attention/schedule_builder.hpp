@@ -1,0 +1,69 @@
+#pragma once
+
+#include "attention/schedule.hpp"
+#include "support/numbers.hpp"
+
+namespace sparsp {
+
+/// The bookkeeping that every kind of schedule needs. Keys and values must be given their tiles
+/// before anything else is.
+class ScheduleBuilder {
+ public:
+  // The first rows of every rank's filters.
+  static constexpr int kAllKeys = 0;
+  static constexpr int kLocalKeys = 1;
+  static constexpr int kRemoteKeys = 2;
+
+  enum class Load : std::uint8_t { keys, rows, log_sums };
+
+  struct TileCopy {
+    Load load = Load::rows;
+    int exchange = 0;
+    int from = 0;
+    int to = 0;
+    int source = 0;
+    int destination = 0;
+    int tiles = 1;
+  };
+
+  using Launches = std::vector<std::vector<kernels::AttentionTask>>;
+
+  ScheduleBuilder(const Plan& the_plan, std::shared_ptr<const BlockMask> the_mask,
+                  const AttentionShape& the_shape);
+
+  /// The first of `tiles` new ones.
+  int allocate(int rank, int tiles);
+  int add_filter(int rank, Bits keys);
+  void add_copy(const TileCopy& copy);
+  void add_launches(int rank, const Launches& launches);
+  /// Makes the block's output at its home from these tiles there.
+  void add_merge(int head, int block, std::span<const int> parts);
+  void emit(Instruction::Kind kind, int index = 0, Lane lane = Lane::compute);
+  /// A row of the mask against all keys, with no place for its result yet.
+  [[nodiscard]] kernels::AttentionTask task_for(int rank, int head, int block) const;
+
+  [[nodiscard]] Schedule finish(const std::vector<int>& block_lengths) &&;
+
+  const Plan& plan;
+  const BlockMask& mask;
+  const AttentionShape& shape;
+  const Table<std::uint64_t> held;       ///< [home]: its blocks, as a row of the mask.
+  std::vector<std::vector<int>> blocks;  ///< [home]
+  std::vector<int> place_at_home;
+  std::vector<Table<int>> key_tiles;  ///< [rank][head][block]
+  std::vector<Table<int>> query_tiles;
+
+ private:
+  void write_tile_tables(int rank, const std::vector<int>& block_lengths);
+  void write_conversions(int rank);
+  void write_exchanges();
+
+  std::vector<TileCopy> copies_;
+  Schedule schedule_;
+};
+
+/// For plans that route by demand, and for Ulysses. A single stage overlaps nothing.
+void build_routed(ScheduleBuilder& builder, const Routing& routing, int stages);
+void build_ring(ScheduleBuilder& builder);
+
+}  // namespace sparsp

@@ -1,0 +1,53 @@
+#include "bench/rig.hpp"
+
+#include <numeric>
+
+#include "plan/cost.hpp"
+#include "support/numbers.hpp"
+#include "support/require.hpp"
+#include "transfer/links.hpp"
+
+namespace sparsp {
+
+Rig::Rig(const BenchSetup& setup)
+    : machinery(open_for_bench(setup)),
+      layer(bench_layers(setup, machinery.type, {0.25})[0]),
+      team(machinery.devices.pointers()),
+      nccl(nccl_beside(machinery)) {
+  require(team.size() > 1, "this benchmark needs several ranks; ask for them with --ranks");
+  link_rates = measure_links(team);
+  link_rate = std::accumulate(link_rates.begin(), link_rates.end(), 0.0);
+}
+
+Plan Rig::plan(Strategy strategy) const {
+  return make_plan(*layer.mask, layer.shape, machinery.fabric->topology(), strategy);
+}
+
+std::shared_ptr<const Schedule> Rig::schedule(const Plan& plan, Overlap overlap) const {
+  return std::make_shared<Schedule>(make_schedule(plan, Routing(plan, *layer.mask), layer.mask,
+                                                  layer.shape, layer.block_lengths, overlap));
+}
+
+double Rig::bytes(const Plan& plan) const {
+  return static_cast<double>(total_bytes(plan, Routing(plan, *layer.mask), layer.shape));
+}
+
+std::unique_ptr<Transport> Rig::connect(const Fabric& fabric) {
+  return fabric.connect(team, SIZE_MAX);
+}
+
+double Rig::seconds_of(const std::function<void(int rank)>& work) {
+  constexpr double kRunSeconds = 0.05;  // so that starting the threads does not count
+  int repeats = 1;
+  const auto run = [&] {
+    team.run([&](int rank) {
+      for (int i = 0; i < repeats; ++i) work(rank);
+    });
+  };
+  const Stopwatch first;
+  run();
+  repeats += static_cast<int>(kRunSeconds / first.seconds());
+  return median_seconds(run, 0) / repeats;
+}
+
+}  // namespace sparsp

@@ -1,0 +1,66 @@
+#include <fmt/core.h>
+
+#include "bench/rig.hpp"
+#include "support/numbers.hpp"
+
+namespace sparsp {
+
+BenchResult bench_transfer(const BenchSetup& setup) {
+  constexpr std::int64_t kGemmSide = 4096;
+  Rig rig(setup);
+  const Plan plan = rig.plan(Strategy::automatic);
+  const auto schedule = rig.schedule(plan);
+  const std::int64_t side = rig.team.device(0).is_cpu() ? kGemmSide / 16 : kGemmSide;
+  std::vector<Buffer> memory(rig.team.size());
+  std::vector<Tensor> operands(rig.team.size());
+  rig.team.run([&](int rank) {
+    Device& device = rig.team.device(rank);
+    memory[rank] = device.allocate(schedule->ranks[rank].memory_bytes);
+    operands[rank] = device.tensor(rig.machinery.type, 3 * side, side);
+    fill_randomly(device, operands[rank]);
+  });
+  const auto multiply = [&](int rank, int count) {
+    const auto part = [&](int index) { return operands[rank].row_range(index * side, side); };
+    for (int i = 0; i < count; ++i)
+      rig.team.device(rank).kernels().matmul({part(0), part(1), part(2)});
+  };
+  rig.team.run([&](int rank) { multiply(rank, 1); });
+  const double one_product = rig.seconds_of([&](int rank) { multiply(rank, 8); }) / 8;
+
+  BenchResult result{
+      fmt::format("Transfers of attention, {}, {}", rig.layer.describe(), rig.layer.name),
+      describe_ranks(rig.machinery),
+      {{"plain pinned copies, each way", {{"gb_per_second", rig.link_rate / 1e9}}}}};
+  for (const Fabric* fabric : {rig.machinery.fabric.get(), rig.nccl.get()}) {
+    if (fabric == nullptr) continue;
+    const auto transport = rig.connect(*fabric);
+    const auto exchange = [&](int rank, int products) {
+      transport->begin(rank, memory[rank].data(), schedule->exchanges, Cargo::tiles);
+      // On the idle lane, so that the products need not wait for the host to queue the copies.
+      rig.team.device(rank).order(Lane::compute, Lane::second_compute);
+      multiply(rank, products);
+      const int count = count_of(schedule->exchanges);
+      for (int index = 0; index < count; ++index)
+        transport->send(rank, index, Lane::second_compute);
+      transport->receive(rank, count - 1);
+      transport->end(rank);
+    };
+    const double moving = rig.seconds_of([&](int rank) { exchange(rank, 0); });
+    // Just enough products to outlast the copies, so that any extra time is the products' own.
+    const int products = 1 + static_cast<int>(1.2 * moving / one_product);
+    const double alone = rig.seconds_of([&](int rank) { multiply(rank, products); });
+    const double together = rig.seconds_of([&](int rank) { exchange(rank, products); });
+    const double rate = rig.bytes(plan) / moving;
+    result.rows.push_back({fabric->routes(),
+                           {{"gb_per_second", rate / 1e9},
+                            {"ratio", rate / rig.link_rate},
+                            {"seconds", moving},
+                            {"bytes", rig.bytes(plan)}}});
+    result.rows.push_back({"GEMM alone", {{"seconds", alone}}});
+    result.rows.push_back(
+        {"GEMM beside " + fabric->routes(), {{"ratio", together / alone}, {"seconds", together}}});
+  }
+  return result;
+}
+
+}  // namespace sparsp

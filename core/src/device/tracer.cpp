@@ -1,0 +1,149 @@
+#include "device/tracer.hpp"
+
+#include <utility>
+
+namespace sparsp {
+namespace {
+
+class TracedKernels final : public kernels::Kernels {
+ public:
+  TracedKernels(Kernels& inner, Tracer& tracer, Lane lane)
+      : inner_(inner), tracer_(tracer), lane_(lane) {}
+
+  void matmul(const kernels::Matmul& args) override {
+    run(&Kernels::matmul, Activity::matmul, args);
+  }
+  void convolve(const kernels::Convolution& args) override {
+    run(&Kernels::convolve, Activity::matmul, args);
+  }
+  void normalize(const kernels::Normalize& args) override {
+    run(&Kernels::normalize, Activity::pointwise, args);
+  }
+  void elementwise(const kernels::Elementwise& args) override {
+    run(&Kernels::elementwise, Activity::pointwise, args);
+  }
+  void softmax(const kernels::Softmax& args) override {
+    run(&Kernels::softmax, Activity::pointwise, args);
+  }
+  void upsample(const Matrix& input, int width, const Matrix& output) override {
+    run(&Kernels::upsample, Activity::pointwise, input, width, output);
+  }
+  void to_rgb(const Matrix& input, std::uint8_t* rgb) override {
+    run(&Kernels::to_rgb, Activity::pointwise, input, rgb);
+  }
+  void pack_tiles(const kernels::PackTiles& args) override {
+    run(&Kernels::pack_tiles, Activity::pack, args);
+  }
+  void convert_tiles(const kernels::ConvertTiles& args) override {
+    run(&Kernels::convert_tiles, Activity::pack, args);
+  }
+  void attend(const kernels::SparseAttention& args) override {
+    run(&Kernels::attend, Activity::attention, args);
+  }
+  void merge_tiles(const kernels::MergeTiles& args) override {
+    run(&Kernels::merge_tiles, Activity::pack, args);
+  }
+  void average_rows(const kernels::AverageRows& args) override {
+    run(&Kernels::average_rows, Activity::choose_mask, args);
+  }
+  void probe_keys(const kernels::ProbeKeys& args) override {
+    run(&Kernels::probe_keys, Activity::choose_mask, args);
+  }
+  void calibrate_levels(const kernels::CalibrateLevels& args) override {
+    run(&Kernels::calibrate_levels, Activity::choose_mask, args);
+  }
+  void select_blocks(const kernels::SelectBlocks& args) override {
+    run(&Kernels::select_blocks, Activity::choose_mask, args);
+  }
+
+ private:
+  void run(auto kernel, Activity activity, const auto&... args) {
+    (inner_.*kernel)(args...);
+    tracer_.lap(lane_, activity);
+  }
+
+  Kernels& inner_;
+  Tracer& tracer_;
+  Lane lane_;
+};
+
+}  // namespace
+
+void SpanQueue::add(std::span<const Span> spans) {
+  const std::scoped_lock lock(mutex_);
+  spans_.insert(spans_.end(), spans.begin(), spans.end());
+}
+
+std::vector<Span> SpanQueue::take() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(spans_, {});
+}
+
+Tracer::Tracer(Device& device, int rank, SpanQueue& queue)
+    : device_(device), queue_(queue), place_{.rank = rank}, origin_(device.make_event(Timing::on)) {
+  for (const Lane lane : {Lane::compute, Lane::second_compute}) {
+    kernels_.at(static_cast<std::size_t>(lane)) =
+        std::make_unique<TracedKernels>(device.untraced_kernels(lane), *this, lane);
+  }
+  device.set_tracer(this);
+}
+
+Tracer::~Tracer() { device_.set_tracer(nullptr); }
+
+void Tracer::begin_pass(int step, int pass) {
+  collect();
+  place_.step = step;
+  place_.pass = pass;
+  place_.layer = 0;
+  origin_seconds_ = queue_.seconds();  // an idle device reaches the event within microseconds
+  device_.record(*origin_, Lane::compute);
+  for (Span& span : latest_) span.end_seconds = origin_seconds_;
+}
+
+void Tracer::lap(Lane lane, Activity activity, std::uint64_t bytes, int peer) {
+  if (spare_events_.empty()) spare_events_.push_back(device_.make_event(Timing::on));
+  Lap& lap = laps_.emplace_back(Lap{std::move(spare_events_.back()), place_});
+  spare_events_.pop_back();
+  device_.record(*lap.end, lane);
+  lap.span.lane = lane;
+  lap.span.activity = activity;
+  lap.span.bytes = bytes;
+  lap.span.peer = peer;
+}
+
+void Tracer::add_to_lap(std::uint64_t bytes, int peer) {
+  Span& span = laps_.emplace_back(Lap{nullptr, laps_.back().span}).span;
+  span.bytes = bytes;
+  span.peer = peer;
+}
+
+void Tracer::skip(Lane lane) {
+  lap(lane, Activity::wait);
+  laps_.back().is_shown = false;
+}
+
+void Tracer::collect() {
+  std::vector<Span> ended;
+  for (; !laps_.empty() && (!laps_[0].end || laps_[0].end->is_reached()); laps_.pop_front()) {
+    auto& [end, span, is_shown] = laps_[0];
+    Span& latest = latest_[static_cast<std::size_t>(span.lane)];
+    if (end) {
+      latest.begin_seconds = latest.end_seconds;
+      latest.end_seconds =
+          std::max(latest.end_seconds, origin_seconds_ + end->seconds_since(*origin_));
+      spare_events_.push_back(std::move(end));
+    }
+    span.begin_seconds = latest.begin_seconds;
+    span.end_seconds = latest.end_seconds;
+    if (is_shown) ended.push_back(span);
+  }
+  queue_.add(ended);
+}
+
+void note_wait(Device& device, Lane lane) {
+  Tracer* tracer = device.tracer();
+  if (tracer == nullptr) return;
+  lane == Lane::compute ? tracer->lap(lane, Activity::wait) : tracer->skip(lane);
+}
+
+}  // namespace sparsp

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "device/open_devices.hpp"
+#include "transfer/fabric.hpp"
+
+namespace sparsp {
+
+/// What a Hardware describes, opened: this process's devices, and what joins them to all others.
+struct Machinery {
+  explicit Machinery(const Hardware& hardware);
+
+  /// Whether this process decodes and writes.
+  [[nodiscard]] bool is_first() const { return !cluster || cluster->launch().rank == 0; }
+
+  OpenDevices devices;
+  DType type = DType::f32;
+  std::unique_ptr<Cluster> cluster;
+  std::unique_ptr<Fabric> fabric;
+};
+
+}  // namespace sparsp

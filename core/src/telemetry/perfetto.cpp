@@ -1,0 +1,62 @@
+#include <fmt/format.h>
+
+#include <set>
+#include <utility>
+
+#include "sparsp/recording.hpp"
+#include "support/json.hpp"
+#include "support/numbers.hpp"
+#include "support/pending_file.hpp"
+
+namespace sparsp {
+namespace {
+
+constexpr std::size_t kBufferBytes = 1U << 20U;
+constexpr int kLanes = static_cast<int>(Lane::incoming) + 1;
+
+/// Transfers from several ranks arrive together, and spans on one track must not overlap.
+int track_of(const Span& span) {
+  return span.peer < 0 ? static_cast<int>(span.lane) : kLanes + span.peer;
+}
+
+std::string naming(const char* kind, int rank, int track, const std::string& name) {
+  return Json{{"ph", "M"},
+              {"name", kind},
+              {"pid", rank + 1},
+              {"tid", track + 1},
+              {"args", {{"name", name}}}}
+      .dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+void write_perfetto_trace(const Telemetry& run, const std::filesystem::path& path) {
+  PendingFile file(path);
+  std::string text = R"({"traceEvents":[)";
+  const char* separator = "\n";
+  const auto add = [&](const std::string& event) {
+    text.append(std::exchange(separator, ",\n")).append(event);
+    if (text.size() > kBufferBytes) file.write(std::exchange(text, {}));
+  };
+  const int ranks = count_of(run.devices);
+  for (int rank = 0; rank < ranks; ++rank) {
+    add(naming("process_name", rank, 0, fmt::format("rank {}: {}", rank, run.devices[rank])));
+  }
+  std::set<std::pair<int, int>> named;
+  for (const Span& span : run.spans) {
+    const int track = track_of(span);
+    if (named.emplace(span.rank, track).second) {
+      add(naming("thread_name", span.rank, track,
+                 span.peer < 0 ? name_of(span.lane) : fmt::format("from rank {}", span.peer)));
+    }
+    add(fmt::format(R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
+                    R"("args":{{"step":{},"pass":{},"layer":{},"bytes":{}}}}})",
+                    name_of(span.activity), span.rank + 1, track + 1, 1e6 * span.begin_seconds,
+                    1e6 * (span.end_seconds - span.begin_seconds), span.step, span.pass, span.layer,
+                    span.bytes));
+  }
+  file.write(text + "\n]}\n");
+  file.commit();
+}
+
+}  // namespace sparsp

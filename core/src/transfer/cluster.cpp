@@ -1,0 +1,219 @@
+#include "transfer/cluster.hpp"
+
+#include <poll.h>
+
+#include <list>
+#include <thread>
+
+#include "support/bytes.hpp"
+#include "support/numbers.hpp"
+#include "support/require.hpp"
+#include "support/strings.hpp"
+
+// A message is its length in 8 bytes, and then its text. The length's top bit marks a farewell.
+
+namespace sparsp {
+namespace {
+
+using Length = std::uint64_t;
+constexpr Length kFarewell = Length{1} << 63U;
+constexpr int kPollMilliseconds = 5;
+
+struct Greeting {
+  static constexpr std::uint32_t kMark = 0x53505331;  // changes with the messages' layout
+
+  std::uint32_t mark = kMark;
+  std::int32_t rank = 0;
+  std::int32_t size = 0;
+  std::int32_t port = 0;
+};
+
+}  // namespace
+
+void Cluster::Peer::post(std::string_view message, bool is_farewell) {
+  outbox.append(text_of_value(Length{message.size() | (is_farewell ? kFarewell : 0)}))
+      .append(message);
+}
+
+void Cluster::Peer::pump() {
+  if (socket.descriptor() < 0 || !is_open) return;
+  if (!outbox.empty()) sent += socket.send_some(std::string_view(outbox).substr(sent));
+  is_open = socket.receive_some(inbox);
+  if (sent == outbox.size() || !is_open) {
+    outbox.clear();
+    sent = 0;
+  }
+}
+
+bool Cluster::Peer::has_message() const {
+  return inbox.size() >= sizeof(Length) && inbox.size() - sizeof(Length) >= value_in<Length>(inbox);
+}
+
+std::string Cluster::Peer::take_message() {
+  std::string message = inbox.substr(sizeof(Length), value_in<Length>(inbox));
+  inbox.erase(0, sizeof(Length) + message.size());
+  return message;
+}
+
+Cluster::Cluster(Launch launch, double deadline_seconds)
+    : launch_(std::move(launch)), deadline_seconds_(deadline_seconds), peers_(launch_.size) {
+  launch_.rank == 0 ? join_as_first() : join_as_other();
+}
+
+void Cluster::join_as_first() {
+  const std::vector<int> ports = admit(Socket::listen(launch_.host, launch_.port));
+  std::string directory;
+  for (int rank = 0; rank < launch_.size; ++rank) {
+    directory += fmt::format("{} {} ", peers_[rank].socket.peer_host(), ports[rank]);
+  }
+  gather(directory);
+}
+
+void Cluster::join_as_other() {
+  const Socket listener = Socket::listen(launch_.host, 0);
+  peers_[0].socket = connect_to(0, launch_.host, launch_.port);
+  greet(0, listener.port());
+  const std::vector<std::string> directory = split(receive_from(0, 1), ' ');
+  for (int rank = 1; rank < launch_.rank; ++rank) {
+    const std::string& host = directory.at(2 * std::size_t(rank));
+    // A rank beside rank 0 may have reached it by loopback, which means nothing to us.
+    const bool is_beside_first = host.starts_with("127.") || host == "::1";
+    peers_[rank].socket = connect_to(rank, is_beside_first ? launch_.host : host,
+                                     std::stoi(directory.at(2 * rank + 1)));
+    greet(rank, 0);
+  }
+  admit(listener);
+  peers_[0].post({});  // ends the gather of rank 0
+  peers_[0].pump();
+}
+
+Socket Cluster::connect_to(int rank, const std::string& host, int port) const {
+  for (const Stopwatch waited; waited.seconds() < deadline_seconds_;) {
+    if (const std::optional<Socket> socket = Socket::connect(host, port)) return *socket;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  throw std::runtime_error(fmt::format(
+      "rank {} could not reach rank {} at {} port {} in {:g} s; check MASTER_ADDR and the firewall",
+      launch_.rank, rank, host, port, deadline_seconds_));
+}
+
+void Cluster::greet(int rank, int port) {
+  peers_[rank].post(
+      text_of_value(Greeting{.rank = launch_.rank, .size = launch_.size, .port = port}));
+  peers_[rank].pump();
+}
+
+std::vector<int> Cluster::admit(const Socket& listener) {
+  std::vector<int> ports(launch_.size);
+  std::list<Peer> strangers;
+  const auto is_sorted_out = [&](Peer& stranger) {
+    stranger.pump();
+    if (stranger.inbox.size() < sizeof(Length) + sizeof(Greeting)) return !stranger.is_open;
+    if (value_in<Length>(stranger.inbox) != sizeof(Greeting)) return true;
+    const auto greeting = value_in<Greeting>(stranger.take_message());
+    if (greeting.mark != Greeting::kMark) return true;
+    require(greeting.size == launch_.size && greeting.rank > launch_.rank &&
+                greeting.rank < launch_.size && peers_[greeting.rank].socket.descriptor() < 0,
+            "another job's rank {} of {} called on port {}; give each job its own MASTER_PORT",
+            greeting.rank, greeting.size, listener.port());
+    ports[greeting.rank] = greeting.port;
+    peers_[greeting.rank] = std::move(stranger);
+    return true;
+  };
+  const Stopwatch waited;
+  for (int rank = launch_.rank + 1; rank < launch_.size; ++rank) {
+    while (peers_[rank].socket.descriptor() < 0) {
+      if (waited.seconds() > deadline_seconds_) {
+        throw std::runtime_error(fmt::format(
+            "rank {} waited {:g} s for rank {} to join; check MASTER_ADDR and the firewall",
+            launch_.rank, deadline_seconds_, rank));
+      }
+      wait_for_traffic(listener.descriptor());
+      check();
+      while (const std::optional<Socket> socket = listener.accept()) strangers.push_back({*socket});
+      strangers.remove_if(is_sorted_out);
+    }
+  }
+  return ports;
+}
+
+void Cluster::wait_for_traffic(int also_for) {
+  std::vector<pollfd> sockets{{also_for, POLLIN}};
+  for (const Peer& peer : peers_) {
+    const auto events = static_cast<short>(peer.outbox.empty() ? POLLIN : POLLIN | POLLOUT);
+    if (peer.is_open) sockets.push_back({peer.socket.descriptor(), events});
+  }
+  poll(sockets.data(), sockets.size(), kPollMilliseconds);
+  for (Peer& peer : peers_) peer.pump();
+}
+
+std::string Cluster::receive_from(int rank, double patience) {
+  Peer& peer = peers_[rank];
+  for (const Stopwatch waited; !peer.has_message() || !peer.outbox.empty(); wait_for_traffic()) {
+    if (!peer.is_open) report_gone(rank);
+    if (waited.seconds() > patience * deadline_seconds_) {
+      throw std::runtime_error(
+          fmt::format("rank {} waited {:g} s for rank {}; check that host and the network",
+                      launch_.rank, patience * deadline_seconds_, rank));
+    }
+  }
+  return peer.take_message();
+}
+
+std::map<int, std::string> Cluster::trade(const std::map<int, std::string_view>& messages,
+                                          double patience) {
+  if (!failure_.empty()) throw std::runtime_error(failure_);
+  for (const auto& [rank, message] : messages) peers_[rank].post(message);
+  std::map<int, std::string> answers;
+  for (const auto& entry : messages) answers[entry.first] = receive_from(entry.first, patience);
+  return answers;
+}
+
+std::vector<std::string> Cluster::gather(std::string_view message, double patience) {
+  std::map<int, std::string_view> messages;
+  for (int rank = 0; rank < launch_.size; ++rank) {
+    if (rank != launch_.rank) messages[rank] = message;
+  }
+  std::vector<std::string> all(launch_.size);
+  for (auto& [rank, answer] : trade(messages, patience)) all[rank] = std::move(answer);
+  all[launch_.rank] = message;
+  return all;
+}
+
+void Cluster::require_same(const std::string& description) {
+  const std::vector<std::string> all = gather(description);
+  for (int rank = 1; rank < launch_.size; ++rank) {
+    require(all[rank] == all[0],
+            "rank 0 runs {}, but rank {} runs {}; give every process the same command, or add "
+            "--transport staged to keep them apart",
+            all[0], rank, all[rank]);
+  }
+}
+
+void Cluster::check() {
+  for (int rank = 0; rank < launch_.size; ++rank) {
+    peers_[rank].pump();
+    if (!peers_[rank].is_open) report_gone(rank);
+  }
+}
+
+void Cluster::report_gone(int rank) {
+  Peer& peer = peers_[rank];
+  while (peer.has_message()) peer.take_message();
+  failure_ = peer.inbox.size() > sizeof(Length) && value_in<Length>(peer.inbox) >= kFarewell
+                 ? peer.inbox.substr(sizeof(Length))
+                 : fmt::format("rank {} lost rank {}: its process ended, or the network failed",
+                               launch_.rank, rank);
+  throw std::runtime_error(failure_);
+}
+
+void Cluster::leave(std::string_view reason) noexcept {
+  if (failure_.empty()) failure_ = fmt::format("rank {} stopped: {}", launch_.rank, reason);
+  for (Peer& peer : peers_) {
+    peer.post(failure_, true);
+    peer.pump();
+    peer = {};
+  }
+}
+
+}  // namespace sparsp

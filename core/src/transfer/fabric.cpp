@@ -1,0 +1,113 @@
+#include "transfer/fabric.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "sparsity/bits.hpp"
+#include "support/bytes.hpp"
+#include "support/numbers.hpp"
+#include "support/require.hpp"
+#include "transfer/copy_transport.hpp"
+#include "transfer/links.hpp"
+#include "transfer/socket_transport.hpp"
+
+namespace sparsp {
+namespace {
+
+constexpr std::size_t kLeastPoolBytes = std::size_t{1} << 20U;
+
+}  // namespace
+
+bool have_own_cards(const std::vector<Device*>& devices) {
+  std::set<int> cards;
+  for (const Device* device : devices) cards.insert(device->info().card);
+  return cards.size() == devices.size() && !devices[0]->is_cpu();
+}
+
+Fabric::Fabric(const std::vector<Device*>& local, TransportKind kind, Cluster* cluster)
+    : devices_(local), cluster_(cluster) {
+  if (cluster != nullptr) {
+    devices_.assign(cluster->launch().size, nullptr);
+    devices_[cluster->launch().rank] = local[0];
+  }
+  direct_from_.resize(devices_.size());
+  const bool is_cpu = local[0]->is_cpu();
+  if (kind == TransportKind::nccl && cluster == nullptr) {
+    require(have_own_cards(local),
+            "--transport nccl needs a card for each rank, or a process for each from mpirun, srun "
+            "or torchrun");
+  }
+  measure_topology();
+  if (devices_.size() == 1) return;
+  if (kind == TransportKind::nccl) {
+    Team everyone(devices_);
+    if (!is_cpu) nccl_ = open_nccl(everyone, cluster);
+  } else if (kind != TransportKind::staged) {
+    // Slices stand in for cards without peer access, unless they are told otherwise.
+    try_peers(kind == TransportKind::peer);
+  }
+}
+
+void Fabric::measure_topology() {
+  Team everyone(devices_);
+  const bool is_worth_measuring =
+      cluster_ == nullptr && everyone.size() > 1 && !devices_[0]->is_cpu();
+  const std::vector<double> rates =
+      is_worth_measuring ? measure_links(everyone) : std::vector<double>();
+  std::vector<std::string> speeds(everyone.size());
+  names_.resize(everyone.size());
+  for (const int rank : everyone.local_ranks()) {
+    const DeviceInfo& info = devices_[rank]->info();
+    RankSpeed speed{info.flops, info.link_bytes_per_second};
+    // Fewer lanes, an older slot and a shared switch all cost a power of two.
+    if (is_worth_measuring)
+      speed.link_bytes_per_second *=
+          std::exp2(std::round(std::log2(rates[rank] / info.link_bytes_per_second)));
+    speeds[rank] = text_of_value(speed);
+    names_[rank] = info.name;
+  }
+  complete(speeds);
+  complete(names_);
+  for (const std::string& speed : speeds) topology_.ranks.push_back(value_in<RankSpeed>(speed));
+}
+
+void Fabric::try_peers(bool also_within_cards) {
+  for (int to = 0; to < count_of(devices_); ++to) {
+    for (int from = 0; from < count_of(devices_); ++from) {
+      Device& source = *devices_[from];
+      Device& target = *devices_[to];
+      if (from == to || (source.info().card == target.info().card && !also_within_cards)) continue;
+      target.make_current();
+      if (target.open_peer(source) && measure_pair(source, target).prefers_peer())
+        direct_from_[to] |= bit(from);
+    }
+  }
+}
+
+std::string Fabric::routes() const {
+  const int ranks = count_of(devices_);
+  if (ranks == 1) return "none";
+  if (nccl_) return "nccl";
+  if (cluster_ != nullptr) return "sockets";
+  const int direct = count_bits(direct_from_);
+  return direct == 0 ? "staged" : direct == ranks * (ranks - 1) ? "peer" : "peer and staged";
+}
+
+std::unique_ptr<Transport> Fabric::connect(Team& team, std::size_t round_bytes) const {
+  if (nccl_) return nccl_->connect(team);
+  if (cluster_ != nullptr) return make_socket_transport(team, *cluster_);
+  CopyOptions options;
+  options.pool_bytes = std::clamp(round_bytes, kLeastPoolBytes, options.pool_bytes);
+  for (int to = 0; to < team.size(); ++to) {
+    options.direct_from.push_back(direct_from_[team.first_rank() + to] >> team.first_rank() &
+                                  (bit(team.size()) - 1));
+  }
+  return make_copy_transport(team, options);
+}
+
+void Fabric::complete(std::vector<std::string>& by_rank, double patience) const {
+  if (cluster_ != nullptr) by_rank = cluster_->gather(by_rank[cluster_->launch().rank], patience);
+}
+
+}  // namespace sparsp

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "sparsp/pipeline.hpp"
+#include "transfer/nccl_transport.hpp"
+
+namespace sparsp {
+
+/// Whether each is a GPU, and no two share one.
+[[nodiscard]] bool have_own_cards(const std::vector<Device*>& devices);
+
+/// What joins all ranks of a job, in this process and in others: which route each pair takes, and
+/// how fast everything is.
+class Fabric {
+ public:
+  /// With a cluster, `local` holds this process's one rank. Throws InvalidArgument if the devices
+  /// cannot use that transport.
+  Fabric(const std::vector<Device*>& local, TransportKind kind, Cluster* cluster = nullptr);
+
+  /// [rank], null for those of other processes.
+  [[nodiscard]] const std::vector<Device*>& devices() const { return devices_; }
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  /// Link rates are measured, but rounded so that noise does not change plans from run to run.
+  [[nodiscard]] const Topology& topology() const { return topology_; }
+  /// "staged", "peer", "peer and staged", "nccl" or "sockets"; "none" for one rank.
+  [[nodiscard]] std::string routes() const;
+
+  /// A transport for a team of these ranks. `round_bytes` is about what a rank sends in a round.
+  [[nodiscard]] std::unique_ptr<Transport> connect(Team& team, std::size_t round_bytes) const;
+
+  [[nodiscard]] bool spans_processes() const { return cluster_ != nullptr; }
+  /// Fills in the entries of other processes' ranks. Every process must call this.
+  void complete(std::vector<std::string>& by_rank, double patience = 1) const;
+
+ private:
+  void try_peers(bool also_within_cards);
+  void measure_topology();
+
+  std::vector<Device*> devices_;
+  Cluster* cluster_;
+  std::vector<std::string> names_;
+  Topology topology_;
+  std::vector<std::uint64_t> direct_from_;
+  std::unique_ptr<NcclWorld> nccl_;
+};
+
+}  // namespace sparsp

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace sparsp {
+
+/// This process's place in a job of several, one rank each.
+struct Launch {
+  int rank = 0;
+  int size = 1;
+  int local_rank = 0;  ///< Among the processes on this host.
+  std::string host;    ///< Where rank 0 listens.
+  int port = 0;
+};
+
+using Environment = std::function<std::optional<std::string>(const char* name)>;
+
+[[nodiscard]] std::optional<std::string> read_variable(const char* name);
+
+/// From the variables that torchrun, mpirun and srun set. Nothing unless they name several
+/// processes. Throws InvalidArgument if they make no sense.
+[[nodiscard]] std::optional<Launch> find_launch(const Environment& environment = read_variable);
+
+}  // namespace sparsp

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sparsp {
+
+/// A TCP socket that never blocks.
+class Socket {
+ public:
+  Socket() = default;
+
+  /// On the loopback interface alone if that is where `host` lies. Port 0 takes any free one.
+  [[nodiscard]] static Socket listen(const std::string& host, int port);
+  /// Nothing if no one answers within a moment.
+  [[nodiscard]] static std::optional<Socket> connect(const std::string& host, int port);
+  [[nodiscard]] std::optional<Socket> accept() const;
+
+  [[nodiscard]] int descriptor() const { return descriptor_ ? *descriptor_ : -1; }
+  [[nodiscard]] int port() const;
+  [[nodiscard]] std::string peer_host() const;
+
+  /// How many of the bytes went. None do once the other side has closed.
+  [[nodiscard]] std::size_t send_some(std::string_view bytes) const;
+  /// Appends what has arrived. False once the other side has closed.
+  [[nodiscard]] bool receive_some(std::string& bytes) const;
+
+ private:
+  explicit Socket(int descriptor);
+
+  std::shared_ptr<const int> descriptor_;
+};
+
+}  // namespace sparsp

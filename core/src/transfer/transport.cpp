@@ -1,0 +1,91 @@
+#include "transfer/transport.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "device/tracer.hpp"
+
+namespace sparsp {
+
+Transport::Transport(Team& team) : team_(team), ranks_(team.size()) {
+  for (Rank& rank : ranks_) {
+    rank.receiving.resize(team.size());
+    rank.received.fill(rank.receiving);
+  }
+  team.supervise(*this);
+}
+
+Transport::~Transport() { team_.forget(*this); }
+
+void Transport::begin(int rank, std::byte* memory, std::span<const Exchange> exchanges,
+                      Cargo cargo) {
+  Rank& self = ranks_[rank];
+  Device& device = team_.device(rank);
+  self.memory = memory;
+  self.exchanges = exchanges;
+  self.cargo = cargo;
+  if (team_.size() == 1) return;
+  while (self.arrived.size() < exchanges.size()) self.arrived.push_back(device.make_event());
+  device.order(Lane::compute, Lane::incoming);
+}
+
+void Transport::send(int rank, int exchange, Lane lane) {
+  if (team_.size() == 1) return;
+  Rank& self = ranks_[rank];
+  Device& device = team_.device(rank);
+  if (!self.exchanges[exchange].copies.empty()) start(rank, self.exchanges[exchange], lane);
+  device.record(*self.arrived[exchange], Lane::incoming);
+  if (device.tracer() != nullptr) trace(rank, *device.tracer());
+  self.is_receiving = false;
+  self.sending = 0;
+  for (int from = 0; from < team_.size(); ++from) {
+    self.received[static_cast<std::size_t>(self.cargo)][from] +=
+        std::exchange(self.receiving[from], 0);
+  }
+}
+
+void Transport::begin_receiving(int rank) {
+  if (!std::exchange(ranks_[rank].is_receiving, true))
+    note_wait(team_.device(rank), Lane::incoming);
+}
+
+void Transport::trace(int rank, Tracer& tracer) const {
+  const Rank& self = ranks_[rank];
+  const bool are_tiles = self.cargo == Cargo::tiles;
+  if (self.sending > 0) {
+    tracer.lap(Lane::outgoing, are_tiles ? Activity::send_tiles : Activity::send_mask_data,
+               self.sending);
+  }
+  bool is_first = true;
+  for (int from = 0; from < team_.size(); ++from) {
+    const int peer = team_.first_rank() + from;
+    if (self.receiving[from] == 0) continue;
+    if (std::exchange(is_first, false)) {
+      tracer.lap(Lane::incoming, are_tiles ? Activity::receive_tiles : Activity::receive_mask_data,
+                 self.receiving[from], peer);
+    } else {
+      tracer.add_to_lap(self.receiving[from], peer);
+    }
+  }
+}
+
+void Transport::receive(int rank, int exchange, Lane lane) {
+  if (team_.size() == 1) return;
+  team_.device(rank).wait(lane, *ranks_[rank].arrived[exchange]);
+  note_wait(team_.device(rank), lane);
+}
+
+void Transport::end(int rank) {
+  if (team_.size() > 1) release_sources(rank);
+}
+
+std::string Transport::describe(int rank) const {
+  const std::string name = fmt::format("rank {}", team_.first_rank() + rank);
+  const bool is_local = std::ranges::count(team_.local_ranks(), rank) > 0;
+  if (!is_local || team_.device(rank).is_cpu()) return name;
+  return fmt::format("{} (cuda:{})", name, team_.device(rank).info().card);
+}
+
+}  // namespace sparsp

@@ -1,0 +1,124 @@
+"""One process a rank: over NCCL on a GPU, and over plain sockets on the CPU."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+from safetensors.numpy import load_file
+from support.program import Video, command, relative_error, run_json
+
+REQUEST = ("--prompt", "a red circle moving left", "--width", 128, "--height", 96, "--frames", 17)
+REQUEST += ("--steps", 3, "--precision", "fp32")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture
+def launch(tmp_path):
+    started = []
+
+    def start(count, *arguments, ranks=None, differing=lambda rank: ()):
+        shared = {"WORLD_SIZE": count, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port() - 1}
+        for rank in ranks or range(count):
+            # NCCL lets two ranks share a card only if it takes them for two hosts.
+            own = {"RANK": rank, "NCCL_HOSTID": f"host{rank}", "NCCL_SOCKET_IFNAME": "lo"}
+            variables = {name: str(value) for name, value in (shared | own).items()}
+            words = ("generate", *arguments, *differing(rank), "-o", "video.y4m", "--json")
+            started.append(
+                subprocess.Popen(
+                    command(*words),
+                    env=os.environ | variables | {"OMP_NUM_THREADS": "1"},
+                    cwd=tmp_path,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    text=True,
+                )
+            )
+        return started
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def outcomes(processes):
+    return [(*process.communicate(timeout=100), process.returncode) for process in processes]
+
+
+@pytest.mark.parametrize(
+    ("count", "options"),
+    [
+        (2, ("--guidance", 1)),
+        (4, ()),
+        (4, ("--strategy", "sparsp", "--sparsity", "svg")),
+        (3, ("--strategy", "ring", "--wire", "fp8")),
+    ],
+)
+def test_processes_reproduce_the_latents_of_one(count, options, device, launch, tmp_path):
+    arguments = (*REQUEST, *options, "--device", device)
+    files = ("--save-latents", "latents.safetensors", "--record", "run.rec")
+    first, *others = outcomes(launch(count, *arguments, *files))
+    assert first[2] == 0, first[1]
+    assert others == [("", "", 0)] * (count - 1)
+    report = json.loads(first[0])
+    assert report["transport"] == ("sockets" if device == "cpu" else "nccl")
+    assert report["bytes_moved"] == report["planned_bytes"] > 0
+    assert run_json("inspect", tmp_path / "run.rec")["bytes_moved"] == report["bytes_moved"]
+    assert len(report["devices"]) == count and min(report["peak_memory_bytes"]) > 0
+
+    expected = Video(tmp_path / "one", *arguments, ranks=count).latents
+    error = relative_error(load_file(tmp_path / "latents.safetensors")["latents"], expected)
+    print(f"{count} processes: relative error {error:.1e}")
+    assert error < 1e-4
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP, signal.SIGINT])
+def test_losing_one_process_ends_the_rest(blow, device, launch, tmp_path):
+    timeout = 3 if device == "cpu" else 15
+    endless = ("--steps", 1000, "--strategy", "ulysses", "--record", "run.rec")
+    processes = launch(3, *REQUEST, *endless, "--device", device, "--timeout", timeout)
+    recording = tmp_path / "run.rec"
+    while not recording.exists() or recording.stat().st_size < 1000:
+        assert processes[0].poll() is None, processes[0].stderr.read()
+        time.sleep(0.01)
+    processes[2].send_signal(blow)
+    struck = time.monotonic()
+    for _, errors, status in outcomes(processes[:2]):
+        print(f"{time.monotonic() - struck:.1f} s: {errors.splitlines()[-1]}")
+        assert status == 1
+        assert ("waited" if blow == signal.SIGSTOP and device == "cpu" else "rank") in errors
+        assert blow == signal.SIGSTOP or "rank 2" in errors.splitlines()[-1]
+    assert [path.name for path in tmp_path.iterdir()] == ["run.rec"]
+    assert not run_json("inspect", recording)["complete"]
+
+
+def test_different_commands_are_refused(launch):
+    processes = launch(2, *REQUEST, "--device", "cpu", differing=lambda rank: ("--seed", rank))
+    for _, errors, status in outcomes(processes):
+        assert status == 2 and "seed 0" in errors and "seed 1" in errors
+
+
+@pytest.mark.parametrize(("rank", "words"), [(0, "for rank 1 to join"), (1, "not reach rank 0")])
+def test_a_process_that_is_alone_gives_up(rank, words, launch):
+    ((_, errors, status),) = outcomes(
+        launch(2, *REQUEST, "--device", "cpu", "--timeout", 0.3, ranks=[rank])
+    )
+    assert status == 1 and words in errors
+
+
+def test_torchrun_starts_a_job(tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--no-python", "--nproc-per-node=2"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    words = command("generate", *REQUEST, "--device", "cpu", "-o", tmp_path / "v.y4m", "--json")
+    result = subprocess.run([*torchrun, *words], capture_output=True, text=True, timeout=100)
+    assert result.returncode == 0, result.stderr
+    assert len(json.loads(result.stdout)["devices"]) == 2
