@@ -1,6 +1,8 @@
 #include "kernels/cuda/cublas.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <span>
 
 namespace sparsp::kernels::cuda {
 namespace {
@@ -33,6 +35,14 @@ std::uint32_t alignment_of(const Matrix& matrix) {
 cublasLtEpilogue_t epilogue_of(const Matmul& args) {
   if (args.bias) return args.gelu ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
   return args.gelu ? CUBLASLT_EPILOGUE_GELU : CUBLASLT_EPILOGUE_DEFAULT;
+}
+
+std::uint16_t cluster_shape_of(const cublasLtMatmulAlgo_t& algorithm) {
+  std::uint16_t shape = CUBLASLT_CLUSTER_SHAPE_AUTO;
+  std::size_t written = 0;
+  cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, &shape,
+                                       sizeof shape, &written);
+  return shape;
 }
 
 }  // namespace
@@ -81,14 +91,40 @@ Cublas::Product Cublas::prepare(const Matmul& args) const {
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(args.input));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(args.output));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(args.output));
-  cublasLtMatmulHeuristicResult_t best{};
+  constexpr int kChoicesOnSlice = 32;
+  std::vector<cublasLtMatmulHeuristicResult_t> choices(is_on_slice_ ? kChoicesOnSlice : 1);
   int found = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation, product.weight.get(),
-                                       product.input.get(), product.output.get(),
-                                       product.output.get(), preference, 1, &best, &found));
+  check(cublasLtMatmulAlgoGetHeuristic(
+      handle_.get(), operation, product.weight.get(), product.input.get(), product.output.get(),
+      product.output.get(), preference, static_cast<int>(choices.size()), choices.data(), &found));
   if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
-  product.algorithm = best.algo;
+  for (int i = 0; i < found; ++i) product.algorithms.push_back(choices[i].algo);
+  if (is_on_slice_) suit_to_slice(product);
   return product;
+}
+
+// cuBLAS does not know that a slice, cut across the chip's groups of multiprocessors, cannot start
+// clusters of more than two thread blocks.
+void Cublas::suit_to_slice(Product& product) const {
+  constexpr std::array<std::uint16_t, 4> kSmall{
+      CUBLASLT_CLUSTER_SHAPE_2x1x1, CUBLASLT_CLUSTER_SHAPE_1x2x1, CUBLASLT_CLUSTER_SHAPE_1x1x1,
+      CUBLASLT_CLUSTER_SHAPE_AUTO};
+  std::deque<cublasLtMatmulAlgo_t> suited;
+  for (const cublasLtMatmulAlgo_t& algorithm : product.algorithms) {
+    if (std::ranges::count(kSmall, cluster_shape_of(algorithm)) > 0) suited.push_back(algorithm);
+  }
+  for (const std::uint16_t shape : std::span(kSmall).first(3)) {
+    cublasLtMatmulAlgo_t shrunk = product.algorithms[0];
+    cublasLtMatmulHeuristicResult_t result{};
+    cublasLtMatmulAlgoConfigSetAttribute(&shrunk, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, &shape,
+                                         sizeof shape);
+    if (cublasLtMatmulAlgoCheck(handle_.get(), product.operation.get(), product.weight.get(),
+                                product.input.get(), product.output.get(), product.output.get(),
+                                &shrunk, &result) == CUBLAS_STATUS_SUCCESS) {
+      suited.push_back(shrunk);
+    }
+  }
+  if (!suited.empty()) product.algorithms = std::move(suited);
 }
 
 void Cublas::matmul(const Matmul& args) {
@@ -100,14 +136,22 @@ void Cublas::matmul(const Matmul& args) {
   }
   auto found = products_.find(key);
   if (found == products_.end()) found = products_.emplace(key, prepare(args)).first;
-  const Product& product = found->second;
+  Product& product = found->second;
   set(product.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, args.bias.data);
   const float keep = args.accumulate ? 1 : 0;
-  check(cublasLtMatmul(handle_.get(), product.operation.get(), &args.scale, args.weight.data,
-                       product.weight.get(), args.input.data, product.input.get(), &keep,
-                       args.output.data, product.output.get(), args.output.data,
-                       product.output.get(), &product.algorithm, workspace_.get(), kWorkspaceBytes,
-                       stream_));
+  const auto launch = [&] {
+    return cublasLtMatmul(handle_.get(), product.operation.get(), &args.scale, args.weight.data,
+                          product.weight.get(), args.input.data, product.input.get(), &keep,
+                          args.output.data, product.output.get(), args.output.data,
+                          product.output.get(), &product.algorithms[0], workspace_.get(),
+                          kWorkspaceBytes, stream_);
+  };
+  cublasStatus_t status = launch();
+  for (; status != CUBLAS_STATUS_SUCCESS && product.algorithms.size() > 1; status = launch()) {
+    cudaGetLastError();
+    product.algorithms.pop_front();
+  }
+  check(status);
 }
 
 }  // namespace sparsp::kernels::cuda

@@ -2,6 +2,7 @@
 
 #include <cublasLt.h>
 
+#include <deque>
 #include <map>
 #include <vector>
 
@@ -25,14 +26,16 @@ class Cublas {
     Layout weight;
     Layout input;
     Layout output;
-    cublasLtMatmulAlgo_t algorithm{};
+    std::deque<cublasLtMatmulAlgo_t> algorithms;  ///< Best first. Those that fail are dropped.
   };
 
   [[nodiscard]] static Layout layout_of(const Matrix& matrix, int repeats);
   [[nodiscard]] Product prepare(const Matmul& args) const;
+  void suit_to_slice(Product& product) const;
 
   cudaStream_t stream_;
   int multiprocessors_;
+  bool is_on_slice_ = multiprocessors_ < current_device_attribute(cudaDevAttrMultiProcessorCount);
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
   Workspace workspace_;
   std::map<std::vector<std::int64_t>, Product> products_;

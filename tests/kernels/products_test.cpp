@@ -115,6 +115,22 @@ TEST_P(Products, ConvolutionPadsInSpaceButNotInTime) {
   }
 }
 
+TEST_P(Products, MatmulRunsOnASliceAtSizesThatWouldTakeLargeClusters) {
+  const OpenDevices devices = open(4);
+  Device& slice = *devices.ranks[3];
+  slice.make_current();
+  for (const auto& [rows, inner, columns] :
+       {std::array{1, 256, 1536}, {64, 256, 256}, {2048, 512, 1024}}) {
+    const Tensor input = slice.upload(std::vector(std::size_t(rows) * inner, 0.5F), inner, type());
+    const Tensor weight =
+        slice.upload(std::vector(std::size_t(columns) * inner, 0.25F), inner, type());
+    const Tensor output = slice.tensor(type(), rows, columns);
+    slice.kernels().matmul({input, weight, output});
+    EXPECT_EQ(slice.download(output),
+              std::vector(std::size_t(rows) * columns, static_cast<float>(inner) / 8));
+  }
+}
+
 SPARSP_ON_EVERY_BACKEND(Products);
 
 }  // namespace

@@ -7,7 +7,8 @@ import torch
 from clips import Clips, Format
 from diffusers import WanTransformer3DModel
 from fitting import fit
-from prompts import draw_scene, make_tokenizer
+from prompts import Scene, draw_scene, make_tokenizer
+from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 from transformers import UMT5Config, UMT5EncoderModel
@@ -16,7 +17,9 @@ HEADS = 4
 TEXT_WIDTH = 64
 TEXT_ROWS = 512  # what the pipeline pads a prompt to
 TRAINED_TEXT_ROWS = 32
+ROLE_CHANNELS = 12  # of a word's state, raised where it names the background
 FLOW_SHIFT = 8.0
+PURE_NOISE_SHARE = 0.12
 DEFAULT = Format(32, 256, 256, 33)
 EARLY_FORMATS = (
     Format(96, 192, 192, 17),
@@ -31,6 +34,14 @@ LATE_FORMATS = (
 )
 
 
+def sharpen_positions(encoder: Any) -> None:
+    """Start each head on one neighbouring word. From flat biases, word order is never learnt."""
+    next_word, last_word, word_before_last = 17, 1, 2  # T5's buckets of relative position
+    buckets = ((next_word, last_word), (next_word, word_before_last))
+    for block, of_heads in zip(encoder.encoder.block, buckets, strict=True):
+        block.layer[0].SelfAttention.relative_attention_bias.weight.data[of_heads, (0, 1)] = 6.0
+
+
 def make_text_encoder() -> Any:
     config = UMT5Config(
         vocab_size=make_tokenizer().get_vocab_size(),
@@ -42,7 +53,9 @@ def make_text_encoder() -> Any:
         dropout_rate=0.0,
         feed_forward_proj="gated-gelu",
     )
-    return UMT5EncoderModel(config)
+    encoder = UMT5EncoderModel(config)
+    sharpen_positions(encoder)
+    return encoder
 
 
 def make_transformer() -> Any:
@@ -120,6 +133,15 @@ def predict(model: Any, latents: Tensor, timestep: Tensor, text: Tensor, lengths
     return x.permute(0, 6, 1, 2, 4, 3, 5).reshape(latents.shape)
 
 
+def role_loss(text: Tensor, ids: Tensor, scenes: list[Scene], tokenizer: Tokenizer) -> Tensor:
+    """Taught by the video alone, the encoder confuses the shape's colour with the background's."""
+    words = [[tokenizer.token_to_id(f"▁{c}") for c in (s.colour, s.background)] for s in scenes]
+    has_role = ids[..., None] == torch.tensor(words).to(ids.device, non_blocking=True)[:, None]
+    marks = text[..., :ROLE_CHANNELS].mean(dim=-1)
+    misses = torch.stack([marks, marks - 1.5], dim=-1).square()
+    return (misses * has_role).sum() / len(scenes)
+
+
 def train_denoiser(model: Any, text_encoder: Any, device: str, seconds: float) -> None:
     rng = random.Random(2)
     tokenizer = make_tokenizer()
@@ -127,7 +149,6 @@ def train_denoiser(model: Any, text_encoder: Any, device: str, seconds: float) -
     tokenizer.enable_truncation(TRAINED_TEXT_ROWS - 1)
     model.to(device)
     text_encoder.to(device)
-    role = torch.nn.Linear(TEXT_WIDTH, 1).to(device)
 
     def loss_at(step: int, progress: float) -> Tensor:
         formats = EARLY_FORMATS if progress < 0.4 else LATE_FORMATS
@@ -137,6 +158,8 @@ def train_denoiser(model: Any, text_encoder: Any, device: str, seconds: float) -
         ids = ids.to(device, non_blocking=True)
         clean = Clips(scenes, form, device, spread=0.25).latents()
         even = (torch.arange(form.batch, device=device) + rng.random()) / form.batch
+        # Any less noise gives the background away, so only here must the prompt be read for it.
+        even = (even / (1 - PURE_NOISE_SHARE)).clamp(max=0.999)
         # One shape fills many latents, so the layout is settled while the noise is still strong.
         sigma = FLOW_SHIFT * even / (1 + (FLOW_SHIFT - 1) * even)
         noise = torch.randn_like(clean)
@@ -148,14 +171,10 @@ def train_denoiser(model: Any, text_encoder: Any, device: str, seconds: float) -
         # The root keeps the large errors at pure noise, which no model can remove, from drowning
         # the small ones that decide how clean an edge is.
         flow_loss = (errors + 1e-4).sqrt().mean()
-        # Taught by the video alone, the encoder confuses the shape's colour with the background's.
-        backgrounds = torch.tensor([[tokenizer.token_to_id(f"▁{s.background}")] for s in scenes])
-        is_background = (ids == backgrounds.to(device, non_blocking=True)).float()
-        role_loss = functional.binary_cross_entropy_with_logits(role(text)[..., 0], is_background)
-        return flow_loss + role_loss
+        return flow_loss + role_loss(text, ids, scenes, tokenizer)
 
     named = dict(model.named_parameters())
     hidden = {n: w for n, w in named.items() if n.startswith("blocks") and w.ndim == 2}
     others = [w for n, w in named.items() if n not in hidden]
-    others += [*text_encoder.parameters(), *role.parameters()]
+    others += text_encoder.parameters()
     fit("transformer", list(hidden.values()), others, loss_at, seconds, rate=2e-3)

@@ -14,7 +14,7 @@ from typing import Any
 import autoencoder
 import denoiser
 import torch
-from diffusers import UniPCMultistepScheduler
+from diffusers import FlowMatchEulerDiscreteScheduler
 from prompts import make_tokenizer, vocabulary
 from torch import nn
 from torch.fx.experimental import _config as shape_config
@@ -29,7 +29,7 @@ def write_descriptions(out: Path) -> None:
     """Everything in the folder but the weights."""
     index = {
         "_class_name": "WanPipeline",
-        "scheduler": ["diffusers", "UniPCMultistepScheduler"],
+        "scheduler": ["diffusers", "FlowMatchEulerDiscreteScheduler"],
         "text_encoder": ["transformers", "UMT5EncoderModel"],
         # A T5 class would swap the rules in tokenizer.json for its own.
         "tokenizer": ["transformers", "PreTrainedTokenizerFast"],
@@ -43,9 +43,8 @@ def write_descriptions(out: Path) -> None:
         {"tokenizer_class": "PreTrainedTokenizerFast", **roles},
     )
     make_tokenizer().save(str(out / "tokenizer" / "tokenizer.json"))
-    scheduler: Any = UniPCMultistepScheduler(
-        prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=denoiser.FLOW_SHIFT
-    )
+    # Euler leaves smoother edges here than UniPC does.
+    scheduler: Any = FlowMatchEulerDiscreteScheduler(shift=denoiser.FLOW_SHIFT)
     scheduler.save_pretrained(out / "scheduler")
     size = denoiser.DEFAULT
     write_json(

@@ -93,7 +93,7 @@ DistributedAttention::SharedSchedule DistributedAttention::use(const Prepared& p
 DistributedAttention::SharedSchedule DistributedAttention::schedule_for(const FixedMask& rule) {
   if (!cache_.contains(rule.key)) {
     if (cache_.size() == kMostCachedSchedules) cache_.clear();
-    cache_[rule.key] = prepare(rule.make(), true);
+    cache_[rule.key] = prepare(rule.make(), setup_.may_search);
   }
   return use(cache_[rule.key]);
 }

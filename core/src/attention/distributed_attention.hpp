@@ -16,6 +16,8 @@ struct AttentionSetup {
   std::vector<int> home;
   /// If set, sees each call's schedule before it runs, on the leading rank's thread.
   std::function<void(const Schedule&)> on_schedule;
+  /// Off, a fixed mask gets the quick plan that one made from the data would.
+  bool may_search = true;
 };
 
 /// Sums over the attention calls so far.

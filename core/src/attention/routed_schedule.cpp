@@ -4,7 +4,6 @@
 
 #include "attention/schedule_builder.hpp"
 #include "attention/stages.hpp"
-#include "support/tuning.hpp"
 
 // Tiles are laid out in the order in which they travel, so that most copies are long.
 // Launch 0 needs nothing from other ranks, and launch 1 + s is stage s.
@@ -147,8 +146,7 @@ class RoutedSchedule {
   void emit_pipeline() {
     const int heads = builder_.shape.heads;
     builder_.emit(Kind::pack_keys);
-    builder_.emit(Kind::pack_values,
-                  2 * first_heads_ <= heads && tuning.split_values ? first_heads_ : heads);
+    builder_.emit(Kind::pack_values, 2 * first_heads_ <= heads ? first_heads_ : heads);
     builder_.emit(Kind::send, keys_of(0));
     builder_.emit(Kind::pack_queries);
     builder_.emit(Kind::send, queries_of(0));
@@ -160,7 +158,7 @@ class RoutedSchedule {
     builder_.emit(Kind::attend, 0);
     // On alternate lanes, a stage takes the multiprocessors that the one before leaves idle.
     // Keys that are restored from FP8 are ready on one lane only.
-    const bool alternates = builder_.shape.wire == WireFormat::exact && tuning.lanes == 2;
+    const bool alternates = builder_.shape.wire == WireFormat::exact;
     builder_.emit(Kind::catch_up, 0, Lane::second_compute);
     for (int stage = 0; stage < count_; ++stage) {
       emit_stage(stage, alternates && stage % 2 == 1 ? Lane::second_compute : Lane::compute);

@@ -6,11 +6,12 @@
 #include <utility>
 
 #include "support/numbers.hpp"
-#include "support/tuning.hpp"
 
 namespace sparsp {
 namespace {
 
+/// Of a rank's work: enough to last until the first stage has arrived.
+constexpr double kEarlyShare = 0.2;
 /// A row is begun early only if this share of its keys is local: resuming it has a cost too.
 constexpr double kLeastLocalShare = 0.125;
 
@@ -71,7 +72,7 @@ std::int64_t work_of(std::span<const StagedRow> rows) {
 /// Wholly local rows that are not needed early go last, to run while the last results return.
 void choose_early_work(std::vector<StagedRow>& rows, const Plan& plan, const Routing& routing,
                        const BlockMask& mask, int rank, Bits held) {
-  auto budget = static_cast<std::int64_t>(tuning.early * static_cast<double>(work_of(rows)));
+  auto budget = static_cast<std::int64_t>(kEarlyShare * static_cast<double>(work_of(rows)));
   const auto local_keys = [&](const StagedRow& row) {
     return plan.home[row.block] == rank && !routing.is_split[row.block]
                ? count_common(mask.row(row.head, row.block), held)

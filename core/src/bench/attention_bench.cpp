@@ -1,13 +1,10 @@
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 
 #include <algorithm>
 #include <future>
 
 #include "attention/executor.hpp"
 #include "bench/rig.hpp"
-#include "support/tuning.hpp"
 
 namespace sparsp {
 namespace {
@@ -62,15 +59,10 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
 }  // namespace
 
 BenchResult bench_attention(const BenchSetup& setup) {
-  const int lock =
-      getenv("SPARSP_LOCK") ? open(getenv("SPARSP_LOCK"), O_CREAT | O_RDWR, 0644) : -1;  // TUNE
-  flock(lock, LOCK_EX);                                                                  // TUNE
   Rig rig(setup);
-  flock(lock, LOCK_UN);  // TUNE
   auto papers = std::async(std::launch::async, [&] { return rig.plan(Strategy::sparsp); });
   const Plan ours = rig.plan(Strategy::automatic);
-  papers.wait();
-  flock(lock, LOCK_EX);  // TUNE
+  const Plan papers_plan = papers.get();
   NoTransport nothing(rig.team);
   const double computing = time_attention(rig, ours, nothing, Overlap::none);
   const double moving = rig.bytes(ours) / rig.link_rate;
@@ -99,7 +91,7 @@ BenchResult bench_attention(const BenchSetup& setup) {
   Plan overlapped = ulysses;
   overlapped.strategy = Strategy::automatic;
   measure("auto", ours, *transport);
-  measure("sparsp", papers.get(), *transport);
+  measure("sparsp", papers_plan, *transport);
   measure("ulysses, overlapped", overlapped, *transport);
   measure("ulysses", ulysses, *transport);
   measure("ring", ring, *transport);
@@ -108,23 +100,6 @@ BenchResult bench_attention(const BenchSetup& setup) {
     measure("ulysses over NCCL", ulysses, *over_nccl);
     measure("ring over NCCL", ring, *over_nccl);
   }
-  if (getenv("SPARSP_TUNE")) {  // TUNE
-    const auto variant = [&](const char* name, auto change) {
-      change();
-      measure(name, ours, *transport);
-      tuning = {};
-    };
-    measure("staged compute", ours, nothing);
-    variant("batch0", [] { tuning.batch = 0; });
-    variant("chunk2", [] { tuning.chunk = 2 << 20; });
-    variant("chunk8", [] { tuning.chunk = 8 << 20; });
-    variant("lag0", [] { tuning.turn_lag = 0; });
-    variant("lag1", [] { tuning.turn_lag = 1; });
-    variant("fewer", [] { tuning.stage_bytes *= 4; });
-    variant("more", [] { tuning.stage_bytes /= 3; });
-    variant("early.05", [] { tuning.early = 0.05; });
-    variant("lanes1", [] { tuning.lanes = 1; });
-  }  // ENDTUNE
   result.rows.push_back({"floor: compute alone", {{"seconds", computing}}});
   result.rows.push_back({"floor: bytes over the links", {{"seconds", moving}}});
   return result;

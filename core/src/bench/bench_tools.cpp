@@ -116,6 +116,11 @@ void fill_randomly(Device& device, const Matrix& contiguous, float deviation) {
   }
 }
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
 double median_seconds(const std::function<void()>& run, double enough_seconds) {
   run();
   std::vector<double> times;
@@ -124,8 +129,7 @@ double median_seconds(const std::function<void()>& run, double enough_seconds) {
     run();
     times.push_back(one.seconds());
   }
-  std::ranges::sort(times);
-  return times[times.size() / 2];
+  return median(times);
 }
 
 }  // namespace sparsp

@@ -33,6 +33,7 @@ struct BenchLayer {
 /// Normal values. Constant data would draw less power, and flatter every figure.
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation = 1);
 
+[[nodiscard]] double median(std::vector<double> values);
 /// The median time of `run`, which must wait for its work, after one run to warm up.
 [[nodiscard]] double median_seconds(const std::function<void()>& run, double enough_seconds = 0.2);
 

@@ -15,7 +15,11 @@ Rig::Rig(const BenchSetup& setup)
       team(machinery.devices.pointers()),
       nccl(nccl_beside(machinery)) {
   require(team.size() > 1, "this benchmark needs several ranks; ask for them with --ranks");
-  link_rates = measure_links(team);
+  // Other traffic on the host makes single readings stray by a tenth.
+  const std::array readings{measure_links(team), measure_links(team), measure_links(team)};
+  for (int rank = 0; rank < team.size(); ++rank) {
+    link_rates.push_back(median({readings[0][rank], readings[1][rank], readings[2][rank]}));
+  }
   link_rate = std::accumulate(link_rates.begin(), link_rates.end(), 0.0);
 }
 
@@ -47,7 +51,7 @@ double Rig::seconds_of(const std::function<void(int rank)>& work) {
   const Stopwatch first;
   run();
   repeats += static_cast<int>(kRunSeconds / first.seconds());
-  return median_seconds(run, 0) / repeats;
+  return median_seconds(run) / repeats;
 }
 
 }  // namespace sparsp

@@ -59,37 +59,60 @@ BenchResult bench_step(const BenchSetup& setup) {
                   workload.layers,
                   setup.mask.empty() ? workload.sparsity : setup.mask.filename().string()),
       describe_ranks(machinery)};
-  const auto measure = [&](const char* name, const Pattern& masks, DenoiserOptions options,
-                           const Fabric* fabric = nullptr) {
+  const auto make = [&](const Pattern& masks, DenoiserOptions options, const Fabric& fabric) {
     options.wire = setup.wire;
-    Denoiser denoiser(fabric != nullptr ? *fabric : *machinery.fabric, weights, masks, shape,
-                      prompts, options);
-    const double seconds =
-        median_seconds([&] { denoiser.predict(shape.steps - 1, 500, latents); }, 1);
-    Report report;
-    denoiser.describe(report);
-    result.rows.push_back({name, {{"seconds", seconds}, {"density", report.density}}});
+    auto denoiser = std::make_unique<Denoiser>(fabric, weights, masks, shape, prompts, options);
+    denoiser->predict(shape.steps - 1, 500, latents);
+    return denoiser;
+  };
+  const auto time = [&](Denoiser& denoiser) {
+    const Stopwatch stopwatch;
+    denoiser.predict(shape.steps - 1, 500, latents);
+    return stopwatch.seconds();
   };
   std::vector<std::shared_ptr<const BlockMask>> made;
-  measure("auto", pattern, {.on_schedule = [&](const Schedule& schedule) {
-            if (count_of(made) < config.layers) made.push_back(schedule.mask);
-          }});
-  measure("auto, traced", pattern, {.on_spans = [](const std::vector<Span>&) {}});
+  const auto keep_mask = [&](const Schedule& schedule) {
+    if (count_of(made) < config.layers) made.push_back(schedule.mask);
+  };
+  const Fabric& fabric = *machinery.fabric;
+  const auto ours = make(pattern, {.on_schedule = keep_mask}, fabric);
+
+  // Clocks drift as a card warms, so each rival takes turns with `auto`.
+  std::vector<double> our_times;
+  const auto compare = [&](const char* name, const std::unique_ptr<Denoiser>& rival,
+                           double enough_seconds) {
+    std::vector<double> times;
+    std::vector<double> ratios;
+    for (const Stopwatch all; times.size() < 3 || all.seconds() < enough_seconds;) {
+      our_times.push_back(time(*ours));
+      ratios.push_back(times.emplace_back(time(*rival)) / our_times.back());
+    }
+    result.rows.push_back({name, {{"seconds", median(times)}, {"over_auto", median(ratios)}}});
+  };
+  // These two differ from `auto` by little, and take more turns to tell apart.
+  compare("auto, traced", make(pattern, {.on_spans = [](const std::vector<Span>&) {}}, fabric),
+          1.5);
   if (depends_on_data(pattern, shape)) {
-    const auto replay = [&](int, int layer) {
-      return FixedMask{std::to_string(layer), [&made, layer] { return *made[layer]; }};
-    };
-    measure("auto, with the same masks made beforehand", {pattern.order, replay}, {});
+    const Pattern replay{pattern.order, [&](int, int layer) {
+                           return FixedMask{std::to_string(layer),
+                                            [&made, layer] { return *made[layer]; }};
+                         }};
+    compare("auto, with the same masks made beforehand",
+            make(replay, {.may_search = false}, fabric), 1.5);
   }
   if (weights.size() > 1) {
-    measure("sparsp", pattern, {Strategy::sparsp});
-    measure("ulysses", pattern, {Strategy::ulysses});
-    measure("ring", pattern, {Strategy::ring});
+    compare("sparsp", make(pattern, {Strategy::sparsp}, fabric), 0);
+    compare("ulysses", make(pattern, {Strategy::ulysses}, fabric), 0);
+    compare("ring", make(pattern, {Strategy::ring}, fabric), 0);
   }
   if (const auto nccl = nccl_beside(machinery)) {
-    measure("ulysses over NCCL", pattern, {Strategy::ulysses}, nccl.get());
-    measure("ring over NCCL", pattern, {Strategy::ring}, nccl.get());
+    compare("ulysses over NCCL", make(pattern, {Strategy::ulysses}, *nccl), 0);
+    compare("ring over NCCL", make(pattern, {Strategy::ring}, *nccl), 0);
   }
+  Report report;
+  ours->describe(report);
+  result.rows.insert(result.rows.begin(),
+                     {"auto", {{"seconds", median(our_times)}, {"density", report.density}}});
   return result;
 }
 

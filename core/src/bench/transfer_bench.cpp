@@ -19,10 +19,24 @@ BenchResult bench_transfer(const BenchSetup& setup) {
     operands[rank] = device.tensor(rig.machinery.type, 3 * side, side);
     fill_randomly(device, operands[rank]);
   });
+  std::vector<std::array<std::unique_ptr<Event>, 2>> marks(rig.team.size());
   const auto multiply = [&](int rank, int count) {
+    Device& device = rig.team.device(rank);
     const auto part = [&](int index) { return operands[rank].row_range(index * side, side); };
-    for (int i = 0; i < count; ++i)
-      rig.team.device(rank).kernels().matmul({part(0), part(1), part(2)});
+    if (!marks[rank][0])
+      marks[rank] = {device.make_event(Timing::on), device.make_event(Timing::on)};
+    device.record(*marks[rank][0], Lane::compute);
+    for (int i = 0; i < count; ++i) device.kernels().matmul({part(0), part(1), part(2)});
+    device.record(*marks[rank][1], Lane::compute);
+  };
+  // The products' own time by the device's clock, in the second of two rounds.
+  const auto time_products = [&](const std::function<void(int rank)>& round) {
+    rig.team.run([&](int rank) {
+      for (int i = 0; i < 2; ++i) round(rank);
+    });
+    double sum = 0;
+    for (const auto& [begin, end] : marks) sum += end->seconds_since(*begin);
+    return sum / rig.team.size();
   };
   rig.team.run([&](int rank) { multiply(rank, 1); });
   const double one_product = rig.seconds_of([&](int rank) { multiply(rank, 8); }) / 8;
@@ -46,10 +60,15 @@ BenchResult bench_transfer(const BenchSetup& setup) {
       transport->end(rank);
     };
     const double moving = rig.seconds_of([&](int rank) { exchange(rank, 0); });
-    // Just enough products to outlast the copies, so that any extra time is the products' own.
-    const int products = 1 + static_cast<int>(1.2 * moving / one_product);
-    const double alone = rig.seconds_of([&](int rank) { multiply(rank, products); });
-    const double together = rig.seconds_of([&](int rank) { exchange(rank, products); });
+    // Fewer would idle between rounds, and then run at a higher clock than they do alone.
+    const int products = 1 + static_cast<int>(moving / one_product);
+    std::array<std::vector<double>, 2> times;
+    for (const Stopwatch all; times[0].size() < 3 || all.seconds() < 0.5;) {
+      times[0].push_back(time_products([&](int rank) { multiply(rank, products); }));
+      times[1].push_back(time_products([&](int rank) { exchange(rank, products); }));
+    }
+    const double alone = median(times[0]);
+    const double together = median(times[1]);
     const double rate = rig.bytes(plan) / moving;
     result.rows.push_back({fabric->routes(),
                            {{"gb_per_second", rate / 1e9},

@@ -12,7 +12,6 @@
 #include "kernels/cuda/cuda_kernels.hpp"
 #include "kernels/cuda/runtime.hpp"
 #include "support/numbers.hpp"
-#include "support/tuning.hpp"
 
 namespace sparsp {
 namespace {
@@ -99,7 +98,7 @@ class CudaDevice final : public Device {
 #if CUDART_VERSION >= 13000
   // One call for all saves microseconds a copy, which is most of the time of a small one.
   void copy_all(std::span<const Move> moves, Lane lane) override {
-    if (moves.size() < 2 || tuning.batch == 0) {
+    if (moves.size() < 2) {
       Device::copy_all(moves, lane);
       return;
     }

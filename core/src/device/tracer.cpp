@@ -85,19 +85,23 @@ Tracer::Tracer(Device& device, int rank, SpanQueue& queue)
     kernels_.at(static_cast<std::size_t>(lane)) =
         std::make_unique<TracedKernels>(device.untraced_kernels(lane), *this, lane);
   }
-  device.set_tracer(this);
 }
 
 Tracer::~Tracer() { device_.set_tracer(nullptr); }
 
 void Tracer::begin_pass(int step, int pass) {
-  collect();
+  device_.set_tracer(this);
   place_.step = step;
   place_.pass = pass;
   place_.layer = 0;
   origin_seconds_ = queue_.seconds();  // an idle device reaches the event within microseconds
   device_.record(*origin_, Lane::compute);
   for (Span& span : latest_) span.end_seconds = origin_seconds_;
+}
+
+void Tracer::end_pass() {
+  device_.set_tracer(nullptr);
+  collect();
 }
 
 void Tracer::lap(Lane lane, Activity activity, std::uint64_t bytes, int peer) {

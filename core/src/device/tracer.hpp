@@ -22,7 +22,7 @@ class SpanQueue {
   std::vector<Span> spans_;
 };
 
-/// Times all of a device's work for as long as it exists. Like the laps of a stopwatch, each span
+/// Times all of a device's work in a pass. Like the laps of a stopwatch, each span
 /// runs from the lane's previous event, so that it costs one event and not two.
 class Tracer {
  public:
@@ -31,8 +31,9 @@ class Tracer {
   Tracer& operator=(const Tracer&) = delete;
   ~Tracer();
 
-  /// Sets the device's clock by the host's. The device must be idle.
+  /// The device must be idle at both ends: this sets its clock by the host's.
   void begin_pass(int step, int pass);
+  void end_pass();
   void begin_layer(int layer) { place_.layer = layer; }
 
   /// Ends a span where the lane's queue ends now.

@@ -84,7 +84,7 @@ class Denoiser::Group {
             memory_for_tiles(4 * shape.heads * pattern.order.blocks() / team_.size(), shape))),
         attention_(team_, *transport_,
                    {shape, pattern.order.block_lengths(), layout.topology, options.strategy,
-                    layout.home, options.on_schedule}),
+                    layout.home, options.on_schedule, options.may_search}),
         workers_(team_.size()) {
     for (int rank = 0; rank < team_.size(); ++rank)
       tokens_.push_back(tokens_of(pattern.order, layout.home, rank));
@@ -123,10 +123,10 @@ class Denoiser::Group {
         worker.transformer.predict(worker.patches, timestep, worker.prompts[pass], attend,
                                    worker.velocity);
         const std::span<const float> rows = worker.fetch();
+        if (worker.tracer) worker.tracer->end_pass();
         place(rank, rows, velocities[first_pass_ + pass]);
         if (!results.empty()) results[team_.first_rank() + rank] += text_of_values(rows);
       }
-      if (worker.tracer) worker.tracer->collect();
     });
   }
 
@@ -185,7 +185,7 @@ Denoiser::Denoiser(const Fabric& fabric, const LoadedWeights& weights, const Pat
   pass.attention.wire = options_.wire;
   const std::vector<RankGroup> layouts =
       arrange_ranks(typical_masks(pattern, shape), pass, fabric.topology(), options_.strategy,
-                    prompts.size() == 2, !depends_on_data(pattern, shape));
+                    prompts.size() == 2, options_.may_search && !depends_on_data(pattern, shape));
   const int passes = count_of(prompts) / count_of(layouts);
   for (const RankGroup& layout : layouts) {
     groups_.push_back(std::make_unique<Group>(fabric, pattern, pass.attention, options_, layout,

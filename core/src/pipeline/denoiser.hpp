@@ -22,6 +22,7 @@ struct DenoiserOptions {
   std::function<void(const Schedule&)> on_schedule;
   /// If set, the devices are traced. Called from the thread that calls predict().
   std::function<void(std::vector<Span>)> on_spans;
+  bool may_search = true;  ///< For better homes and sites, where the masks are known.
 };
 
 /// Runs the transformer over the ranks, for one video.

@@ -6,7 +6,6 @@
 
 #include "support/numbers.hpp"
 #include "support/require.hpp"
-#include "support/tuning.hpp"
 
 namespace sparsp {
 namespace {
@@ -206,8 +205,9 @@ std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const Attent
 }
 
 int stage_count(double bytes, int ranks) {
+  constexpr double kBalancedBytes = 350e3;  // what a link moves while a stage's three copies start
   const double per_pair = bytes / std::max(1, ranks * (ranks - 1));
-  return std::clamp(static_cast<int>(std::lround(std::sqrt(per_pair / tuning.stage_bytes))), 3, 16);
+  return std::clamp(static_cast<int>(std::lround(std::sqrt(per_pair / kBalancedBytes))), 3, 16);
 }
 
 std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks) {

@@ -10,7 +10,6 @@
 #include "device/tracer.hpp"
 #include "sparsity/bits.hpp"
 #include "support/numbers.hpp"
-#include "support/tuning.hpp"
 
 // An exchange goes in waves. In each, every rank queues uploads for up to a quarter of its pool,
 // the threads meet, and every rank queues its downloads. CUDA can only wait for an event that is
@@ -20,6 +19,7 @@
 namespace sparsp {
 namespace {
 
+constexpr std::size_t kChunkBytes = std::size_t{4} << 20U;
 constexpr std::size_t kWavesInPool = 4;
 constexpr std::size_t kMostChunksInWave = 64;
 /// Far enough for the host to queue a whole layer without waiting.
@@ -137,7 +137,7 @@ class CopyTransport final : public Transport {
     }
     if (sends) device.order(lane, Lane::outgoing);
     std::deque<Chunk> chunks =
-        cut_into_chunks(std::move(staged), std::min(tuning.chunk, wave_bytes_ / 2));
+        cut_into_chunks(std::move(staged), std::min(kChunkBytes, wave_bytes_ / 2));
     for (bool is_first = true, has_more = true; has_more; is_first = false, ++self.wave) {
       device.await(*at(rank, self.wave).received);  // of the wave that last used these events
       upload(rank, chunks, is_first);
@@ -170,11 +170,9 @@ class CopyTransport final : public Transport {
 
   /// Slices of a card share its copy engine, which would serve all of one before the next.
   void take_turns(int rank) {
-    const std::int64_t earlier = ranks_[rank].wave - tuning.turn_lag;
+    const std::int64_t earlier = ranks_[rank].wave - 2;  // not the last, which would drain the link
     Device& device = team().device(rank);
-    for (int other = 0;
-         other < team().size() && earlier >= 0 && !device.is_cpu() && tuning.turn_lag > 0;
-         ++other) {
+    for (int other = 0; other < team().size() && earlier >= 0 && !device.is_cpu(); ++other) {
       if (other != rank && team().device(other).info().card == device.info().card) {
         device.wait(Lane::outgoing, *at(other, earlier).sent);
       }

@@ -40,7 +40,7 @@ def test_auto_skips_blocks_reports_its_kept_mass_and_stays_close_to_dense(tmp_pa
     dense = Video(tmp_path, prompt=prompt, sparsity="dense")
     sparse = Video(tmp_path, prompt=prompt)
     assert sparse.report["density"] < 0.95
-    assert sparse.report["lowest_kept_mass"] >= 0.95
+    assert sparse.report["lowest_kept_mass"] >= 0.99
     assert psnr(sparse.frames, dense.frames) > 30
 
 
