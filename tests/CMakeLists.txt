@@ -25,5 +25,31 @@ target_compile_definitions(sparsp-tests PRIVATE
 include(GoogleTest)
 gtest_discover_tests(sparsp-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
+# The fault tests again under ThreadSanitizer. Only the code that threads share is compiled anew;
+# the rest comes from the libraries.
+set(shared_by_threads
+  core/src/attention/distributed_attention.cpp
+  core/src/attention/executor.cpp
+  core/src/attention/mask_maker.cpp
+  core/src/device/cpu_device.cpp
+  core/src/device/device.cpp
+  core/src/device/table_stream.cpp
+  core/src/transfer/copy_transport.cpp
+  core/src/transfer/team.cpp
+  core/src/transfer/transport.cpp
+  kernels/cpu/attention.cpp
+  kernels/cpu/block_selection.cpp
+  kernels/cpu/rows.cpp)
+list(TRANSFORM shared_by_threads PREPEND ${PROJECT_SOURCE_DIR}/)
+add_executable(sparsp-race-tests core/transfer/faults_test.cpp ${shared_by_threads})
+target_compile_options(sparsp-race-tests PRIVATE -fsanitize=thread -O1 -g1)
+target_compile_definitions(sparsp-race-tests PRIVATE HWY_COMPILE_ONLY_STATIC)
+target_link_options(sparsp-race-tests PRIVATE -fsanitize=thread)
+target_link_libraries(sparsp-race-tests PRIVATE
+  sparsp_internals PkgConfig::highway GTest::gmock GTest::gtest_main)
+set_target_properties(sparsp-race-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_test(NAME ThreadSanitizer COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/run-sanitized $<TARGET_FILE:sparsp-race-tests>)
+set_tests_properties(ThreadSanitizer PROPERTIES TIMEOUT 600)
+
 add_executable(sparsp-text-probe core/text/text_probe.cpp)
 target_link_libraries(sparsp-text-probe PRIVATE sparsp_internals)

@@ -34,7 +34,7 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
   const auto dense = std::make_shared<const BlockMask>(BlockMask::dense(count_of(setup_.home)));
   dense_plan_ = direct_plan(*dense, shape, setup_.topology, setup_.strategy, setup_.home);
   const Schedule largest = make_schedule(dense_plan_, Routing(dense_plan_, *dense), dense, shape,
-                                         setup_.block_lengths, Overlap::none);
+                                         setup_.block_lengths, 1);
   const bool sites_vary = setup_.strategy == Strategy::automatic && team.size() > 1;
   const bool resumes_rows = sites_vary || (setup_.strategy == Strategy::sparsp && team.size() > 1);
   for (int rank = 0; rank < team.size(); ++rank) {
@@ -65,7 +65,8 @@ DistributedAttention::Prepared DistributedAttention::prepare(
     const Plan& plan, const std::shared_ptr<const BlockMask>& mask) const {
   const Routing routing(plan, *mask);
   return {std::make_shared<Schedule>(
-              make_schedule(plan, routing, mask, setup_.shape, setup_.block_lengths)),
+              make_schedule(plan, routing, mask, setup_.shape, setup_.block_lengths,
+                            stage_count(plan, routing, setup_.shape, setup_.topology))),
           {.calls = 1,
            .density = mask->density(),
            .planned_bytes = total_bytes(plan, routing, setup_.shape)}};

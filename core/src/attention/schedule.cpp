@@ -7,17 +7,12 @@ namespace sparsp {
 
 Schedule make_schedule(const Plan& plan, const Routing& routing,
                        std::shared_ptr<const BlockMask> mask, const AttentionShape& shape,
-                       const std::vector<int>& block_lengths, Overlap overlap) {
+                       const std::vector<int>& block_lengths, int stages) {
   ScheduleBuilder builder(plan, std::move(mask), shape);
   if (plan.strategy == Strategy::ring && plan.ranks > 1) {
     build_ring(builder);
   } else {
-    const bool overlaps =
-        overlap == Overlap::as_planned && plan.ranks > 1 && plan.strategy != Strategy::ulysses;
-    build_routed(
-        builder, routing,
-        overlaps ? stage_count(static_cast<double>(total_bytes(plan, routing, shape)), plan.ranks)
-                 : 1);
+    build_routed(builder, routing, stages);
   }
   return std::move(builder).finish(block_lengths);
 }

@@ -50,17 +50,11 @@ struct Schedule {
   std::vector<RankSchedule> ranks;
 };
 
-enum class Overlap : std::uint8_t {
-  as_planned,
-  none,  ///< Exchange, compute, exchange, whatever the strategy.
-};
-
-/// `block_lengths[block]` says how many of its rows are tokens.
+/// `block_lengths[block]` says how many of its rows are tokens. A ring ignores `stages`.
 [[nodiscard]] Schedule make_schedule(const Plan& plan, const Routing& routing,
                                      std::shared_ptr<const BlockMask> mask,
                                      const AttentionShape& shape,
-                                     const std::vector<int>& block_lengths,
-                                     Overlap overlap = Overlap::as_planned);
+                                     const std::vector<int>& block_lengths, int stages);
 
 /// The bytes that `count` tiles take with their log-sum-exps.
 [[nodiscard]] std::size_t memory_for_tiles(int count, const AttentionShape& shape);

@@ -15,12 +15,14 @@ class NoTransport final : public Transport {
   using Transport::Transport;
 
  private:
-  void start(int /*rank*/, const Exchange& /*exchange*/, Lane /*lane*/) override {}
+  const Event* start(int /*rank*/, const Exchange& /*exchange*/, Lane /*lane*/) override {
+    return nullptr;
+  }
   void release_sources(int /*rank*/) override {}
 };
 
 double time_attention(Rig& rig, const Plan& plan, Transport& transport,
-                      Overlap overlap = Overlap::as_planned) {
+                      std::optional<int> stages = {}) {
   struct Rank {
     Tensor input, output;
     std::unique_ptr<Executor> executor;
@@ -37,7 +39,7 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
   };
   const AttentionShape& shape = rig.layer.shape;
   const DType type = rig.machinery.type;
-  const auto schedule = rig.schedule(plan, overlap);
+  const auto schedule = rig.schedule(plan, stages);
   std::vector<Rank> ranks(rig.team.size());
   rig.team.run([&](int rank) {
     Device& device = rig.team.device(rank);
@@ -64,7 +66,7 @@ BenchResult bench_attention(const BenchSetup& setup) {
   const Plan ours = rig.plan(Strategy::automatic);
   const Plan papers_plan = papers.get();
   NoTransport nothing(rig.team);
-  const double computing = time_attention(rig, ours, nothing, Overlap::none);
+  const double computing = time_attention(rig, ours, nothing, 1);
   const double moving = rig.bytes(ours) / rig.link_rate;
   const double floor = std::max(computing, moving);
   // The planner is told the rates that this run measured.

@@ -27,9 +27,11 @@ Plan Rig::plan(Strategy strategy) const {
   return make_plan(*layer.mask, layer.shape, machinery.fabric->topology(), strategy);
 }
 
-std::shared_ptr<const Schedule> Rig::schedule(const Plan& plan, Overlap overlap) const {
-  return std::make_shared<Schedule>(make_schedule(plan, Routing(plan, *layer.mask), layer.mask,
-                                                  layer.shape, layer.block_lengths, overlap));
+std::shared_ptr<const Schedule> Rig::schedule(const Plan& plan, std::optional<int> stages) const {
+  const Routing routing(plan, *layer.mask);
+  return std::make_shared<Schedule>(make_schedule(
+      plan, routing, layer.mask, layer.shape, layer.block_lengths,
+      stages.value_or(stage_count(plan, routing, layer.shape, machinery.fabric->topology()))));
 }
 
 double Rig::bytes(const Plan& plan) const {

@@ -10,8 +10,8 @@ struct Rig {
   explicit Rig(const BenchSetup& setup);
 
   [[nodiscard]] Plan plan(Strategy strategy) const;
-  [[nodiscard]] std::shared_ptr<const Schedule> schedule(
-      const Plan& plan, Overlap overlap = Overlap::as_planned) const;
+  [[nodiscard]] std::shared_ptr<const Schedule> schedule(const Plan& plan,
+                                                         std::optional<int> stages = {}) const;
   [[nodiscard]] double bytes(const Plan& plan) const;
   [[nodiscard]] std::unique_ptr<Transport> connect(const Fabric& fabric);
   /// The time of one call of `work` on every rank, when several run back to back as layers do.

@@ -2,6 +2,7 @@
 
 #include "bench/rig.hpp"
 #include "support/numbers.hpp"
+#include "transfer/links.hpp"
 
 namespace sparsp {
 
@@ -38,13 +39,35 @@ BenchResult bench_transfer(const BenchSetup& setup) {
     for (const auto& [begin, end] : marks) sum += end->seconds_since(*begin);
     return sum / rig.team.size();
   };
+  // Medians of runs that take turns, because clocks drift as a card warms.
+  const auto slowdown = [&](int products, const std::function<void(int rank)>& round) {
+    std::vector<double> ratios;
+    for (const Stopwatch all; ratios.size() < 3 || all.seconds() < 0.5;) {
+      const double alone = time_products([&](int rank) { multiply(rank, products); });
+      ratios.push_back(time_products(round) / alone);
+    }
+    return median(ratios);
+  };
   rig.team.run([&](int rank) { multiply(rank, 1); });
   const double one_product = rig.seconds_of([&](int rank) { multiply(rank, 8); }) / 8;
+
+  const double plain_seconds = rig.bytes(plan) / rig.link_rate;
+  const int plain_products = 1 + static_cast<int>(plain_seconds / one_product);
+  std::vector<std::unique_ptr<PlainCopies>> plain(rig.team.size());
+  rig.team.run(
+      [&](int rank) { plain[rank] = std::make_unique<PlainCopies>(rig.team.device(rank)); });
+  const double plain_slowdown = slowdown(plain_products, [&](int rank) {
+    rig.team.device(rank).order(Lane::compute, Lane::outgoing);
+    rig.team.device(rank).order(Lane::compute, Lane::incoming);
+    multiply(rank, plain_products);
+    plain[rank]->queue(static_cast<std::size_t>(plain_seconds * rig.link_rates[rank]));
+  });
 
   BenchResult result{
       fmt::format("Transfers of attention, {}, {}", rig.layer.describe(), rig.layer.name),
       describe_ranks(rig.machinery),
-      {{"plain pinned copies, each way", {{"gb_per_second", rig.link_rate / 1e9}}}}};
+      {{"plain pinned copies, each way",
+        {{"gb_per_second", rig.link_rate / 1e9}, {"gemm_time_ratio", plain_slowdown}}}}};
   for (const Fabric* fabric : {rig.machinery.fabric.get(), rig.nccl.get()}) {
     if (fabric == nullptr) continue;
     const auto transport = rig.connect(*fabric);
@@ -62,22 +85,14 @@ BenchResult bench_transfer(const BenchSetup& setup) {
     const double moving = rig.seconds_of([&](int rank) { exchange(rank, 0); });
     // Fewer would idle between rounds, and then run at a higher clock than they do alone.
     const int products = 1 + static_cast<int>(moving / one_product);
-    std::array<std::vector<double>, 2> times;
-    for (const Stopwatch all; times[0].size() < 3 || all.seconds() < 0.5;) {
-      times[0].push_back(time_products([&](int rank) { multiply(rank, products); }));
-      times[1].push_back(time_products([&](int rank) { exchange(rank, products); }));
-    }
-    const double alone = median(times[0]);
-    const double together = median(times[1]);
     const double rate = rig.bytes(plan) / moving;
-    result.rows.push_back({fabric->routes(),
-                           {{"gb_per_second", rate / 1e9},
-                            {"ratio", rate / rig.link_rate},
-                            {"seconds", moving},
-                            {"bytes", rig.bytes(plan)}}});
-    result.rows.push_back({"GEMM alone", {{"seconds", alone}}});
     result.rows.push_back(
-        {"GEMM beside " + fabric->routes(), {{"ratio", together / alone}, {"seconds", together}}});
+        {fabric->routes(),
+         {{"gb_per_second", rate / 1e9},
+          {"gemm_time_ratio", slowdown(products, [&](int rank) { exchange(rank, products); })},
+          {"rate_ratio", rate / rig.link_rate},
+          {"seconds", moving},
+          {"bytes", rig.bytes(plan)}}});
   }
   return result;
 }

@@ -101,7 +101,7 @@ void Tracer::begin_pass(int step, int pass) {
 
 void Tracer::end_pass() {
   device_.set_tracer(nullptr);
-  collect();
+  for (collect(); !laps_.empty(); collect()) device_.await(*laps_[0].end);
 }
 
 void Tracer::lap(Lane lane, Activity activity, std::uint64_t bytes, int peer) {

@@ -31,8 +31,9 @@ class Tracer {
   Tracer& operator=(const Tracer&) = delete;
   ~Tracer();
 
-  /// The device must be idle at both ends: this sets its clock by the host's.
+  /// Sets the device's clock by the host's. The device must be idle.
   void begin_pass(int step, int pass);
+  /// Collects the rest as they end, so that reading them hides behind the last kernels.
   void end_pass();
   void begin_layer(int layer) { place_.layer = layer; }
 

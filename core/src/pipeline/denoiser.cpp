@@ -35,6 +35,7 @@ struct Worker {
   /// The rows last until the next call.
   std::span<const float> fetch() {
     device.copy(pinned.data(), velocity.data, velocity.bytes(), Lane::compute);
+    if (tracer) tracer->end_pass();
     device.synchronize();
     return {pinned.as<float>(), velocity.bytes() / sizeof(float)};
   }
@@ -123,7 +124,6 @@ class Denoiser::Group {
         worker.transformer.predict(worker.patches, timestep, worker.prompts[pass], attend,
                                    worker.velocity);
         const std::span<const float> rows = worker.fetch();
-        if (worker.tracer) worker.tracer->end_pass();
         place(rank, rows, velocities[first_pass_ + pass]);
         if (!results.empty()) results[team_.first_rank() + rank] += text_of_values(rows);
       }

@@ -153,7 +153,7 @@ void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionSh
   }
   // A pipeline runs at the pace of its slower half, and exposes one stage of the faster half.
   // Stages within a head hide less, since they all need its keys.
-  int stages = stage_count(static_cast<double>(total_bytes(plan, routing, shape)), plan.ranks);
+  int stages = stage_count(plan, routing, shape, topology);
   for (int rank = 0; rank < plan.ranks; ++rank) {
     int heads = 0;
     for (int head = 0; head < shape.heads; ++head) heads += routing.work[head][rank] > 0 ? 1 : 0;
@@ -204,9 +204,18 @@ std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const Attent
          crossings.log_sums * shape.block_size * sizeof(float);
 }
 
-int stage_count(double bytes, int ranks) {
+int stage_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
+                const Topology& topology) {
+  if (plan.ranks == 1 || plan.strategy == Strategy::ulysses) return 1;
   constexpr double kBalancedBytes = 350e3;  // what a link moves while a stage's three copies start
-  const double per_pair = bytes / std::max(1, ranks * (ranks - 1));
+  double bytes_a_flop = 0;
+  for (const RankSpeed& rank : topology.ranks)
+    bytes_a_flop += rank.link_bytes_per_second / rank.flops / plan.ranks;
+  const auto entries =
+      std::accumulate(routing.work.values().begin(), routing.work.values().end(), 0.0);
+  const double overlapped_bytes = std::min(static_cast<double>(total_bytes(plan, routing, shape)),
+                                           entries * flops_per_entry(shape) * bytes_a_flop);
+  const double per_pair = overlapped_bytes / (plan.ranks * (plan.ranks - 1));
   return std::clamp(static_cast<int>(std::lround(std::sqrt(per_pair / kBalancedBytes))), 3, 16);
 }
 

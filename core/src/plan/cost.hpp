@@ -4,9 +4,10 @@
 
 namespace sparsp {
 
-/// The stages that a layer with this much traffic is pipelined in. More of them leave less of the
-/// wire exposed at both ends, but cut the traffic into more copies, each with a cost of its own.
-[[nodiscard]] int stage_count(double bytes, int ranks);
+/// The stages to pipeline a layer in; 1 means exchange, compute, exchange. More of them overlap
+/// more at both ends, but cut the traffic into more copies, each with a cost of its own.
+[[nodiscard]] int stage_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
+                              const Topology& topology);
 
 /// Throws InvalidArgument unless a plan can be made for these.
 void check_problem(const BlockMask& mask, const AttentionShape& shape, const Topology& topology);

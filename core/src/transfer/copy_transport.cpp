@@ -24,6 +24,7 @@ constexpr std::size_t kWavesInPool = 4;
 constexpr std::size_t kMostChunksInWave = 64;
 /// Far enough for the host to queue a whole layer without waiting.
 constexpr std::int64_t kMostWavesAhead = 256;
+constexpr std::int64_t kWavesAtOnce = 16;
 constexpr std::size_t kAlignment = 256;
 
 /// A stretch of a rank's memory on its way through that rank's pool.
@@ -37,7 +38,7 @@ struct Chunk {
 struct Offer {
   std::byte* memory = nullptr;
   std::vector<Chunk> chunks;
-  std::vector<std::unique_ptr<Event>> uploaded;  ///< [chunk]
+  std::vector<std::unique_ptr<Event>> uploaded;  ///< [chunk], but for the last, which has `sent`.
   bool has_more = false;
 };
 
@@ -123,7 +124,12 @@ class CopyTransport final : public Transport {
     return ranks_[rank].milestones[wave % kMostWavesAhead];
   }
 
-  void start(int rank, const Exchange& exchange, Lane lane) override {
+  [[nodiscard]] Event& uploaded(int rank, std::int64_t wave, int chunk) const {
+    const Offer& offer = ranks_[rank].offers[wave % 2];
+    return chunk + 1 == count_of(offer.chunks) ? *at(rank, wave).sent : *offer.uploaded[chunk];
+  }
+
+  const Event* start(int rank, const Exchange& exchange, Lane lane) override {
     Sender& self = ranks_[rank];
     Device& device = team().device(rank);
     std::vector<std::pair<std::size_t, std::size_t>> staged;
@@ -135,17 +141,23 @@ class CopyTransport final : public Transport {
       sends = true;
       if (!is_direct(rank, copy.to)) staged.emplace_back(copy.source, copy.source + copy.bytes);
     }
-    if (sends) device.order(lane, Lane::outgoing);
     std::deque<Chunk> chunks =
         cut_into_chunks(std::move(staged), std::min(kChunkBytes, wave_bytes_ / 2));
     for (bool is_first = true, has_more = true; has_more; is_first = false, ++self.wave) {
-      device.await(*at(rank, self.wave).received);  // of the wave that last used these events
+      // The next few waves reuse the events of earlier ones, which must be over.
+      if (self.wave % kWavesAtOnce == 0)
+        device.await(*at(rank, self.wave + kWavesAtOnce - 1).received);
+      if (is_first && sends) {
+        device.record(*at(rank, self.wave).ready, lane);
+        if (!chunks.empty()) device.wait(Lane::outgoing, *at(rank, self.wave).ready);
+      }
       upload(rank, chunks, is_first);
       team().meet(rank);
       download(rank, incoming, is_first);
       has_more = std::ranges::any_of(
           ranks_, [&](const Sender& other) { return other.offers[self.wave % 2].has_more; });
     }
+    return at(rank, self.wave - 1).received.get();
   }
 
   /// Finds room for `bytes` in the pool, once what lay there has been downloaded.
@@ -193,7 +205,6 @@ class CopyTransport final : public Transport {
       bytes += round_up(chunks[0].bytes, kAlignment);
     }
     offer.has_more = !chunks.empty();
-    device.record(*at(rank, self.wave).ready, Lane::outgoing);
     const std::size_t first = claim(rank, bytes);
     if (bytes > 0) take_turns(rank);
     if (bytes > 0 && is_first) note_wait(device, Lane::outgoing);
@@ -202,10 +213,9 @@ class CopyTransport final : public Transport {
       chunk.staged += first;
       device.copy(self.pool.data() + chunk.staged, offer.memory + chunk.source, chunk.bytes,
                   Lane::outgoing);
-      device.record(*offer.uploaded[i], Lane::outgoing);
+      device.record(uploaded(rank, self.wave, i), Lane::outgoing);
       count_sent(rank, chunk.bytes);
     }
-    device.record(*at(rank, self.wave).sent, Lane::outgoing);
   }
 
   /// Moves that wait for one event.
@@ -242,7 +252,7 @@ class CopyTransport final : public Transport {
         const std::size_t begin = std::max(copy.source, chunk.source);
         const std::size_t stop = std::min(end, chunk.source + chunk.bytes);
         if (begin < stop)
-          add(i, *offer.uploaded[i], begin, stop,
+          add(i, uploaded(copy.from, wave, i), begin, stop,
               sender.pool.data() + chunk.staged + (begin - chunk.source));
       }
     }

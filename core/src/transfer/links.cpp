@@ -11,6 +11,8 @@
 namespace sparsp {
 namespace {
 
+constexpr std::size_t kPlainChunkBytes = std::size_t{4} << 20U;
+constexpr std::size_t kPlainSpanBytes = 8 * kPlainChunkBytes;  // past the host's caches
 constexpr std::size_t kTestBytes = std::size_t{16} << 20U;
 constexpr int kTestRounds = 4;
 constexpr double kTestPatienceSeconds = 10;
@@ -92,30 +94,33 @@ PairLink measure_pair(Device& from, Device& to, bool tries_peer) {
   return speed;
 }
 
+PlainCopies::PlainCopies(Device& device)
+    : device_(device),
+      near_(device.allocate(2 * kPlainSpanBytes)),
+      far_(device.allocate_pinned(2 * kPlainSpanBytes)) {}
+
+void PlainCopies::queue(std::size_t bytes) {
+  for (std::size_t done = 0; done < bytes; done += kPlainChunkBytes) {
+    const std::size_t out = done % kPlainSpanBytes;
+    const std::size_t in = kPlainSpanBytes + out;
+    device_.copy(far_.data() + out, near_.data() + out, kPlainChunkBytes, Lane::outgoing);
+    device_.copy(near_.data() + in, far_.data() + in, kPlainChunkBytes, Lane::incoming);
+  }
+}
+
 std::vector<double> measure_links(Team& team) {
-  constexpr std::size_t kChunkBytes = std::size_t{4} << 20U;
-  constexpr std::size_t kDistinctChunks = 8;  // past the host's caches
-  constexpr std::size_t kChunks = 64;
-  constexpr std::size_t kHalf = kDistinctChunks * kChunkBytes;
-  std::vector<Buffer> on_device(team.size());
-  std::vector<Buffer> pinned(team.size());
+  std::vector<std::unique_ptr<PlainCopies>> copies(team.size());
   std::vector<double> rates(team.size());
   team.run([&](int rank) {
-    Device& device = team.device(rank);
-    std::byte* near = (on_device[rank] = device.allocate(2 * kHalf)).data();
-    std::byte* far = (pinned[rank] = device.allocate_pinned(2 * kHalf)).data();
-    for (const std::size_t chunks : {kDistinctChunks, kChunks}) {  // the first round warms up
+    PlainCopies& mine = *(copies[rank] = std::make_unique<PlainCopies>(team.device(rank)));
+    for (const std::size_t bytes : {kPlainSpanBytes, 8 * kPlainSpanBytes}) {  // the first warms up
       team.meet(rank);
       const Stopwatch stopwatch;
-      for (std::size_t chunk = 0; chunk < chunks; ++chunk) {
-        const std::size_t offset = chunk % kDistinctChunks * kChunkBytes;
-        device.copy(far + offset, near + offset, kChunkBytes, Lane::outgoing);
-        device.copy(near + kHalf + offset, far + kHalf + offset, kChunkBytes, Lane::incoming);
-      }
-      device.synchronize();
+      mine.queue(bytes);
+      team.device(rank).synchronize();
       // Ranks on one link may be served one after another, so each is timed until all are done.
       team.meet(rank);
-      rates[rank] = static_cast<double>(chunks * kChunkBytes) / stopwatch.seconds();
+      rates[rank] = static_cast<double>(bytes) / stopwatch.seconds();
     }
   });
   return rates;

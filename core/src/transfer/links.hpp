@@ -5,6 +5,19 @@
 
 namespace sparsp {
 
+/// The most that a link can do: large copies to and from pinned memory, both ways at once.
+class PlainCopies {
+ public:
+  explicit PlainCopies(Device& device);
+  /// Queues at least `bytes` each way.
+  void queue(std::size_t bytes);
+
+ private:
+  Device& device_;
+  Buffer near_;
+  Buffer far_;
+};
+
 /// [rank]: bytes a second each way, while every local rank copies to and from pinned memory at
 /// once.
 [[nodiscard]] std::vector<double> measure_links(Team& team);

@@ -113,9 +113,9 @@ class NcclTransport final : public Transport {
     return groups.back();
   }
 
-  void start(int rank, const Exchange& exchange, Lane lane) override {
+  const Event* start(int rank, const Exchange& exchange, Lane lane) override {
     const auto is_ours = [&](const Copy& copy) { return copy.from == rank || copy.to == rank; };
-    if (std::ranges::none_of(exchange.copies, is_ours)) return;
+    if (std::ranges::none_of(exchange.copies, is_ours)) return nullptr;
     Device& device = team().device(rank);
     const Communicator& nccl = communicator(rank);
     ncclComm_t handle = nccl.handle();
@@ -138,6 +138,7 @@ class NcclTransport final : public Transport {
     }
     nccl.finish(ncclGroupEnd());
     device.record(*group.done, Lane::incoming);
+    return group.done.get();
   }
 
   void release_sources(int rank) override {

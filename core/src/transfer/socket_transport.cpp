@@ -10,7 +10,7 @@ class SocketTransport final : public Transport {
   SocketTransport(Team& team, Cluster& cluster) : Transport(team), cluster_(cluster) {}
 
  private:
-  void start(int rank, const Exchange& exchange, Lane /*lane*/) override {
+  const Event* start(int rank, const Exchange& exchange, Lane /*lane*/) override {
     const int first = team().first_rank();
     char* own = reinterpret_cast<char*>(memory(rank));
     std::map<int, std::string> outgoing;
@@ -30,6 +30,8 @@ class SocketTransport final : public Transport {
           incoming.at(first + copy.from).copy(own + copy.destination, copy.bytes, used[copy.from]);
       count_received(rank, copy.from, copy.bytes);
     }
+    note_wait(team().device(rank), Lane::compute);
+    return nullptr;
   }
 
   void release_sources(int /*rank*/) override {}

@@ -27,7 +27,7 @@ void Transport::begin(int rank, std::byte* memory, std::span<const Exchange> exc
   self.exchanges = exchanges;
   self.cargo = cargo;
   if (team_.size() == 1) return;
-  while (self.arrived.size() < exchanges.size()) self.arrived.push_back(device.make_event());
+  self.arrived.assign(exchanges.size(), self.latest = nullptr);
   device.order(Lane::compute, Lane::incoming);
 }
 
@@ -35,8 +35,10 @@ void Transport::send(int rank, int exchange, Lane lane) {
   if (team_.size() == 1) return;
   Rank& self = ranks_[rank];
   Device& device = team_.device(rank);
-  if (!self.exchanges[exchange].copies.empty()) start(rank, self.exchanges[exchange], lane);
-  device.record(*self.arrived[exchange], Lane::incoming);
+  if (!self.exchanges[exchange].copies.empty()) {
+    if (const Event* arrival = start(rank, self.exchanges[exchange], lane)) self.latest = arrival;
+  }
+  self.arrived[exchange] = self.latest;
   if (device.tracer() != nullptr) trace(rank, *device.tracer());
   self.is_receiving = false;
   self.sending = 0;
@@ -72,7 +74,7 @@ void Transport::trace(int rank, Tracer& tracer) const {
 }
 
 void Transport::receive(int rank, int exchange, Lane lane) {
-  if (team_.size() == 1) return;
+  if (team_.size() == 1 || ranks_[rank].arrived[exchange] == nullptr) return;
   team_.device(rank).wait(lane, *ranks_[rank].arrived[exchange]);
   note_wait(team_.device(rank), lane);
 }

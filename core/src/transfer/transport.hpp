@@ -72,7 +72,9 @@ class Transport : public Supervised {
  protected:
   /// Queues the rank's part. All that arrives must do so in the order of its incoming lane.
   /// What it sends is ready once `lane` has done what is queued so far.
-  virtual void start(int rank, const Exchange& exchange, Lane lane) = 0;
+  /// Returns an event behind all that has arrived, or null if this exchange adds nothing to wait
+  /// for.
+  virtual const Event* start(int rank, const Exchange& exchange, Lane lane) = 0;
   /// Holds the compute lane until all that the rank has sent is out of its memory.
   virtual void release_sources(int rank) = 0;
 
@@ -93,7 +95,8 @@ class Transport : public Supervised {
     std::byte* memory = nullptr;
     std::span<const Exchange> exchanges;
     Cargo cargo = Cargo::tiles;
-    std::vector<std::unique_ptr<Event>> arrived;  ///< [exchange]
+    std::vector<const Event*> arrived;  ///< [exchange]
+    const Event* latest = nullptr;
     bool is_receiving = false;
     std::uint64_t sending = 0;
     std::vector<std::uint64_t> receiving;                ///< [from]

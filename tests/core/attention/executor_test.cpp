@@ -12,8 +12,11 @@ class SparseAttention : public AttentionTest {
   static Traffic expect_exact(const AttentionProblem& problem, const BlockMask& mask,
                               const Plan& plan, double slack = 1) {
     const AttentionShape& shape = problem.shape;
-    const auto schedule = std::make_shared<const Schedule>(make_schedule(
-        plan, Routing(plan, mask), std::make_shared<BlockMask>(mask), shape, problem.lengths));
+    const int stages =
+        plan.ranks == 1 || plan.strategy == Strategy::ulysses ? 1 : 2 + mask.blocks() % 5;
+    const auto schedule = std::make_shared<const Schedule>(
+        make_schedule(plan, Routing(plan, mask), std::make_shared<BlockMask>(mask), shape,
+                      problem.lengths, stages));
     SpreadProblem spread(open(plan.ranks), problem, plan.home);
     std::vector<std::unique_ptr<Executor>> executors(plan.ranks);
     const auto attend = [&](int rank, const Projections& projections, const Matrix& output) {

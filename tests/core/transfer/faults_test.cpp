@@ -52,9 +52,9 @@ class Faults : public AttentionTest {
     });
   }
 
-  AttentionProblem problem_ = random_problem(4, 64, 64, {64, 30, 64, 64, 9, 64});
+  AttentionProblem problem_ = random_problem(2, 64, 64, {64, 30, 64, 64, 9, 64});
   std::vector<int> home_{0, 0, 1, 1, 2, 2};
-  BlockMask mask_ = random_mask(4, 6, 0.6, 5);
+  BlockMask mask_ = random_mask(2, 6, 0.6, 5);
 };
 
 TEST_P(Faults, DelaysAndReorderingChangeNoBit) {
