@@ -20,8 +20,10 @@ BUILD = ROOT / "build"
 def group_of(source: Path) -> Path:
     text = source.read_text(encoding="utf-8")
     # Highway's sources include themselves, and a no_*.cpp redefines what its neighbour defines.
-    if "foreach_target.h" in text or source.name.startswith("no_"):
+    if "foreach_target.h" in text or source.name.startswith("no_") or "\nint main(" in text:
         return source
+    if source.is_relative_to(ROOT / "ui"):
+        return ROOT / "ui"
     is_test = source.name.endswith("_test.cpp")
     return ROOT.joinpath(*source.relative_to(ROOT).parts[:2]) if is_test else source.parent
 
@@ -52,6 +54,8 @@ def check(group: Path, sources: list[Path], commands: dict[Path, str]) -> bool:
 def main() -> int:
     entries = json.loads((BUILD / "compile_commands.json").read_text(encoding="utf-8"))
     commands = {Path(e["file"]): e["command"] for e in entries if e["file"].endswith(".cpp")}
+    # CMake compiles ui/ in joined units too.
+    commands[ROOT / "ui"] = next(e["command"] for e in entries if "ui.dir/Unity" in e["file"])
     groups: dict[Path, list[Path]] = defaultdict(list)
     for name in sys.argv[1:]:
         groups[group_of(ROOT / name)].append(ROOT / name)

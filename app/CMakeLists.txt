@@ -16,6 +16,11 @@ target_link_libraries(sparsp PRIVATE
 set(demo_folder share/sparsp/demo)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/sparsp)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/assets/demo/model ${PROJECT_BINARY_DIR}/${demo_folder} SYMBOLIC)
-target_compile_definitions(sparsp PRIVATE
-  SPARSP_VERSION="${PROJECT_VERSION}"
-  SPARSP_DEMO_FROM_PROGRAM="../${demo_folder}")
+set(definitions SPARSP_VERSION="${PROJECT_VERSION}" SPARSP_DEMO_FROM_PROGRAM="../${demo_folder}")
+target_compile_definitions(sparsp PRIVATE ${definitions})
+
+if(SPARSP_HAS_STUDIO)
+  add_executable(sparsp-studio studio/main.cpp)
+  target_link_libraries(sparsp-studio PRIVATE sparsp_options sparsp_ui)
+  target_compile_definitions(sparsp-studio PRIVATE ${definitions})
+endif()

@@ -46,8 +46,10 @@ add_library(sparsp_core STATIC
   src/pipeline/latents.cpp
   src/pipeline/link_survey.cpp
   src/pipeline/machinery.cpp
+  src/pipeline/memory_estimate.cpp
   src/pipeline/model.cpp
   src/pipeline/pipeline.cpp
+  src/pipeline/request_json.cpp
   src/pipeline/workloads.cpp
   src/plan/annealer.cpp
   src/plan/cost.cpp
@@ -75,7 +77,9 @@ add_library(sparsp_core STATIC
   src/sparsity/token_order.cpp
   src/telemetry/names.cpp
   src/telemetry/perfetto.cpp
-  src/telemetry/recording.cpp
+  src/telemetry/recording_format.cpp
+  src/telemetry/recording_reader.cpp
+  src/telemetry/recording_writer.cpp
   src/text/character_map.cpp
   src/text/clean_prompt.cpp
   src/text/html_entities.cpp
@@ -97,6 +101,7 @@ add_library(sparsp_core STATIC
   src/weights/weight_loader.cpp)
 add_library(SparSP::core ALIAS sparsp_core)
 target_include_directories(sparsp_core PUBLIC include)
+target_compile_definitions(sparsp_core PRIVATE SPARSP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sparsp_core PRIVATE
   sparsp_options sparsp_support sparsp_kernels
   Metis PkgConfig::hwloc PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB)

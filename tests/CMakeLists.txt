@@ -53,3 +53,16 @@ set_tests_properties(ThreadSanitizer PROPERTIES TIMEOUT 600)
 
 add_executable(sparsp-text-probe core/text/text_probe.cpp)
 target_link_libraries(sparsp-text-probe PRIVATE sparsp_internals)
+
+if(SPARSP_HAS_STUDIO)
+  add_executable(sparsp-studio-tests ui/studio_test.cpp)
+  target_link_libraries(sparsp-studio-tests PRIVATE sparsp_options sparsp_ui Qt6::Test GTest::gmock)
+  target_compile_definitions(sparsp-studio-tests PRIVATE
+    SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
+  add_test(NAME Studio
+    COMMAND xvfb-run --auto-servernum "--server-args=-screen 0 1920x1080x24" $<TARGET_FILE:sparsp-studio-tests>)
+  set_tests_properties(Studio PROPERTIES TIMEOUT 600 ENVIRONMENT QT_QPA_PLATFORM=xcb)
+
+  add_executable(sparsp-large-recording ui/large_recording.cpp)
+  target_link_libraries(sparsp-large-recording PRIVATE sparsp_options sparsp_ui)
+endif()

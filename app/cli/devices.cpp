@@ -4,8 +4,8 @@
 
 #include "commands.hpp"
 #include "console.hpp"
-#include "names.hpp"
 #include "sparsp/cards.hpp"
+#include "sparsp/names.hpp"
 #include "topology.hpp"
 
 namespace sparsp::cli {

@@ -3,8 +3,6 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "names.hpp"
-
 namespace sparsp::cli {
 namespace {
 
@@ -17,31 +15,7 @@ Document or_null(const std::optional<Value>& value) {
 
 Document describe_request(const std::string& model_name, const Request& request,
                           Precision precision) {
-  Document document{{"version", 1},
-                    {"generator", "SparSP " SPARSP_VERSION},
-                    {"model", model_name},
-                    {"prompt", request.prompt},
-                    {"negative_prompt", request.negative_prompt},
-                    {"width", or_null(request.width)},
-                    {"height", or_null(request.height)},
-                    {"frames", or_null(request.frames)},
-                    {"fps", or_null(request.fps)},
-                    {"steps", or_null(request.steps)},
-                    {"guidance", or_null(request.guidance)},
-                    {"sampler", name_of(request.sampler.value_or(Sampler::unipc))},
-                    {"shift", or_null(request.shift)},
-                    {"seed", request.seed},
-                    {"sparsity", request.sparsity},
-                    {"precision", name_of(precision)}};
-  // Videos get passed around, so they name no folder of their maker's.
-  if (const std::size_t slash = request.sparsity.rfind('/'); slash != std::string::npos) {
-    const std::size_t option = request.sparsity.find("file=");
-    const std::size_t kept = option < slash ? option + 5 : 0;
-    document["sparsity"] = request.sparsity.substr(0, kept) + request.sparsity.substr(slash + 1);
-  }
-  if (request.wire != WireFormat::exact) document["wire"] = name_of(request.wire);
-  if (!request.noise_file.empty()) document["noise"] = request.noise_file.filename();
-  return document;
+  return Document::parse(request_as_json(model_name, request, precision));
 }
 
 std::uint64_t total_traffic(const Report& report) {

@@ -8,9 +8,9 @@
 
 #include "commands.hpp"
 #include "documents.hpp"
-#include "names.hpp"
 #include "progress_bar.hpp"
 #include "sparsp/cards.hpp"
+#include "sparsp/names.hpp"
 #include "sparsp/recording.hpp"
 #include "sparsp/video.hpp"
 #include "support/mapped_file.hpp"

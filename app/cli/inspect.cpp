@@ -65,25 +65,25 @@ Document describe_video(const VideoFileInfo& info) {
 }
 
 Document describe_recording(const InspectOptions& options) {
+  if (!options.trace.empty()) write_perfetto_trace(options.path, options.trace);
   RecordingReader reader(options.path);
-  const Telemetry run = reader.read();
-  if (!options.trace.empty()) {
-    std::error_code error;
-    require(!std::filesystem::equivalent(options.path, options.trace, error),
-            "the trace would replace the recording; give it another name");
-    write_perfetto_trace(run, options.trace);
-  }
+  std::vector<std::string> devices;
   int steps = 0;
   double seconds = 0;
+  std::uint64_t spans = 0;
   std::uint64_t bytes = 0;
-  for (const Span& span : run.spans) {
-    steps = std::max(steps, span.step + 1);
-    seconds = std::max(seconds, span.end_seconds);
-    if (span.activity == Activity::receive_tiles) bytes += span.bytes;
+  for (Telemetry news = reader.read(); !news.is_empty(); news = reader.read()) {
+    if (news.layout) devices = news.layout->devices;
+    spans += news.spans.size();
+    for (const Span& span : news.spans) {
+      steps = std::max(steps, span.step + 1);
+      seconds = std::max(seconds, span.end_seconds);
+      if (span.activity == Activity::receive_tiles) bytes += span.bytes;
+    }
   }
-  return {{"kind", "recording"},    {"complete", reader.is_complete()},
-          {"devices", run.devices}, {"steps", steps},
-          {"seconds", seconds},     {"spans", run.spans.size()},
+  return {{"kind", "recording"}, {"complete", reader.is_complete()},
+          {"devices", devices},  {"steps", steps},
+          {"seconds", seconds},  {"spans", spans},
           {"bytes_moved", bytes}};
 }
 

@@ -4,7 +4,7 @@
 
 #include "commands.hpp"
 #include "console.hpp"
-#include "names.hpp"
+#include "sparsp/names.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
 
@@ -38,12 +38,10 @@ void add_choice(CLI::App* command, const std::string& flag, Target& target,
   for (const auto& entry : names_like(Value()))
     choices += (choices.empty() ? "" : "|") + entry.first;
   const auto store = [&target, flag, choices](const std::string& text) {
-    for (const auto& [name, value] : names_like(Value())) {
-      if (name != text) continue;
-      target = value;
-      return;
-    }
-    reject("{} is \"{}\"; it must be one of {}", flag, text, choices);
+    const std::optional<Value> value = value_named<Value>(text);
+    if (!value) reject("{} is \"{}\"; it must be one of {}", flag, text, choices);
+    const Value chosen = *value;
+    target = chosen;
   };
   command->add_option_function<std::string>(flag, store, help)->type_name(choices);
 }

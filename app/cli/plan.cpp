@@ -7,8 +7,8 @@
 
 #include "commands.hpp"
 #include "console.hpp"
-#include "names.hpp"
 #include "sparsp/forecast.hpp"
+#include "sparsp/names.hpp"
 #include "support/numbers.hpp"
 #include "topology.hpp"
 

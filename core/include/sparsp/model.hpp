@@ -47,6 +47,11 @@ class Model {
   /// Throws InvalidArgument for a request that cannot be run.
   [[nodiscard]] CompletedRequest complete(const Request& request) const;
 
+  /// About the most bytes that one of `ranks` devices will hold, with values of `element_bytes`.
+  /// Throws as complete() does.
+  [[nodiscard]] std::uint64_t estimate_memory(const Request& request, int ranks,
+                                              int element_bytes) const;
+
  private:
   friend class Pipeline;
   struct State;

@@ -41,6 +41,10 @@ struct Hardware {
 /// This process's rank, if mpirun, srun or torchrun started it as one of several.
 [[nodiscard]] std::optional<int> launched_rank();
 
+/// What SparSP stores as a video's comment, for `sparsp inspect` to show.
+[[nodiscard]] std::string request_as_json(const std::string& model_name, const Request& request,
+                                          Precision precision);
+
 enum class Stage : std::uint8_t { encode_text, load, denoise, decode };
 
 struct Progress {
@@ -66,6 +70,8 @@ struct Callbacks {
   std::function<bool()> should_cancel;
   /// If set, denoising is traced. Called on the thread that called generate(), many times a step.
   std::function<void(const Telemetry&)> on_telemetry;
+  /// If set, each step decodes its guess at the first frame, whose index is then the step's.
+  std::function<void(const Frame&)> on_preview;
 };
 
 struct StageSeconds {
@@ -111,7 +117,7 @@ class Pipeline {
 
   /// Completes the request as Model::complete() does, and hands over frames as they are decoded.
   /// Throws InvalidArgument before any work, or Cancelled. The pipeline stays usable after either,
-  /// unless it spans several processes.
+  /// unless its transport is TransportKind::nccl.
   Report generate(const Request& request, const Callbacks& callbacks);
 
  private:

@@ -16,6 +16,8 @@ class RecordingWriter {
   RecordingWriter& operator=(RecordingWriter&&) noexcept;
   ~RecordingWriter();
 
+  /// The first news must hold the layout. Masks take at most about 512 MiB: past their share of
+  /// that, steps are recorded without them.
   void write(const Telemetry& news);
   /// Marks the recording as complete.
   void finish();
@@ -35,8 +37,11 @@ class RecordingReader {
   RecordingReader& operator=(RecordingReader&&) noexcept;
   ~RecordingReader();
 
-  /// All that has been written since the last call. Throws InvalidArgument if that is damaged.
+  /// The next part of what has been written, or empty news at its end. Calls come without their
+  /// plans, which plan_at() loads. Both throw InvalidArgument for a damaged file.
   [[nodiscard]] Telemetry read();
+  /// Null unless read() has met that call, and its plan was recorded.
+  [[nodiscard]] std::shared_ptr<const LayerPlan> plan_at(int step, int layer);
   /// Whether read() has met the mark that finish() leaves.
   [[nodiscard]] bool is_complete() const;
 
@@ -45,8 +50,8 @@ class RecordingReader {
   std::unique_ptr<State> state_;
 };
 
-/// Writes a whole run as a JSON trace for Perfetto. Throws InvalidArgument if `path` cannot be
-/// written.
-void write_perfetto_trace(const Telemetry& run, const std::filesystem::path& path);
+/// Converts a recording to a JSON trace for Perfetto. Throws InvalidArgument for either path.
+void write_perfetto_trace(const std::filesystem::path& recording,
+                          const std::filesystem::path& trace);
 
 }  // namespace sparsp

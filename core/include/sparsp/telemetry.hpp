@@ -1,8 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "sparsp/plan.hpp"
 
 // What a run did and when, from the devices' own events.
 
@@ -45,10 +50,52 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
+/// What stays the same through a run.
+struct RunLayout {
+  std::vector<std::string> devices;  ///< [rank]
+  Topology topology;
+  int steps = 1;
+  int passes = 1;  ///< In a step.
+  int layers = 1;
+  AttentionShape shape;
+  std::array<int, 3> grid{};  ///< Video tokens along time, height and width.
+  /// Indices into the grid, frame by frame and row by row, in the order that the blocks take them.
+  std::vector<int> tokens;
+  /// [block]. Where the guidance passes run on two halves of the ranks, those of the first half.
+  std::vector<int> home;
+  /// What one attention call would move between all ranks under these strategies.
+  std::uint64_t ulysses_bytes = 0;
+  std::uint64_t ring_bytes = 0;
+};
+
+struct LayerPlan {
+  std::shared_ptr<const BlockMask> mask;
+  Plan plan;
+};
+
+/// One layer's attention in a step's first pass.
+struct AttentionCall {
+  int step = 0;
+  int layer = 0;
+  std::shared_ptr<const LayerPlan> plan;  ///< Calls with the same mask may share it.
+};
+
+struct MemorySample {
+  int step = 0;
+  int rank = 0;
+  std::uint64_t bytes = 0;
+};
+
 /// The news since the last of these. Spans of different lanes come in no particular order.
 struct Telemetry {
-  std::vector<std::string> devices;  ///< [rank], in a run's first news alone.
+  std::optional<RunLayout> layout;  ///< In a run's first news alone.
   std::vector<Span> spans;
+  std::vector<AttentionCall> calls;
+  std::vector<MemorySample> memory;
+
+  [[nodiscard]] bool is_empty() const {
+    return !layout && spans.empty() && calls.empty() && memory.empty();
+  }
 };
 
 [[nodiscard]] const char* name_of(Lane lane);

@@ -67,6 +67,7 @@ DistributedAttention::Prepared DistributedAttention::prepare(
   return {std::make_shared<Schedule>(
               make_schedule(plan, routing, mask, setup_.shape, setup_.block_lengths,
                             stage_count(plan, routing, setup_.shape, setup_.topology))),
+          std::make_shared<LayerPlan>(LayerPlan{mask, plan}),
           {.calls = 1,
            .density = mask->density(),
            .planned_bytes = total_bytes(plan, routing, setup_.shape)}};
@@ -87,7 +88,7 @@ DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, boo
 
 DistributedAttention::SharedSchedule DistributedAttention::use(const Prepared& prepared) {
   totals_.add(prepared.one_call);
-  if (setup_.on_schedule) setup_.on_schedule(*prepared.schedule);
+  latest_plan_ = prepared.plan;
   return prepared.schedule;
 }
 

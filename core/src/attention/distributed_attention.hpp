@@ -14,8 +14,6 @@ struct AttentionSetup {
   Topology topology;
   Strategy strategy = Strategy::automatic;
   std::vector<int> home;
-  /// If set, sees each call's schedule before it runs, on the leading rank's thread.
-  std::function<void(const Schedule&)> on_schedule;
   /// Off, a fixed mask gets the quick plan that one made from the data would.
   bool may_search = true;
 };
@@ -52,6 +50,8 @@ class DistributedAttention {
   void attend(int rank, const MaskRule& rule, const Projections& projections, const Matrix& output);
 
   [[nodiscard]] const AttentionSetup& setup() const { return setup_; }
+  /// That of the latest call. For the leading rank's thread.
+  [[nodiscard]] const std::shared_ptr<const LayerPlan>& latest_plan() const { return latest_plan_; }
   [[nodiscard]] const AttentionTotals& totals() const { return totals_; }
 
  private:
@@ -64,6 +64,7 @@ class DistributedAttention {
 
   struct Prepared {
     SharedSchedule schedule;
+    std::shared_ptr<const LayerPlan> plan;
     AttentionTotals one_call;
   };
 
@@ -85,6 +86,7 @@ class DistributedAttention {
   // The leading rank alone touches these.
   SitePlanner planner_;
   std::map<std::string, Prepared> cache_;
+  std::shared_ptr<const LayerPlan> latest_plan_;
   AttentionTotals totals_;
 };
 

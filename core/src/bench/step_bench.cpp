@@ -70,12 +70,8 @@ BenchResult bench_step(const BenchSetup& setup) {
     denoiser.predict(shape.steps - 1, 500, latents);
     return stopwatch.seconds();
   };
-  std::vector<std::shared_ptr<const BlockMask>> made;
-  const auto keep_mask = [&](const Schedule& schedule) {
-    if (count_of(made) < config.layers) made.push_back(schedule.mask);
-  };
   const Fabric& fabric = *machinery.fabric;
-  const auto ours = make(pattern, {.on_schedule = keep_mask}, fabric);
+  const auto ours = make(pattern, {}, fabric);
 
   // Clocks drift as a card warms, so each rival takes turns with `auto`.
   std::vector<double> our_times;
@@ -90,8 +86,11 @@ BenchResult bench_step(const BenchSetup& setup) {
     result.rows.push_back({name, {{"seconds", median(times)}, {"over_auto", median(ratios)}}});
   };
   // These two differ from `auto` by little, and take more turns to tell apart.
-  compare("auto, traced", make(pattern, {.on_spans = [](const std::vector<Span>&) {}}, fabric),
-          1.5);
+  std::vector<std::shared_ptr<const BlockMask>> made(config.layers);
+  const auto keep_masks = [&](const Telemetry& news) {
+    for (const AttentionCall& call : news.calls) made[call.layer] = call.plan->mask;
+  };
+  compare("auto, traced", make(pattern, {.on_telemetry = keep_masks}, fabric), 1.5);
   if (depends_on_data(pattern, shape)) {
     const Pattern replay{pattern.order, [&](int, int layer) {
                            return FixedMask{std::to_string(layer),

@@ -50,12 +50,12 @@ class Worker {
 using Clock = std::chrono::steady_clock;
 
 struct CpuEvent final : Event {
-  bool wait_for(double seconds) const override {
+  [[nodiscard]] bool wait_for(double seconds) const override {
     return !reached.valid() ||
            reached.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
   }
 
-  double seconds_since(const Event& earlier) const override {
+  [[nodiscard]] double seconds_since(const Event& earlier) const override {
     return std::chrono::duration<double>(reached.get() -
                                          dynamic_cast<const CpuEvent&>(earlier).reached.get())
         .count();
@@ -78,7 +78,7 @@ class CpuDevice final : public Device {
   }
 
   bool open_peer(const Device& /*other*/) override { return true; }
-  void* stream_of(Lane /*lane*/) const override { return nullptr; }
+  [[nodiscard]] void* stream_of(Lane /*lane*/) const override { return nullptr; }
 
   std::unique_ptr<Event> make_event(Timing /*timing*/) override {
     return std::make_unique<CpuEvent>();

@@ -41,7 +41,7 @@ class CudaEvent final : public Event {
   }
 
   // CUDA's own waits have no deadline.
-  bool wait_for(double seconds) const override {
+  [[nodiscard]] bool wait_for(double seconds) const override {
     for (const Stopwatch waited;; std::this_thread::sleep_for(std::chrono::microseconds(10))) {
       const cudaError_t status = cudaEventQuery(handle());
       if (status != cudaErrorNotReady) check(status, "running queued work");
@@ -49,7 +49,7 @@ class CudaEvent final : public Event {
     }
   }
 
-  double seconds_since(const Event& earlier) const override {
+  [[nodiscard]] double seconds_since(const Event& earlier) const override {
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, dynamic_cast<const CudaEvent&>(earlier).handle(),
                                handle()),
@@ -126,7 +126,7 @@ class CudaDevice final : public Device {
     return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled;
   }
 
-  void* stream_of(Lane lane) const override { return stream(lane); }
+  [[nodiscard]] void* stream_of(Lane lane) const override { return stream(lane); }
 
   std::unique_ptr<Event> make_event(Timing timing) override {
     return std::make_unique<CudaEvent>(timing);

@@ -69,17 +69,22 @@ class TracedKernels final : public kernels::Kernels {
 
 }  // namespace
 
-void SpanQueue::add(std::span<const Span> spans) {
+void TelemetryQueue::add(std::span<const Span> spans) {
   const std::scoped_lock lock(mutex_);
-  spans_.insert(spans_.end(), spans.begin(), spans.end());
+  news_.spans.insert(news_.spans.end(), spans.begin(), spans.end());
 }
 
-std::vector<Span> SpanQueue::take() {
+void TelemetryQueue::add(AttentionCall call) {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(spans_, {});
+  news_.calls.push_back(std::move(call));
 }
 
-Tracer::Tracer(Device& device, int rank, SpanQueue& queue)
+Telemetry TelemetryQueue::take() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(news_, {});
+}
+
+Tracer::Tracer(Device& device, int rank, TelemetryQueue& queue)
     : device_(device), queue_(queue), place_{.rank = rank}, origin_(device.make_event(Timing::on)) {
   for (const Lane lane : {Lane::compute, Lane::second_compute}) {
     kernels_.at(static_cast<std::size_t>(lane)) =

@@ -8,25 +8,26 @@
 
 namespace sparsp {
 
-/// Where the ranks' spans gather, until any thread takes them.
-class SpanQueue {
+/// Where the ranks' news gathers, until any thread takes it.
+class TelemetryQueue {
  public:
   void restart_clock() { clock_ = {}; }
   [[nodiscard]] double seconds() const { return clock_.seconds(); }
   void add(std::span<const Span> spans);
-  [[nodiscard]] std::vector<Span> take();
+  void add(AttentionCall call);
+  [[nodiscard]] Telemetry take();
 
  private:
   Stopwatch clock_;
   std::mutex mutex_;
-  std::vector<Span> spans_;
+  Telemetry news_;
 };
 
 /// Times all of a device's work in a pass. Like the laps of a stopwatch, each span
 /// runs from the lane's previous event, so that it costs one event and not two.
 class Tracer {
  public:
-  Tracer(Device& device, int rank, SpanQueue& queue);
+  Tracer(Device& device, int rank, TelemetryQueue& queue);
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
   ~Tracer();
@@ -60,7 +61,7 @@ class Tracer {
   };
 
   Device& device_;
-  SpanQueue& queue_;
+  TelemetryQueue& queue_;
   std::array<std::unique_ptr<kernels::Kernels>, 2> kernels_;
   Span place_;
   std::unique_ptr<Event> origin_;

@@ -110,12 +110,12 @@ std::vector<WeightedMask> typical_masks(const Pattern& pattern, const VideoShape
   // factor with the number of layers still meets every layer.
   std::map<std::string, std::vector<const FixedMask*>> uses;
   std::size_t stride = 0;
-  while (uses.empty() || uses.size() > kMostTypicalMasks) {
+  do {
     if (std::gcd(++stride, shape.layers) > 1) continue;
     uses.clear();
     for (std::size_t call = 0; call < calls.size(); call += stride)
       uses[calls[call].key].push_back(&calls[call]);
-  }
+  } while (uses.empty() || uses.size() > kMostTypicalMasks);
   std::vector<WeightedMask> masks;
   masks.reserve(uses.size());
   for (const auto& [key, same] : uses) {

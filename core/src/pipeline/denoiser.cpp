@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "device/profiler_range.hpp"
+#include "plan/cost.hpp"
+#include "plan/direct_plans.hpp"
 #include "support/bytes.hpp"
 
 namespace sparsp {
@@ -67,6 +69,23 @@ std::vector<int> tokens_of(const TokenOrder& order, const std::vector<int>& home
   return tokens;
 }
 
+/// The baselines move the same whatever the mask.
+std::uint64_t bytes_of_baseline(Strategy strategy, const RunLayout& run) {
+  const BlockMask mask = BlockMask::dense(count_of(run.home));
+  const Plan plan = direct_plan(mask, run.shape, run.topology, strategy,
+                                contiguous_homes(mask.blocks(), run.topology));
+  return total_bytes(plan, Routing(plan, mask), run.shape);
+}
+
+/// Adds what the other processes have, in the order of their ranks.
+template <typename Value>
+void gather(const Fabric& fabric, std::vector<Value>& values) {
+  if (!fabric.spans_processes()) return;
+  std::vector<std::string> by_rank(fabric.devices().size(), std::string(text_of_values(values)));
+  fabric.complete(by_rank);
+  values = values_in<Value>(std::accumulate(by_rank.begin(), by_rank.end(), std::string()));
+}
+
 }  // namespace
 
 /// Ranks that run the passes from `first_pass` on together.
@@ -85,7 +104,7 @@ class Denoiser::Group {
             memory_for_tiles(4 * shape.heads * pattern.order.blocks() / team_.size(), shape))),
         attention_(team_, *transport_,
                    {shape, pattern.order.block_lengths(), layout.topology, options.strategy,
-                    layout.home, options.on_schedule, options.may_search}),
+                    layout.home, options.may_search}),
         workers_(team_.size()) {
     for (int rank = 0; rank < team_.size(); ++rank)
       tokens_.push_back(tokens_of(pattern.order, layout.home, rank));
@@ -93,7 +112,8 @@ class Denoiser::Group {
 
   /// Allocates all that the steps will need.
   void prepare(const LoadedWeights& weights, std::span<const std::vector<float>> prompts,
-               const MaskRule& last_rule, SpanQueue* spans) {
+               const MaskRule& last_rule, TelemetryQueue* news) {
+    news_ = news;
     team_.run([&](int rank) {
       const int world_rank = team_.first_rank() + rank;
       auto& worker = workers_[rank] = std::make_unique<Worker>(
@@ -102,7 +122,7 @@ class Denoiser::Group {
         worker->prompts.push_back(worker->transformer.prepare_prompt(states));
       }
       attention_.reserve(rank, last_rule);
-      if (spans != nullptr) worker->tracer.emplace(worker->device, world_rank, *spans);
+      if (news != nullptr) worker->tracer.emplace(worker->device, world_rank, *news);
     });
   }
 
@@ -112,12 +132,15 @@ class Denoiser::Group {
                const std::function<void()>& check_cancelled) {
     team_.run([&](int rank) {
       Worker& worker = *workers_[rank];
+      int pass = 0;
       const auto attend = [&](int layer, const Projections& projections, const Matrix& output) {
         check_cancelled();
         if (worker.tracer) worker.tracer->begin_layer(layer);
         attention_.attend(rank, pattern_.rule(step, layer), projections, output);
+        if (news_ != nullptr && team_.leads(rank) && first_pass_ + pass == 0)
+          news_->add({step, layer, attention_.latest_plan()});
       };
-      for (int pass = 0; pass < passes_; ++pass) {
+      for (; pass < passes_; ++pass) {
         const ProfilerRange range("transformer pass");
         if (worker.tracer) worker.tracer->begin_pass(step, first_pass_ + pass);
         if (pass == 0) worker.send(latents);
@@ -167,6 +190,7 @@ class Denoiser::Group {
   const Pattern& pattern_;
   int first_pass_;
   int passes_;
+  TelemetryQueue* news_ = nullptr;
   Team team_;
   std::unique_ptr<Transport> transport_;
   DistributedAttention attention_;
@@ -191,11 +215,19 @@ Denoiser::Denoiser(const Fabric& fabric, const LoadedWeights& weights, const Pat
     groups_.push_back(std::make_unique<Group>(fabric, pattern, pass.attention, options_, layout,
                                               count_of(groups_) * passes, passes));
     groups_.back()->prepare(weights, prompts, pattern.rule(shape.steps - 1, shape.layers - 1),
-                            options_.on_spans ? &spans_ : nullptr);
+                            options_.on_telemetry ? &news_ : nullptr);
   }
   std::vector<std::string> nothing(weights.size());
   fabric.complete(nothing, kLoadingPatience);
-  spans_.restart_clock();
+  if (options_.on_telemetry) {
+    RunLayout run{fabric.names(),    fabric.topology(),    shape.steps,
+                  count_of(prompts), config.layers,        pass.attention,
+                  shape.grid,        pattern.order.tokens, layouts[0].home};
+    run.ulysses_bytes = bytes_of_baseline(Strategy::ulysses, run);
+    run.ring_bytes = bytes_of_baseline(Strategy::ring, run);
+    options_.on_telemetry({run});
+  }
+  news_.restart_clock();
 }
 
 Denoiser::~Denoiser() = default;
@@ -214,7 +246,7 @@ std::span<std::vector<float>> Denoiser::predict(int step, float timestep,
   }
   for (std::future<void>& group : running) {
     while (group.wait_for(kNewsInterval) != std::future_status::ready) {
-      if (!fabric_.spans_processes()) pass_on_spans();
+      if (!fabric_.spans_processes()) pass_on_news({});
     }
     group.get();
   }
@@ -222,19 +254,21 @@ std::span<std::vector<float>> Denoiser::predict(int step, float timestep,
     fabric_.complete(results);
     for (const auto& group : groups_) group->place_remote(results, velocities_);
   }
-  pass_on_spans();
+  pass_on_news(step);
   return velocities_;
 }
 
-void Denoiser::pass_on_spans() {
-  if (!options_.on_spans) return;
-  std::vector<Span> spans = spans_.take();
-  if (fabric_.spans_processes()) {
-    std::vector<std::string> by_rank(fabric_.devices().size(), std::string(text_of_values(spans)));
-    fabric_.complete(by_rank);
-    spans = values_in<Span>(std::accumulate(by_rank.begin(), by_rank.end(), std::string()));
+void Denoiser::pass_on_news(std::optional<int> finished_step) {
+  if (!options_.on_telemetry) return;
+  Telemetry news = news_.take();
+  for (int rank = 0; rank < count_of(fabric_.devices()); ++rank) {
+    const Device* device = fabric_.devices()[rank];
+    if (finished_step && device != nullptr)
+      news.memory.push_back({*finished_step, rank, device->memory_use().now});
   }
-  if (!spans.empty()) options_.on_spans(std::move(spans));
+  gather(fabric_, news.spans);
+  gather(fabric_, news.memory);
+  if (!news.is_empty()) options_.on_telemetry(news);
 }
 
 void Denoiser::describe(Report& report) const {

@@ -19,9 +19,8 @@ struct DenoiserOptions {
   WireFormat wire = WireFormat::exact;
   /// Throws to stop. Called from the ranks' threads.
   std::function<void()> check_cancelled = [] {};
-  std::function<void(const Schedule&)> on_schedule;
-  /// If set, the devices are traced. Called from the thread that calls predict().
-  std::function<void(std::vector<Span>)> on_spans;
+  /// If set, the devices are traced. Called from the thread that makes the denoiser or calls it.
+  std::function<void(const Telemetry&)> on_telemetry;
   bool may_search = true;  ///< For better homes and sites, where the masks are known.
 };
 
@@ -45,11 +44,11 @@ class Denoiser {
  private:
   class Group;
 
-  void pass_on_spans();
+  void pass_on_news(std::optional<int> finished_step);
 
   const Fabric& fabric_;
   DenoiserOptions options_;
-  SpanQueue spans_;
+  TelemetryQueue news_;
   std::vector<std::unique_ptr<Group>> groups_;
   std::vector<std::vector<float>> velocities_;
 };

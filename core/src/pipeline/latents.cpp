@@ -58,6 +58,12 @@ void Latents::save(PendingFile& file) const {
   file.commit();
 }
 
+Latents Latents::first_frame() const {
+  Latents first({1, grid_[1], grid_[2]}, patch_, channels_);
+  std::copy_n(values_.begin(), first.values_.size(), first.values_.begin());
+  return first;
+}
+
 std::vector<float> Latents::frame(int index) const {
   const int cells = size_[1] * size_[2];
   std::vector<float> pixels;

@@ -26,6 +26,8 @@ class Latents {
   void load(const std::filesystem::path& file);
   void save(PendingFile& file) const;
 
+  /// The first frame of tokens, whose values come first.
+  [[nodiscard]] Latents first_frame() const;
   /// [rows * columns][channels]
   [[nodiscard]] std::vector<float> frame(int index) const;
 

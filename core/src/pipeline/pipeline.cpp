@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "device/profiler_range.hpp"
 #include "pipeline/denoiser.hpp"
@@ -35,13 +36,7 @@ class Observer {
     if (callbacks_.on_frame) callbacks_.on_frame(frame);
   }
 
-  /// Announces the devices, and returns where spans go; or nothing, if no one listens.
-  [[nodiscard]] std::function<void(std::vector<Span>)> begin_telemetry(
-      const std::vector<std::string>& devices) const {
-    if (!callbacks_.on_telemetry) return {};
-    callbacks_.on_telemetry({devices, {}});
-    return [this](std::vector<Span> spans) { callbacks_.on_telemetry({{}, std::move(spans)}); };
-  }
+  [[nodiscard]] const Callbacks& callbacks() const { return callbacks_; }
 
  private:
   const Callbacks& callbacks_;
@@ -122,16 +117,17 @@ struct Pipeline::State : Machinery {
     observer.progress(Stage::denoise, 0, steps);
     const Request& request = job.completed.request;
     Denoiser denoiser(*fabric, weights, job.pattern, job.shape, prompts,
-                      {request.strategy,
-                       request.wire,
-                       [&] { observer.check_cancelled(); },
-                       {},
-                       observer.begin_telemetry(fabric->names())});
+                      {request.strategy, request.wire, [&] { observer.check_cancelled(); },
+                       observer.callbacks().on_telemetry});
     Solver solver(job.solver, steps);
     for (int step = 0; step < steps; ++step) {
       report.step_seconds.push_back(timed("step", [&] {
         const auto velocities = denoiser.predict(step, solver.timestep(step), latents.values());
         if (job.size.is_guided()) apply_guidance(velocities[0], velocities[1], job.size.guidance);
+        if (observer.callbacks().on_preview && is_first()) {
+          preview(latents, velocities[0], solver.sigma(step), step,
+                  observer.callbacks().on_preview);
+        }
         solver.advance(step, velocities[0], latents.values());
         if (!std::ranges::all_of(latents.values(), [](float x) { return std::isfinite(x); })) {
           throw std::runtime_error(
@@ -143,6 +139,18 @@ struct Pipeline::State : Machinery {
       observer.progress(Stage::denoise, step + 1, steps);
     }
     denoiser.describe(report);
+  }
+
+  /// Decodes the first frame of where the velocity leads.
+  void preview(const Latents& latents, std::span<const float> velocity, float sigma, int step,
+               const std::function<void(const Frame&)>& on_preview) const {
+    Latents clean = latents.first_frame();
+    for (std::size_t i = 0; i < clean.values().size(); ++i)
+      clean.values()[i] -= sigma * velocity[i];
+    devices.whole->make_current();
+    stream_frames(*decoder, *devices.whole, clean, [&](Frame frame) {
+      if (std::exchange(frame.index, step) == 0) on_preview(frame);
+    });
   }
 
   void decode(const Job& job, const Latents& latents, const Observer& observer) const {

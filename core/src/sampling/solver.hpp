@@ -27,6 +27,8 @@ class Solver {
 
   /// What the model is told at `step`.
   [[nodiscard]] float timestep(int step) const { return timesteps_[step]; }
+  /// The share of noise in the sample at `step`.
+  [[nodiscard]] float sigma(int step) const { return sigmas_[step]; }
   /// Steps must come in order, from 0.
   void advance(int step, std::span<const float> velocity, std::span<float> sample);
 

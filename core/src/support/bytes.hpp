@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,7 +25,7 @@ template <typename Value>
 [[nodiscard]] std::vector<Value> values_in(std::string_view text) {
   static_assert(std::is_trivially_copyable_v<Value>);
   std::vector<Value> values(text.size() / sizeof(Value));
-  if (!values.empty()) std::memcpy(values.data(), text.data(), values.size() * sizeof(Value));
+  text.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(Value));
   return values;
 }
 

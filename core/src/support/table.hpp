@@ -10,7 +10,7 @@ template <typename Value>
 class Table {
  public:
   Table() = default;
-  Table(std::size_t rows, std::size_t columns, Value fill = {})
+  Table(std::size_t rows, std::size_t columns, const Value& fill = {})
       : columns_(columns), values_(rows * columns, fill) {}
 
   std::span<Value> operator[](std::size_t row) {

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -30,20 +31,21 @@ std::string naming(const char* kind, int rank, int track, const std::string& nam
 
 }  // namespace
 
-void write_perfetto_trace(const Telemetry& run, const std::filesystem::path& path) {
-  PendingFile file(path);
+void write_perfetto_trace(const std::filesystem::path& recording,
+                          const std::filesystem::path& trace) {
+  RecordingReader reader(recording);
+  std::error_code error;
+  require(!std::filesystem::equivalent(recording, trace, error),
+          "the trace would replace the recording; give it another name");
+  PendingFile file(trace);
   std::string text = R"({"traceEvents":[)";
   const char* separator = "\n";
   const auto add = [&](const std::string& event) {
     text.append(std::exchange(separator, ",\n")).append(event);
     if (text.size() > kBufferBytes) file.write(std::exchange(text, {}));
   };
-  const int ranks = count_of(run.devices);
-  for (int rank = 0; rank < ranks; ++rank) {
-    add(naming("process_name", rank, 0, fmt::format("rank {}: {}", rank, run.devices[rank])));
-  }
   std::set<std::pair<int, int>> named;
-  for (const Span& span : run.spans) {
+  const auto add_span = [&](const Span& span) {
     const int track = track_of(span);
     if (named.emplace(span.rank, track).second) {
       add(naming("thread_name", span.rank, track,
@@ -54,6 +56,13 @@ void write_perfetto_trace(const Telemetry& run, const std::filesystem::path& pat
                     name_of(span.activity), span.rank + 1, track + 1, 1e6 * span.begin_seconds,
                     1e6 * (span.end_seconds - span.begin_seconds), span.step, span.pass, span.layer,
                     span.bytes));
+  };
+  for (Telemetry news = reader.read(); !news.is_empty(); news = reader.read()) {
+    const std::vector<std::string> devices = news.layout.value_or(RunLayout()).devices;
+    for (int rank = 0; rank < count_of(devices); ++rank) {
+      add(naming("process_name", rank, 0, fmt::format("rank {}: {}", rank, devices[rank])));
+    }
+    std::ranges::for_each(news.spans, add_span);
   }
   file.write(text + "\n]}\n");
   file.commit();

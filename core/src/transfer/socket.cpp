@@ -51,13 +51,12 @@ std::pair<std::string, int> end_of(int descriptor, decltype(getsockname)& get_na
 
 }  // namespace
 
+Socket::Descriptor::~Descriptor() { close(number); }
+
 Socket::Socket(int descriptor) {
   if (descriptor < 0)
     throw std::system_error(errno, std::generic_category(), "cannot open a socket");
-  descriptor_.reset(new int(descriptor), [](const int* owned) {
-    close(*owned);
-    delete owned;
-  });
+  descriptor_ = std::make_shared<Descriptor>(descriptor);
   switch_on(descriptor, IPPROTO_TCP, TCP_NODELAY);
 }
 

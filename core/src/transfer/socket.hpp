@@ -18,7 +18,7 @@ class Socket {
   [[nodiscard]] static std::optional<Socket> connect(const std::string& host, int port);
   [[nodiscard]] std::optional<Socket> accept() const;
 
-  [[nodiscard]] int descriptor() const { return descriptor_ ? *descriptor_ : -1; }
+  [[nodiscard]] int descriptor() const { return descriptor_ ? descriptor_->number : -1; }
   [[nodiscard]] int port() const;
   [[nodiscard]] std::string peer_host() const;
 
@@ -28,9 +28,18 @@ class Socket {
   [[nodiscard]] bool receive_some(std::string& bytes) const;
 
  private:
+  struct Descriptor {
+    explicit Descriptor(int owned) : number(owned) {}
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor();
+
+    int number;
+  };
+
   explicit Socket(int descriptor);
 
-  std::shared_ptr<const int> descriptor_;
+  std::shared_ptr<const Descriptor> descriptor_;
 };
 
 }  // namespace sparsp

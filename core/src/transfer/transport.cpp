@@ -84,7 +84,7 @@ void Transport::end(int rank) {
 }
 
 std::string Transport::describe(int rank) const {
-  const std::string name = fmt::format("rank {}", team_.first_rank() + rank);
+  std::string name = fmt::format("rank {}", team_.first_rank() + rank);
   const bool is_local = std::ranges::count(team_.local_ranks(), rank) > 0;
   if (!is_local || team_.device(rank).is_cpu()) return name;
   return fmt::format("{} (cuda:{})", name, team_.device(rank).info().card);

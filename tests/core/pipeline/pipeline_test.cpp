@@ -59,6 +59,34 @@ TEST_P(Generation, RunsASingleTokenOnMoreRanksThanItHasBlocks) {
   EXPECT_EQ(pixels_of(many, request), pixels_of(one, request));
 }
 
+TEST_P(Generation, TheLastPreviewIsTheFirstFrameAndChangesNothing) {
+  Pipeline pipeline = pipeline_on(2);
+  std::vector<std::vector<std::uint8_t>> previews;
+  std::vector<std::uint8_t> pixels;
+  const auto keep_preview = [&](const Frame& frame) {
+    EXPECT_EQ(frame.index, previews.size());
+    previews.emplace_back(frame.rgb.begin(), frame.rgb.end());
+  };
+  pipeline.generate(small_request(), {.on_frame =
+                                          [&](const Frame& frame) {
+                                            pixels.insert(pixels.end(), frame.rgb.begin(),
+                                                          frame.rgb.end());
+                                          },
+                                      .on_preview = keep_preview});
+  EXPECT_EQ(pixels, pixels_of(pipeline, small_request()));
+  ASSERT_EQ(previews.size(), 2);
+  for (std::size_t i = 0; i < previews[1].size(); ++i)
+    ASSERT_NEAR(previews[1][i], pixels[i], 1) << i;
+}
+
+TEST_P(Generation, TheMemoryEstimateIsNearTheMeasuredPeak) {
+  Pipeline pipeline = pipeline_on(1);
+  Request request = small_request();
+  request.width = request.height = 192;
+  const auto peak = static_cast<double>(pipeline.generate(request, {}).peak_memory_bytes[0]);
+  EXPECT_NEAR(Model(SPARSP_DEMO_MODEL).estimate_memory(request, 1, size_of(type())) / peak, 1, 0.2);
+}
+
 SPARSP_ON_EVERY_BACKEND(Generation);
 
 }  // namespace

@@ -3,19 +3,29 @@
 #include <gmock/gmock.h>
 
 #include <fstream>
+#include <numeric>
 
 #include "sparsp/errors.hpp"
 #include "support/mapped_file.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/masks.hpp"
 
 namespace sparsp::testing {
 namespace {
 
 class Recording : public ::testing::Test {
  protected:
+  static RunLayout layout() {
+    RunLayout run{{"one", "twö"}, equal_ranks(2), 1000, 2, 40, {3, 64, 1}, {2, 5, 7}};
+    run.tokens.resize(70);
+    std::iota(run.tokens.rbegin(), run.tokens.rend(), 0);
+    run.home = make_plan(BlockMask::dense(70), run.shape, run.topology, Strategy::ring).home;
+    return run;
+  }
+
   void write_both() const {
     RecordingWriter writer(path_);
-    writer.write({{"one", "twö"}, {first_}});
+    writer.write({layout(), {first_}, {{0, 1, plan_}, {1, 0, plan_}}, {{1, 0, 77}}});
     writer.write({{}, {second_}});
     writer.finish();
   }
@@ -24,6 +34,9 @@ class Recording : public ::testing::Test {
 
   TemporaryFolder folder_;
   std::filesystem::path path_ = folder_.path() / "run.rec";
+  std::shared_ptr<LayerPlan> plan_ = std::make_shared<LayerPlan>(LayerPlan{
+      std::make_shared<BlockMask>(random_mask(3, 70, 0.3, 1)),
+      make_plan(BlockMask::dense(70), layout().shape, equal_ranks(2), Strategy::ulysses)});
   Span first_{0.5, 0.75, 0, 1, -1, 999, 1, 39, Lane::second_compute, Activity::attention};
   Span second_{1, 2, 5'000'000'000, 0, 1, 0, 0, 0, Lane::incoming, Activity::receive_tiles};
 };
@@ -39,11 +52,15 @@ TEST_F(Recording, CanBeReadWhileItGrowsByteByByte) {
     EXPECT_FALSE(reader.is_complete());
     file << byte << std::flush;
     const Telemetry news = reader.read();
-    std::ranges::copy(news.devices, std::back_inserter(all.devices));
+    if (news.layout) all.layout = news.layout;
     std::ranges::copy(news.spans, std::back_inserter(all.spans));
   }
   EXPECT_TRUE(reader.is_complete());
-  EXPECT_THAT(all.devices, ::testing::ElementsAre("one", "twö"));
+  EXPECT_THAT(all.layout.value_or(RunLayout()).devices, ::testing::ElementsAre("one", "twö"));
+  EXPECT_EQ(all.layout.value_or(RunLayout()).tokens, layout().tokens);
+  EXPECT_EQ(reader.plan_at(0, 0), nullptr);
+  EXPECT_EQ(*reader.plan_at(1, 0)->mask, *plan_->mask);
+  EXPECT_EQ(reader.plan_at(0, 1)->plan.site, plan_->plan.site);
   EXPECT_THAT(all.spans, ::testing::ElementsAre(first_, second_));
 }
 

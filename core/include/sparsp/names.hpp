@@ -7,9 +7,9 @@
 
 #include "sparsp/links.hpp"
 
-// How the command line and its JSON spell the library's enumerations.
+// How the command line and JSON spell the library's enumerations.
 
-namespace sparsp::cli {
+namespace sparsp {
 
 template <typename Value>
 using Names = std::vector<std::pair<std::string, Value>>;
@@ -46,10 +46,19 @@ inline Names<Sampler> names_like(Sampler /*any*/) {
   return {{"unipc", Sampler::unipc}, {"euler", Sampler::euler}};
 }
 
+/// `Value` is one of the enumerations above.
+template <typename Value>
+std::optional<Value> value_named(std::string_view name) {
+  for (const auto& [known, value] : names_like(Value())) {
+    if (known == name) return value;
+  }
+  return std::nullopt;
+}
+
 template <typename Value>
 std::string name_of(Value value) {
   const Names<Value> names = names_like(value);
   return std::ranges::find(names, value, &Names<Value>::value_type::second)->first;
 }
 
-}  // namespace sparsp::cli
+}  // namespace sparsp

@@ -1,0 +1,45 @@
+#include <QApplication>
+#include <QCommandLineParser>
+#include <QDir>
+#include <QLockFile>
+#include <QMessageBox>
+#include <QStandardPaths>
+#include <QVulkanInstance>
+
+#include "ui/widgets/main_window.hpp"
+
+int main(int argc, char** argv) {
+  // CUDA otherwise folds the streams of several slices into eight queues.
+  if (!qEnvironmentVariableIsSet("CUDA_DEVICE_MAX_CONNECTIONS"))
+    qputenv("CUDA_DEVICE_MAX_CONNECTIONS", "32");
+  const QApplication application(argc, argv);
+  QApplication::setApplicationName("sparsp-studio");
+  QApplication::setApplicationVersion(SPARSP_VERSION);
+  QCommandLineParser parser;
+  parser.setApplicationDescription(
+      "Make videos with SparSP, and watch how the ranks share the work.");
+  parser.addHelpOption();
+  parser.addVersionOption();
+  parser.addPositionalArgument("recording",
+                               "A file from sparsp generate --record, which may still be growing.",
+                               "[RECORDING]");
+  parser.process(application);
+
+  const QString data = QStandardPaths::writableLocation(QStandardPaths::AppDataLocation);
+  QDir().mkpath(data);
+  QLockFile lock(data + "/lock");
+  lock.setStaleLockTime(0);
+  if (!lock.tryLock() && lock.error() == QLockFile::LockFailedError) {
+    QMessageBox::information(nullptr, "SparSP Studio",
+                             "Studio is open already, and two would share one queue. Drop a "
+                             "recording on that window to open it.");
+    return 1;
+  }
+  QVulkanInstance vulkan;
+  vulkan.create();
+  sparsp::ui::MainWindow window(
+      {QApplication::applicationDirPath() + "/" SPARSP_DEMO_FROM_PROGRAM, data}, vulkan);
+  window.show();
+  if (!parser.positionalArguments().isEmpty()) window.open_path(parser.positionalArguments()[0]);
+  return QApplication::exec();
+}

@@ -1,0 +1,316 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <QAbstractButton>
+#include <QAction>
+#include <QApplication>
+#include <QClipboard>
+#include <QFileDialog>
+#include <QLabel>
+#include <QLineEdit>
+#include <QPlainTextEdit>
+#include <QProcess>
+#include <QScreen>
+#include <QSpinBox>
+#include <QTabBar>
+#include <QTemporaryDir>
+#include <QTest>
+#include <QVulkanInstance>
+
+#include "ui/viewport/viewport.hpp"
+#include "ui/widgets/gallery.hpp"
+#include "ui/widgets/main_window.hpp"
+
+// These drive the real window. With SPARSP_SCREENSHOTS=FOLDER, they make a video of the usual size
+// and leave pictures of each page there.
+
+namespace sparsp::ui {
+namespace {
+
+using ::testing::HasSubstr;
+
+bool eventually(const std::function<bool()>& holds) { return QTest::qWaitFor(holds, 120'000); }
+
+std::string output_of(const QString& program, const QStringList& arguments,
+                      const QString& folder = {}) {
+  QProcess process;
+  process.setWorkingDirectory(folder);
+  process.start(program, arguments);
+  EXPECT_TRUE(process.waitForFinished(120'000));
+  EXPECT_EQ(process.exitCode(), 0) << process.readAllStandardError().toStdString();
+  return process.readAllStandardOutput().toStdString();
+}
+
+// NOLINTNEXTLINE(*-non-const-global-variables): Qt's filter takes no context
+QStringList vulkan_complaints;
+
+class Studio : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_TRUE(vulkan_.supportedLayers().contains("VK_LAYER_KHRONOS_validation"));
+    vulkan_.setLayers({"VK_LAYER_KHRONOS_validation"});
+    vulkan_.installDebugOutputFilter([](VkDebugReportFlagsEXT flags, VkDebugReportObjectTypeEXT,
+                                        std::uint64_t, std::size_t, std::int32_t, const char*,
+                                        const char* message) {
+      if ((flags & (VK_DEBUG_REPORT_ERROR_BIT_EXT | VK_DEBUG_REPORT_WARNING_BIT_EXT |
+                    VK_DEBUG_REPORT_PERFORMANCE_WARNING_BIT_EXT)) != 0)
+        vulkan_complaints << message;
+      return true;
+    });
+    ASSERT_TRUE(vulkan_.create());
+    start(vulkan_);
+  }
+
+  void TearDown() override {
+    window_.reset();
+    vulkan_.destroy();
+    EXPECT_EQ(std::exchange(vulkan_complaints, {}).join('\n').toStdString(), "");
+  }
+
+  void start(QVulkanInstance& vulkan) {
+    if (window_) window_->close();
+    window_.reset();
+    window_ = std::make_unique<MainWindow>(StudioPlaces{SPARSP_DEMO_MODEL, data_.path()}, vulkan);
+    window_->show();
+    ASSERT_TRUE(QTest::qWaitForWindowExposed(window_.get()));
+    ASSERT_TRUE(eventually([&] { return !find<QLabel>("about").text().isEmpty(); }));
+  }
+
+  template <typename Widget>
+  Widget& find(const char* name) const {
+    auto* widget = window_->findChild<Widget*>(name);
+    if (widget == nullptr) throw std::runtime_error(std::string("the window has no ") + name);
+    return *widget;
+  }
+
+  void click(const char* name) const {
+    QTest::mouseClick(&find<QAbstractButton>(name), Qt::LeftButton);
+  }
+
+  void type(const char* name, const QString& text) const {
+    auto& field = find<QWidget>(name);
+    QTest::keyClick(&field, Qt::Key_A, Qt::ControlModifier);
+    QTest::keyClicks(&field, text);
+    if (field.inherits("QAbstractSpinBox")) QTest::keyClick(&field, Qt::Key_Return);
+  }
+
+  void make_it_small() const {
+    click("advanced");
+    for (const auto& [name, value] :
+         {std::pair("width", "160"), {"height", "128"}, {"frames", "17"}, {"steps", "4"}})
+      type(name, value);
+    click("advanced");
+  }
+
+  void draw() const {
+    Viewport& viewport = *window_->viewport();
+    for (int frame = 0; frame < 3; ++frame) {
+      const int drawn = viewport.frames_drawn();
+      viewport.wake();
+      ASSERT_TRUE(eventually([&] { return viewport.frames_drawn() > drawn; }));
+    }
+  }
+
+  void turn_to(Page page) const {
+    auto& tabs = find<QTabBar>("pages");
+    QTest::mouseClick(&tabs, Qt::LeftButton, {}, tabs.tabRect(static_cast<int>(page)).center());
+    draw();
+  }
+
+  /// QWidget::grab() would leave the viewport blank.
+  [[nodiscard]] QImage screenshot(const QString& name) const {
+    draw();
+    const QImage image = window_->screen()->grabWindow(window_->winId()).toImage();
+    if (!screenshots_.isEmpty())
+      image.save(QString("%1/%2-%3.png").arg(screenshots_, name).arg(window_->width()));
+    return image.copy(
+        QRect(window_->viewport()->mapToGlobal(QPoint()) - window_->mapToGlobal(QPoint()),
+              window_->viewport()->size()));
+  }
+
+  /// Whether at least 100 pixels are about this colour.
+  [[nodiscard]] static bool shows(const QImage& image, const QColor& colour, int slack = 8) {
+    int count = 0;
+    for (int i = 0; i < image.width() * image.height(); ++i) {
+      const QColor pixel = image.pixelColor(i % image.width(), i / image.width());
+      count += std::abs(pixel.red() - colour.red()) + std::abs(pixel.green() - colour.green()) +
+                           std::abs(pixel.blue() - colour.blue()) <=
+                       slack
+                   ? 1
+                   : 0;
+    }
+    return count >= 100;
+  }
+
+  [[nodiscard]] JobState state_of(int index) const {
+    return window_->library().jobs().at(index).state;
+  }
+
+  void expect_every_page_filled() const {
+    turn_to(Page::video);
+    EXPECT_TRUE(shows(screenshot("video"), {45, 95, 235}, 60));
+    turn_to(Page::traffic);
+    EXPECT_TRUE(shows(screenshot("traffic"), 0x56B4E9));
+    turn_to(Page::blocks);
+    const QSize size = window_->viewport()->size();
+    EXPECT_TRUE(shows(screenshot("blocks"), 0xE69F00));
+    EXPECT_EQ(window_->pages().heatmap.image().width(), window_->scene().summary().blocks());
+    QTest::mouseMove(window_->viewport(), {size.width() / 4, size.height() * 11 / 20});
+    std::ignore = screenshot("pointing");
+    EXPECT_GE(window_->scene().facts.block, 0);
+    QTest::mouseMove(window_->viewport(), {1, 1});
+    turn_to(Page::timeline);
+    EXPECT_TRUE(shows(screenshot("timeline"), 0x009E73));
+    turn_to(Page::what_if);
+    ASSERT_TRUE(eventually([&] { return window_->pages().what_if.rows().size() == 4; }));
+    EXPECT_TRUE(shows(screenshot("what-if"), 0x56B4E9));
+  }
+
+  QString screenshots_ = qEnvironmentVariable("SPARSP_SCREENSHOTS");
+  QTemporaryDir data_;
+  QVulkanInstance vulkan_;
+  std::unique_ptr<MainWindow> window_;
+};
+
+TEST_F(Studio, MakesAVideoShowsItsTrafficCancelsAnotherAndExports) {
+  EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), "a red circle moving left");
+  std::ignore = screenshot("start");
+  type("prompt", "a blue square moving up on a yellow background");
+  type("ranks", "4");
+  if (screenshots_.isEmpty()) make_it_small();
+  click("generate");
+  ASSERT_TRUE(eventually(
+      [&] { return !window_->scene().preview.isNull() || state_of(0) > JobState::running; }));
+  std::ignore = screenshot("running");
+  ASSERT_TRUE(eventually(
+      [&] { return !window_->scene().clip.frames.empty() || state_of(0) > JobState::done; }));
+  ASSERT_TRUE(eventually([&] {
+    const auto held = window_->scene().run->lock();
+    return window_->scene().run->is_complete();
+  }));
+  const Job done = window_->library().jobs()[0];
+  const RunSummary& run = window_->scene().summary();
+  EXPECT_EQ(run.ranks(), 4);
+  EXPECT_GT(done.bytes_moved, 0);
+  EXPECT_EQ(total_of(run.traffic_up_to(run.layout.steps)), done.bytes_moved);
+  double by_rates = 0;
+  for (const RateHistory& history : run.received)
+    by_rates += history.rate(0, 2 * run.seconds) * 2 * run.seconds;
+  EXPECT_NEAR(by_rates / static_cast<double>(done.bytes_moved), 1, 1e-6);
+  expect_every_page_filled();
+  window_->resize(1920, 1080);
+  find<QAction>("dark").trigger();
+  expect_every_page_filled();
+
+  click("advanced");
+  type("steps", "1000");
+  click("generate");
+  ASSERT_TRUE(eventually([&] { return !window_->scene().preview.isNull(); }));
+  click("cancel");
+  ASSERT_TRUE(eventually([&] { return state_of(1) == JobState::cancelled; }));
+
+  auto& gallery = find<Gallery>("gallery");
+  QTest::mouseClick(gallery.viewport(), Qt::LeftButton, {},
+                    gallery.visualItemRect(gallery.item(1)).center());
+  click("export");
+  auto* dialog = window_->findChild<QFileDialog*>();
+  ASSERT_NE(dialog, nullptr);
+  const QString file = data_.filePath("it's a video.mp4");
+  QTest::keyClicks(dialog->findChild<QLineEdit*>(), file);
+  QTest::keyClick(dialog->findChild<QLineEdit*>(), Qt::Key_Return);
+  ASSERT_TRUE(eventually([&] { return QFile::exists(file); }));
+  EXPECT_EQ(output_of("ffprobe", {"-v", "error", "-count_frames", "-show_entries",
+                                  "stream=codec_name,nb_read_frames", "-of", "csv=p=0", file}),
+            "h264," + std::to_string(done.settings.request.frames.value_or(0)) + "\n");
+}
+
+TEST_F(Studio, TheCopiedCommandMakesTheSameVideoWhateverThePrompt) {
+  type("prompt", "--a 'red' $(ball) \"moving\" `left`; \\ %1 <b>");
+  make_it_small();
+  click("generate");
+  ASSERT_TRUE(eventually([&] { return state_of(0) > JobState::running; }));
+  click("copy");
+  const QString command = QApplication::clipboard()->text().replace("video.mp4", "f.png");
+  output_of("sh", {"-c", "\"$0\"/" + command, QApplication::applicationDirPath()}, data_.path());
+  const QImage ours(window_->library().jobs()[0].frame_file(16));
+  ASSERT_FALSE(ours.isNull());
+  EXPECT_EQ(QImage(data_.filePath("f_0016.png")).convertToFormat(ours.format()), ours);
+}
+
+TEST_F(Studio, TheQueueAndThePromptSurviveAnErrorAndARestart) {
+  make_it_small();
+  const QString model = data_.filePath("empty model");
+  QDir().mkpath(model);
+  window_->open_path(model);
+  ASSERT_TRUE(eventually([&] { return !find<QAbstractButton>("generate").isEnabled(); }));
+  EXPECT_THAT(find<QLabel>("warning").text().toStdString(), HasSubstr("empty model"));
+  find<QAction>("queue").trigger();
+  ASSERT_TRUE(eventually([&] { return state_of(0) == JobState::failed; }));
+  EXPECT_THAT(find<QLabel>("banner").text().toStdString(), HasSubstr("empty model"));
+
+  QTest::keyClick(&find<QWidget>("model"), Qt::Key_Home);
+  make_it_small();
+  for (const char* prompt : {"a red ring", "a green cross"}) {
+    type("prompt", prompt);
+    find<QAction>("queue").trigger();
+  }
+  type("prompt", "not yet queued");
+  ASSERT_TRUE(eventually([&] { return state_of(1) == JobState::running; }));
+  start(vulkan_);
+  EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), "not yet queued");
+  ASSERT_TRUE(eventually([&] { return state_of(2) > JobState::running; }));
+  EXPECT_THAT((std::array{state_of(0), state_of(1), state_of(2)}),
+              ::testing::ElementsAre(JobState::failed, JobState::done, JobState::done));
+
+  auto& gallery = find<Gallery>("gallery");
+  for (const int row : {0, 1}) {
+    QTest::mouseClick(gallery.viewport(), Qt::LeftButton,
+                      row == 0 ? Qt::NoModifier : Qt::ControlModifier,
+                      gallery.visualItemRect(gallery.item(row)).center());
+  }
+  ASSERT_TRUE(eventually([&] { return !window_->scene().other_clip.frames.empty(); }));
+  std::ignore = screenshot("compare");
+  click("reuse");
+  EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), "a green cross");
+}
+
+TEST_F(Studio, FollowsARecordingThatAnotherProcessIsWriting) {
+  const QString recording = data_.filePath("server.rec");
+  QProcess server;
+  server.start(
+      QApplication::applicationDirPath() + "/sparsp",
+      {"generate", "--prompt", "a ring", "--width", "96", "--height", "96", "--frames", "9",
+       "--steps", "1000", "--ranks", "3", "--record", recording, "-o", data_.filePath("v.y4m")});
+  ASSERT_TRUE(eventually([&] { return QFile::exists(recording); }));
+  window_->open_path(recording);
+  for (int more = 0; more < 2; ++more) {
+    const int step = window_->scene().step;
+    EXPECT_TRUE(eventually([&] { return window_->scene().step > step; }));
+  }
+  server.kill();
+  server.waitForFinished();
+
+  window_->open_path(SPARSP_DEMO_MODEL "/sparsp.json");
+  EXPECT_THAT(find<QLabel>("banner").text().toStdString(), HasSubstr("not a SparSP recording"));
+}
+
+TEST_F(Studio, SaysWhatToInstallWithoutVulkanAndStillMakesVideos) {
+  QVulkanInstance missing;
+  start(missing);
+  EXPECT_THAT(find<QLabel>("no-vulkan").text().toStdString(), HasSubstr("mesa-vulkan-drivers"));
+  make_it_small();
+  click("generate");
+  ASSERT_TRUE(eventually([&] { return state_of(0) > JobState::running; }));
+  EXPECT_EQ(state_of(0), JobState::done);
+  window_.reset();
+}
+
+}  // namespace
+}  // namespace sparsp::ui
+
+int main(int argc, char** argv) {
+  ::testing::InitGoogleTest(&argc, argv);
+  QApplication::setAttribute(Qt::AA_DontUseNativeDialogs);
+  const QApplication application(argc, argv);
+  return RUN_ALL_TESTS();
+}

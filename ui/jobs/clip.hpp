@@ -1,0 +1,22 @@
+#pragma once
+
+#include <QImage>
+#include <vector>
+
+#include "ui/jobs/job.hpp"
+
+namespace sparsp::ui {
+
+/// A finished video in memory.
+struct Clip {
+  QString title;
+  int fps = 16;
+  std::vector<QImage> frames;
+};
+
+// These read a finished job's frames, take a while, and throw to fail.
+[[nodiscard]] Clip load_clip(const Job& job);
+/// The extension picks the format, as for `sparsp generate`.
+void export_clip(const Job& job, const QString& file, const QString& codec);
+
+}  // namespace sparsp::ui

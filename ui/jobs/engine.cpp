@@ -1,0 +1,110 @@
+#include "ui/jobs/engine.hpp"
+
+#include <QDir>
+#include <QElapsedTimer>
+#include <numeric>
+
+#include "sparsp/errors.hpp"
+#include "sparsp/recording.hpp"
+
+namespace sparsp::ui {
+namespace {
+
+QImage image_of(const Frame& frame) {
+  return QImage(frame.rgb.data(), frame.width, frame.height, qsizetype{3} * frame.width,
+                QImage::Format_RGB888)
+      .convertToFormat(QImage::Format_RGBX8888);
+}
+
+}  // namespace
+
+void Engine::start(const Job& job) {
+  is_cancelled_ = false;
+  status_ = {};
+  task_.start([this, job] { return run(job); });
+}
+
+Engine::Status Engine::status() const {
+  const std::scoped_lock lock(mutex_);
+  return status_;
+}
+
+std::optional<Job> Engine::poll() {
+  const auto outcome = task_.poll();
+  return outcome ? std::optional(outcome->result) : std::nullopt;
+}
+
+void Engine::load(const JobSettings& settings) {
+  const QJsonObject wanted = to_json({settings.model, {}, settings.hardware});
+  if (pipeline_ && wanted == loaded_) return;
+  pipeline_.reset();  // first, or both models would need the cards at once
+  model_ =
+      std::make_unique<Model>(path_of(settings.model.isEmpty() ? demo_model_ : settings.model));
+  pipeline_ = std::make_unique<Pipeline>(*model_, settings.hardware);
+  loaded_ = wanted;
+}
+
+void Engine::generate(Job& job) {
+  QElapsedTimer clock;
+  QElapsedTimer stage_clock;
+  clock.start();
+  load(job.settings);
+  const Request& request = job.settings.request = model_->complete(job.settings.request).request;
+  QDir().mkpath(job.frame_folder());
+  RecordingWriter recording(path_of(job.recording_file()));
+  const auto show = [&](const QImage& picture) {
+    const std::scoped_lock lock(mutex_);
+    status_.picture = picture;
+  };
+  Callbacks callbacks{.should_cancel = [this] { return is_cancelled_.load(); }};
+  callbacks.on_progress = [&](const Progress& progress) {
+    const std::scoped_lock lock(mutex_);
+    status_.progress = progress;
+    status_.seconds_left.reset();
+    if (progress.done == 0) {
+      stage_clock.start();
+    } else {
+      status_.seconds_left = 1e-3 * static_cast<double>(stage_clock.elapsed()) *
+                             (progress.total - progress.done) / progress.done;
+    }
+  };
+  callbacks.on_frame = [&](const Frame& frame) {
+    constexpr int kLightCompression = 80;
+    const QImage image = image_of(frame);
+    if (!image.save(job.frame_file(frame.index), "PNG", kLightCompression)) {
+      throw std::runtime_error(
+          ("cannot write " + job.frame_file(frame.index) + "; is the disk full?").toStdString());
+    }
+    show(image);
+  };
+  callbacks.on_telemetry = [&](const Telemetry& news) { recording.write(news); };
+  callbacks.on_preview = [&](const Frame& frame) { show(image_of(frame)); };
+  const Report report = pipeline_->generate(request, callbacks);
+  recording.finish();
+  for (const auto& sent : report.traffic)
+    job.bytes_moved = std::accumulate(sent.begin(), sent.end(), job.bytes_moved);
+  job.comment =
+      QString::fromStdString(request_as_json(model_->info().name, request, pipeline_->precision()));
+  job.seconds = 1e-3 * static_cast<double>(clock.elapsed());
+}
+
+Job Engine::run(Job job) {
+  try {
+    generate(job);
+    job.state = JobState::done;
+  } catch (const Cancelled&) {
+    job.state = JobState::cancelled;
+    if (job.settings.hardware.transport == TransportKind::nccl) pipeline_.reset();
+  } catch (const std::bad_alloc&) {
+    job.error = "the computer is out of memory; ask for a smaller or shorter video";
+  } catch (const std::exception& error) {
+    job.error = QString::fromUtf8(error.what());
+  }
+  if (!job.error.isEmpty()) {
+    job.state = JobState::failed;
+    pipeline_.reset();
+  }
+  return job;
+}
+
+}  // namespace sparsp::ui

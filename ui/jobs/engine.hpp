@@ -1,0 +1,49 @@
+#pragma once
+
+#include <QImage>
+#include <atomic>
+#include <mutex>
+
+#include "ui/jobs/background.hpp"
+#include "ui/jobs/job.hpp"
+
+namespace sparsp::ui {
+
+/// Runs jobs on a thread of its own, and keeps the model loaded between them. It only ever leaves
+/// its latest state for the window to look at, so a slow window cannot slow it.
+class Engine {
+ public:
+  struct Status {
+    Progress progress;
+    std::optional<double> seconds_left;  ///< In this stage.
+    QImage picture;                      ///< The latest preview or frame.
+  };
+
+  explicit Engine(QString demo_model) : demo_model_(std::move(demo_model)) {}
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine() { cancel(); }
+
+  [[nodiscard]] bool is_busy() const { return task_.is_busy(); }
+  void start(const Job& job);
+  void cancel() { is_cancelled_ = true; }
+  [[nodiscard]] Status status() const;
+  /// The job in its final state, once.
+  [[nodiscard]] std::optional<Job> poll();
+
+ private:
+  void load(const JobSettings& settings);
+  void generate(Job& job);
+  [[nodiscard]] Job run(Job job);
+
+  QString demo_model_;
+  QJsonObject loaded_;  ///< The settings that `pipeline_` was made for.
+  std::unique_ptr<Model> model_;
+  std::unique_ptr<Pipeline> pipeline_;
+  std::atomic<bool> is_cancelled_{false};
+  mutable std::mutex mutex_;
+  Status status_;
+  Background<Job> task_;  ///< Last, so that it ends before the rest goes.
+};
+
+}  // namespace sparsp::ui

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <QJsonObject>
+#include <QString>
+
+#include "sparsp/pipeline.hpp"
+
+namespace sparsp::ui {
+
+/// What the user asks for.
+struct JobSettings {
+  QString model;  ///< A folder, or empty for the demo model.
+  Request request;
+  Hardware hardware;
+};
+
+enum class JobState : std::uint8_t { waiting, running, done, failed, cancelled };
+
+struct Job {
+  QString folder;
+  JobSettings settings;
+  JobState state = JobState::waiting;
+  QString error;
+  /// Once it is done: the comment for its video files, and what the run measured.
+  QString comment;
+  double seconds = 0;
+  std::uint64_t bytes_moved = 0;
+
+  [[nodiscard]] QString recording_file() const { return folder + "/run.rec"; }
+  [[nodiscard]] QString frame_folder() const { return folder + "/frames"; }
+  [[nodiscard]] QString frame_file(int index) const {
+    return frame_folder() + QString("/%1.png").arg(index, 4, 10, QChar('0'));
+  }
+};
+
+[[nodiscard]] QJsonObject to_json(const JobSettings& settings);
+[[nodiscard]] JobSettings settings_from_json(const QJsonObject& json);
+
+/// A `sparsp generate` for a POSIX shell that makes the same video.
+[[nodiscard]] QString command_line(const JobSettings& settings);
+
+[[nodiscard]] std::filesystem::path path_of(const QString& name);
+
+}  // namespace sparsp::ui

@@ -1,0 +1,99 @@
+#include "ui/jobs/library.hpp"
+
+#include <QDateTime>
+#include <QDir>
+#include <QJsonDocument>
+#include <QSaveFile>
+#include <algorithm>
+
+namespace sparsp::ui {
+namespace {
+
+constexpr int kVersion = 1;
+
+QStringList state_names() { return {"waiting", "running", "done", "failed", "cancelled"}; }
+
+std::optional<Job> read_job(const QString& folder) {
+  QFile file(folder + "/job.json");
+  if (!file.open(QIODevice::ReadOnly)) return std::nullopt;
+  const QJsonObject json = QJsonDocument::fromJson(file.readAll()).object();
+  const qsizetype state = state_names().indexOf(json["state"].toString());
+  if (json["version"] != kVersion || state < 0) return std::nullopt;
+  Job job{folder,
+          settings_from_json(json["settings"].toObject()),
+          static_cast<JobState>(state),
+          json["error"].toString(),
+          json["comment"].toString(),
+          json["seconds"].toDouble(),
+          static_cast<std::uint64_t>(json["bytes_moved"].toInteger())};
+  // Starting it again unasked could repeat whatever ended the last try.
+  if (job.state == JobState::running) {
+    job.state = JobState::failed;
+    job.error = "Studio ended while this was running";
+  }
+  return job;
+}
+
+void write_job(const Job& job) {
+  const QJsonObject json{{"version", kVersion},
+                         {"settings", to_json(job.settings)},
+                         {"state", state_names()[static_cast<int>(job.state)]},
+                         {"error", job.error},
+                         {"comment", job.comment},
+                         {"seconds", job.seconds},
+                         {"bytes_moved", static_cast<qint64>(job.bytes_moved)}};
+  QSaveFile file(job.folder + "/job.json");
+  QDir().mkpath(job.folder);
+  if (!file.open(QIODevice::WriteOnly) || file.write(QJsonDocument(json).toJson()) < 0 ||
+      !file.commit()) {
+    throw std::runtime_error(
+        QString("cannot write %1: %2").arg(file.fileName(), file.errorString()).toStdString());
+  }
+}
+
+}  // namespace
+
+Library::Library(QString folder) : folder_(std::move(folder)) {
+  for (const QFileInfo& entry :
+       QDir(folder_).entryInfoList(QDir::Dirs | QDir::NoDotAndDotDot, QDir::Name)) {
+    if (const std::optional<Job> job = read_job(entry.filePath())) {
+      jobs_.push_back(*job);
+    } else {
+      unreadable_ << entry.filePath();
+    }
+  }
+}
+
+const Job* Library::find(const QString& folder) const {
+  const auto job = std::ranges::find(jobs_, folder, &Job::folder);
+  return job != jobs_.end() ? &*job : nullptr;
+}
+
+const Job* Library::first_in_state(JobState state) const {
+  const auto job = std::ranges::find(jobs_, state, &Job::state);
+  return job != jobs_.end() ? &*job : nullptr;
+}
+
+QString Library::add(const JobSettings& settings) {
+  Job job{{}, settings};
+  for (QDateTime time = QDateTime::currentDateTimeUtc();
+       job.folder.isEmpty() || QFile::exists(job.folder); time = time.addMSecs(1)) {
+    job.folder = folder_ + time.toString("/yyyy-MM-dd-HHmmss-zzz");
+  }
+  write_job(job);
+  return jobs_.emplace_back(job).folder;
+}
+
+void Library::update(const Job& job) {
+  *std::ranges::find(jobs_, job.folder, &Job::folder) = job;
+  write_job(job);
+}
+
+void Library::remove(const QString& folder) {
+  if (!QFile::moveToTrash(folder) && !QDir(folder).removeRecursively()) {
+    throw std::runtime_error(("cannot remove " + folder).toStdString());
+  }
+  jobs_.erase(std::ranges::find(jobs_, folder, &Job::folder));
+}
+
+}  // namespace sparsp::ui

@@ -1,0 +1,380 @@
+#include "ui/widgets/job_form.hpp"
+
+#include <QComboBox>
+#include <QFileDialog>
+#include <QFormLayout>
+#include <QLabel>
+#include <QLineEdit>
+#include <QPlainTextEdit>
+#include <QPushButton>
+#include <QRandomGenerator>
+#include <QRegularExpressionValidator>
+#include <QScrollArea>
+#include <QSlider>
+#include <QSpinBox>
+#include <QToolButton>
+#include <cmath>
+
+#include "sparsp/cards.hpp"
+#include "sparsp/errors.hpp"
+#include "sparsp/names.hpp"
+#include "ui/format.hpp"
+
+namespace sparsp::ui {
+namespace {
+
+struct Quality {
+  const char* sparsity;
+  const char* name;
+};
+
+constexpr std::array kQualities{Quality{"auto:quality=0.8", "Fastest: keeps 80% of attention"},
+                                Quality{"auto:quality=0.95", "Fast: keeps 95% of attention"},
+                                Quality{"auto", "Close: keeps 99% of attention"},
+                                Quality{"dense", "Exact: skips nothing"}};
+
+QLabel* plain_label(const char* name) {
+  auto* label = new QLabel;
+  label->setObjectName(name);
+  label->setTextFormat(Qt::PlainText);
+  label->setWordWrap(true);
+  label->setForegroundRole(QPalette::PlaceholderText);
+  label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+  return label;
+}
+
+QComboBox* narrow_combo(const char* name) {
+  auto* combo = new QComboBox;
+  combo->setObjectName(name);
+  combo->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+  combo->setMinimumContentsLength(6);
+  return combo;
+}
+
+QLayout* with_button(QWidget* field, const QString& text, const QString& tip,
+                     const std::function<void()>& action) {
+  auto* button = new QToolButton;
+  button->setText(text);
+  button->setToolTip(tip);
+  QObject::connect(button, &QToolButton::clicked, button, action);
+  auto* row = new QHBoxLayout;
+  row->addWidget(field, 1);
+  row->addWidget(button);
+  return row;
+}
+
+}  // namespace
+
+JobForm::JobForm(QString demo_model, const std::function<void()>& on_generate)
+    : demo_model_(std::move(demo_model)),
+      warning_(plain_label("warning")),
+      memory_(plain_label("memory")),
+      generate_(new QPushButton("Generate")) {
+  auto* fields = new QWidget;
+  auto* form = new QFormLayout(fields);
+  add_main_rows(*form);
+  add_hardware_rows(*form);
+  auto* advanced = new QWidget;
+  auto* advanced_form = new QFormLayout(advanced);
+  advanced_form->setContentsMargins({});
+  add_advanced_rows(*advanced_form);
+  auto* fold = new QToolButton;
+  fold->setObjectName("advanced");
+  fold->setText("Advanced");
+  fold->setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
+  fold->setArrowType(Qt::RightArrow);
+  fold->setAutoRaise(true);
+  connect(fold, &QToolButton::clicked, this, [=] {
+    advanced->setVisible(advanced->isHidden());
+    fold->setArrowType(advanced->isHidden() ? Qt::RightArrow : Qt::DownArrow);
+  });
+  form->addRow(fold);
+  form->addRow(advanced);
+  advanced->hide();
+
+  auto* scroller = new QScrollArea;
+  scroller->setWidget(fields);
+  scroller->setWidgetResizable(true);
+  scroller->setFrameShape(QFrame::NoFrame);
+  generate_->setObjectName("generate");
+  generate_->setToolTip("Add this video to the queue (Ctrl+Enter)");
+  connect(generate_, &QPushButton::clicked, this, on_generate);
+  auto* foot = new QVBoxLayout;
+  foot->setContentsMargins(9, 0, 9, 9);
+  for (QWidget* widget : std::initializer_list<QWidget*>{warning_, memory_, generate_})
+    foot->addWidget(widget);
+  auto* whole = new QVBoxLayout(this);
+  whole->setContentsMargins({});
+  whole->addWidget(scroller, 1);
+  whole->addLayout(foot);
+}
+
+QWidget* JobForm::edit_of(std::string& text, const char* name, int lines) {
+  auto* edit = new QPlainTextEdit;
+  edit->setObjectName(name);
+  edit->setTabChangesFocus(true);
+  edit->setFixedHeight(lines * fontMetrics().lineSpacing() + 14);
+  connect(edit, &QPlainTextEdit::textChanged, this, [this, edit, &text] {
+    if (is_showing_) return;
+    text = edit->toPlainText().toStdString();
+    changed();
+  });
+  showers_.emplace_back([edit, &text] {
+    if (edit->toPlainText().toStdString() != text) edit->setPlainText(QString::fromStdString(text));
+  });
+  return edit;
+}
+
+template <typename Spin, typename Number>
+Spin* JobForm::spin_of(std::optional<Number>& value, const char* name, Number least, Number most,
+                       const char* unset) {
+  auto* spin = new Spin;
+  spin->setObjectName(name);
+  spin->setRange(least, most);
+  spin->setSpecialValueText(unset);
+  spin->setKeyboardTracking(false);
+  connect(spin, &Spin::valueChanged, this, [this, least, &value](Number number) {
+    if (is_showing_) return;
+    value = number > least ? std::optional(number) : std::nullopt;
+    changed();
+  });
+  showers_.emplace_back([spin, least, &value] { spin->setValue(value.value_or(least)); });
+  return spin;
+}
+
+template <typename Value>
+QComboBox* JobForm::combo_of(Value& value) {
+  QComboBox* combo = narrow_combo("");
+  for (const auto& entry : names_like(Value())) combo->addItem(QString::fromStdString(entry.first));
+  connect(combo, &QComboBox::activated, this, [this, &value](int index) {
+    value = names_like(Value())[index].second;
+    changed();
+  });
+  showers_.emplace_back(
+      [combo, &value] { combo->setCurrentText(QString::fromStdString(name_of(value))); });
+  return combo;
+}
+
+void JobForm::add_main_rows(QFormLayout& form) {
+  Request& request = settings_.request;
+  models_ = narrow_combo("model");
+  models_->addItem("Demo model", "");
+  connect(models_, &QComboBox::activated, this,
+          [this] { choose_model(models_->currentData().toString()); });
+  form.addRow("Model",
+              with_button(models_, "Open…", "Open a Diffusers folder, or drop one on the window",
+                          [this] { browse_for_model(); }));
+  form.addRow(about_model_ = plain_label("about"));
+  form.addRow(new QLabel("Prompt"));
+  form.addRow(edit_of(request.prompt, "prompt", 4));
+  form.addRow(new QLabel("Negative prompt"));
+  form.addRow(edit_of(request.negative_prompt, "negative", 1));
+
+  form.addRow("Size", sizes_ = narrow_combo("size"));
+  connect(sizes_, &QComboBox::activated, this, [this] {
+    settings_.request.width = sizes_->currentData().toSize().width();
+    settings_.request.height = sizes_->currentData().toSize().height();
+    changed();
+  });
+  form.addRow("Frames", spin_of<QSpinBox>(request.frames, "frames", 0, 4097, "The model's own"));
+  auto* seed = new QLineEdit;
+  seed->setValidator(new QRegularExpressionValidator(QRegularExpression(R"(\d{0,19})"), seed));
+  connect(seed, &QLineEdit::textEdited, this,
+          [this](const QString& text) { settings_.request.seed = text.toULongLong(); });
+  showers_.emplace_back([this, seed] { seed->setText(QString::number(settings_.request.seed)); });
+  form.addRow("Seed", with_button(seed, "New", "Another seed gives another video", [this] {
+                settings_.request.seed = QRandomGenerator::global()->bounded(1'000'000);
+                changed();
+              }));
+
+  auto* quality = new QSlider(Qt::Horizontal);
+  QLabel* meaning = plain_label("quality");
+  quality->setRange(0, kQualities.size() - 1);
+  quality->setPageStep(1);
+  connect(quality, &QSlider::valueChanged, this, [this](int index) {
+    if (is_showing_) return;
+    settings_.request.sparsity = kQualities.at(index).sparsity;
+    changed();
+  });
+  showers_.emplace_back([this, quality, meaning] {
+    const auto* known =
+        std::ranges::find(kQualities, settings_.request.sparsity, &Quality::sparsity);
+    if (known != kQualities.end()) quality->setValue(static_cast<int>(known - kQualities.begin()));
+    meaning->setText(known != kQualities.end() ? known->name : "Set under Advanced");
+  });
+  form.addRow("Quality", quality);
+  form.addRow(meaning);
+  meaning->setAlignment(Qt::AlignRight);
+}
+
+void JobForm::add_hardware_rows(QFormLayout& form) {
+  QComboBox* devices = narrow_combo("devices");
+  const CardSearch search = find_cards();
+  devices->addItem(search.usable.empty() ? "CPU" : "All cards", "auto");
+  for (const Card& card : search.usable)
+    devices->addItem(QString("%1: %2").arg(card.index).arg(QString::fromStdString(card.name)),
+                     QString("cuda:%1").arg(card.index));
+  if (!search.usable.empty()) devices->addItem("CPU", "cpu");
+  if (search.usable.empty())
+    devices->setToolTip("No card can be used: " +
+                        QString::fromStdString(search.obstacle).toHtmlEscaped());
+  connect(devices, &QComboBox::activated, this, [this, devices] {
+    settings_.hardware.device = devices->currentData().toString().toStdString();
+    changed();
+  });
+  showers_.emplace_back([this, devices] {
+    const int index = devices->findData(QString::fromStdString(settings_.hardware.device));
+    if (index < 0) settings_.hardware.device = "auto";  // that card has gone
+    devices->setCurrentIndex(std::max(index, 0));
+  });
+  form.addRow("Devices", devices);
+  QWidget* ranks = spin_of<QSpinBox>(settings_.hardware.ranks, "ranks", 0, 16, "One a device");
+  ranks->setToolTip(
+      "More ranks than devices cuts a device into parts, which shows how the work would be shared");
+  form.addRow("Ranks", ranks);
+}
+
+void JobForm::add_advanced_rows(QFormLayout& form) {
+  Request& request = settings_.request;
+  const char* usual = "The model's own";
+  form.addRow("Width", spin_of<QSpinBox>(request.width, "width", 0, 8192, usual));
+  form.addRow("Height", spin_of<QSpinBox>(request.height, "height", 0, 8192, usual));
+  form.addRow("Steps", spin_of<QSpinBox>(request.steps, "steps", 0, 1000, usual));
+  form.addRow("Guidance", spin_of<QDoubleSpinBox>(request.guidance, "guidance", 0.0, 100.0, usual));
+  form.addRow("Shift", spin_of<QDoubleSpinBox>(request.shift, "shift", 0.0, 100.0, usual));
+  form.addRow("Frame rate", spin_of<QSpinBox>(request.fps, "fps", 0, 240, usual));
+  form.addRow("Sparsity", edit_of(request.sparsity, "sparsity", 1));
+  form.addRow("Strategy", combo_of(request.strategy));
+  form.addRow("Precision", combo_of(settings_.hardware.precision));
+  form.addRow("Transport", combo_of(settings_.hardware.transport));
+  form.addRow("Wire", combo_of(request.wire));
+}
+
+void JobForm::set_settings(const JobSettings& settings) {
+  settings_ = settings;
+  wants_example_ = settings.request.prompt.empty();
+  add_known_model(settings.model);
+  changed();
+}
+
+void JobForm::choose_model(const QString& folder) {
+  const Request& old = settings_.request;
+  set_settings({folder,
+                {.prompt = old.prompt, .negative_prompt = old.negative_prompt, .seed = old.seed},
+                settings_.hardware});
+}
+
+void JobForm::browse_for_model() {
+  if (const QString folder =
+          QFileDialog::getExistingDirectory(this, "Open a Diffusers folder", settings_.model);
+      !folder.isEmpty())
+    choose_model(folder);
+}
+
+QStringList JobForm::known_models() const {
+  QStringList folders;
+  for (int index = 1; index < models_->count(); ++index)
+    folders << models_->itemData(index).toString();
+  return folders;
+}
+
+void JobForm::add_known_model(const QString& folder) {
+  if (!folder.isEmpty() && models_->findData(folder) < 0)
+    models_->addItem(QDir(folder).dirName(), folder);
+}
+
+void JobForm::changed() {
+  show_settings();
+  checker_.start([this, settings = settings_] {
+    if (!opened_.second || opened_.first != settings.model) {
+      opened_ = {settings.model, std::make_unique<Model>(path_of(
+                                     settings.model.isEmpty() ? demo_model_ : settings.model))};
+    }
+    const Model& model = *opened_.second;
+    Advice advice{model.info()};
+    const Hardware& hardware = settings.hardware;
+    const int cards = hardware.device == "cpu"    ? 0
+                      : hardware.device == "auto" ? static_cast<int>(find_cards().usable.size())
+                                                  : 1;
+    const bool is_wide = hardware.precision == Precision::fp32 ||
+                         (hardware.precision == Precision::automatic && cards == 0);
+    try {
+      for (const std::string& note : model.complete(settings.request).notes)
+        advice.notes << QString::fromStdString(note);
+      advice.memory_bytes = static_cast<double>(model.estimate_memory(
+          settings.request, std::clamp(hardware.ranks.value_or(cards), 1, std::max(cards, 1)),
+          is_wide ? 4 : 2));
+    } catch (const InvalidArgument& error) {
+      advice.refusal = error.what();
+    }
+    return advice;
+  });
+}
+
+void JobForm::show_settings() {
+  is_showing_ = true;
+  models_->setCurrentIndex(std::max(models_->findData(settings_.model), 0));
+  for (const auto& show : showers_) show();
+  show_sizes();
+  is_showing_ = false;
+}
+
+void JobForm::show_sizes() {
+  sizes_->clear();
+  if (usual_size_.isEmpty()) return;
+  const auto offer = [&](const QString& name, QSize size) {
+    if (sizes_->findData(size) < 0)
+      sizes_->addItem(QString("%1 × %2, %3").arg(size.width()).arg(size.height()).arg(name), size);
+  };
+  const auto shaped = [&](double aspect, double scale) {
+    const double side = std::sqrt(scale * usual_size_.width() * usual_size_.height());
+    return QSize(16 * qRound(side * std::sqrt(aspect) / 16),
+                 16 * qRound(side / std::sqrt(aspect) / 16));
+  };
+  offer("usual", usual_size_);
+  offer("wide", shaped(26.0 / 15, 1));
+  offer("tall", shaped(15.0 / 26, 1));
+  offer("square", shaped(1, 1));
+  if (usual_size_.width() > 512) offer("720p", {1280, 720});
+  const QSize chosen(settings_.request.width.value_or(usual_size_.width()),
+                     settings_.request.height.value_or(usual_size_.height()));
+  offer("custom", chosen);
+  sizes_->setCurrentIndex(sizes_->findData(chosen));
+}
+
+void JobForm::show_advice(const Advice& advice) {
+  const ModelInfo& model = advice.model;
+  QString about = QString::fromStdString(model.note.empty() ? model.name
+                                                            : model.name + ": " + model.note + ".");
+  for (const WordGroup& group : model.vocabulary) {
+    if (group.name == "other") continue;
+    QStringList words;
+    for (const std::string& word : group.words) words << QString::fromStdString(word);
+    about_model_->setToolTip(about_model_->toolTip() +
+                             QString::fromStdString(group.name).toHtmlEscaped() + ": " +
+                             words.join(", ").toHtmlEscaped() + "<br>");
+  }
+  about_model_->setText(model.vocabulary.empty() ? about : about + " Point here for its words.");
+  warning_->setText(advice.refusal.isEmpty() ? advice.notes.join('\n') : advice.refusal);
+  warning_->setVisible(!warning_->text().isEmpty());
+  memory_->setText(advice.memory_bytes > 0
+                       ? "Needs about " + format_bytes(advice.memory_bytes) + " on a device."
+                       : "");
+  generate_->setEnabled(advice.refusal.isEmpty());
+  const QSize usual(model.defaults.width.value_or(0), model.defaults.height.value_or(0));
+  if (std::exchange(usual_size_, usual) != usual) show_settings();
+  if (std::exchange(wants_example_, false) && settings_.request.prompt.empty()) {
+    settings_.request.prompt = model.example_prompt;
+    changed();
+  }
+}
+
+void JobForm::poll() {
+  auto outcome = checker_.poll();
+  if (!outcome) return;
+  if (!outcome->error.isEmpty()) outcome->result.refusal = outcome->error;
+  about_model_->setToolTip({});
+  show_advice(outcome->result);
+}
+
+}  // namespace sparsp::ui

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <QWidget>
+
+#include "ui/jobs/background.hpp"
+#include "ui/jobs/job.hpp"
+
+class QComboBox;
+class QFormLayout;
+class QLabel;
+class QPushButton;
+
+namespace sparsp::ui {
+
+/// Where the user describes a video. It checks the request against the model as it is typed.
+class JobForm : public QWidget {
+ public:
+  JobForm(QString demo_model, const std::function<void()>& on_generate);
+
+  [[nodiscard]] const JobSettings& settings() const { return settings_; }
+  void set_settings(const JobSettings& settings);
+  /// An empty folder is the demo model. Sizes and steps go back to the model's own.
+  void choose_model(const QString& folder);
+  void browse_for_model();
+  [[nodiscard]] QStringList known_models() const;
+  void add_known_model(const QString& folder);
+
+  /// Takes in the result of the latest check.
+  void poll();
+  [[nodiscard]] bool is_checking() const { return checker_.is_busy(); }
+
+ private:
+  struct Advice {
+    ModelInfo model;
+    QStringList notes;
+    QString refusal;
+    double memory_bytes = 0;
+  };
+
+  void add_main_rows(QFormLayout& form);
+  void add_hardware_rows(QFormLayout& form);
+  void add_advanced_rows(QFormLayout& form);
+  /// Each makes a control that edits a field of `settings_`, and shows it after set_settings().
+  [[nodiscard]] QWidget* edit_of(std::string& text, const char* name, int lines);
+  template <typename Spin, typename Number>
+  [[nodiscard]] Spin* spin_of(std::optional<Number>& value, const char* name, Number least,
+                              Number most, const char* unset);
+  template <typename Value>
+  [[nodiscard]] QComboBox* combo_of(Value& value);
+
+  void changed();
+  void show_settings();
+  void show_sizes();
+  void show_advice(const Advice& advice);
+
+  QString demo_model_;
+  JobSettings settings_;
+  std::vector<std::function<void()>> showers_;
+  bool is_showing_ = false;
+  bool wants_example_ = true;
+  QSize usual_size_;
+  QComboBox* models_ = nullptr;
+  QComboBox* sizes_ = nullptr;
+  QLabel* about_model_ = nullptr;
+  QLabel* warning_;
+  QLabel* memory_;
+  QPushButton* generate_;
+  /// The checker's thread alone touches this.
+  std::pair<QString, std::unique_ptr<Model>> opened_;
+  Background<Advice> checker_;
+};
+
+}  // namespace sparsp::ui
