@@ -32,7 +32,7 @@ class CudaKernels final : public Kernels {
  public:
   CudaKernels(cudaStream_t stream, int multiprocessors)
       : stream_(stream), multiprocessors_(multiprocessors) {
-    check(cudaMemsetAsync(tickets_.get(), 0, sizeof(unsigned), stream), "clearing memory");
+    cuda::check(cudaMemsetAsync(tickets_.get(), 0, sizeof(unsigned), stream), "clearing memory");
   }
 
   void matmul(const Matmul& args) override {

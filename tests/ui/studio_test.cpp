@@ -5,11 +5,13 @@
 #include <QAction>
 #include <QApplication>
 #include <QClipboard>
+#include <QDialogButtonBox>
 #include <QFileDialog>
 #include <QLabel>
 #include <QLineEdit>
 #include <QPlainTextEdit>
 #include <QProcess>
+#include <QPushButton>
 #include <QScreen>
 #include <QSpinBox>
 #include <QTabBar>
@@ -29,14 +31,14 @@ namespace {
 
 using ::testing::HasSubstr;
 
-bool eventually(const std::function<bool()>& holds) { return QTest::qWaitFor(holds, 120'000); }
+bool eventually(const std::function<bool()>& holds) { return QTest::qWaitFor(holds, 60'000); }
 
 std::string output_of(const QString& program, const QStringList& arguments,
                       const QString& folder = {}) {
   QProcess process;
   process.setWorkingDirectory(folder);
   process.start(program, arguments);
-  EXPECT_TRUE(process.waitForFinished(120'000));
+  EXPECT_TRUE(process.waitForFinished(60'000));
   EXPECT_EQ(process.exitCode(), 0) << process.readAllStandardError().toStdString();
   return process.readAllStandardOutput().toStdString();
 }
@@ -216,9 +218,13 @@ TEST_F(Studio, MakesAVideoShowsItsTrafficCancelsAnotherAndExports) {
   auto* dialog = window_->findChild<QFileDialog*>();
   ASSERT_NE(dialog, nullptr);
   const QString file = data_.filePath("it's a video.mp4");
-  QTest::keyClicks(dialog->findChild<QLineEdit*>(), file);
-  QTest::keyClick(dialog->findChild<QLineEdit*>(), Qt::Key_Return);
-  ASSERT_TRUE(eventually([&] { return QFile::exists(file); }));
+  ASSERT_TRUE(QTest::qWaitForWindowExposed(dialog));
+  type("fileNameEdit", file);
+  QPushButton* save = dialog->findChild<QDialogButtonBox*>()->button(QDialogButtonBox::Save);
+  QTest::mouseClick(save, Qt::LeftButton);
+  const QLabel& banner = find<QLabel>("banner");
+  ASSERT_TRUE(eventually([&] { return QFile::exists(file) || banner.isVisible(); }));
+  ASSERT_EQ(banner.text().toStdString(), "");
   EXPECT_EQ(output_of("ffprobe", {"-v", "error", "-count_frames", "-show_entries",
                                   "stream=codec_name,nb_read_frames", "-of", "csv=p=0", file}),
             "h264," + std::to_string(done.settings.request.frames.value_or(0)) + "\n");

@@ -45,14 +45,15 @@ void Viewport::note(const Pointer& pointer) {
 }
 
 bool Viewport::event(QEvent* event) {
+  const QEvent::Type type = event->type();
   if (const auto* wheel = dynamic_cast<QWheelEvent*>(event)) {
     note({wheel->position(), wheel->buttons(),
           static_cast<float>(wheel->angleDelta().y()) / float{QWheelEvent::DefaultDeltasPerStep}});
   } else if (const auto* mouse = dynamic_cast<QMouseEvent*>(event)) {
     note({mouse->position(), mouse->buttons()});
-  } else if (event->type() == QEvent::Leave) {
+  } else if (type == QEvent::Leave) {
     note({.buttons = pointers_.back().buttons});
-  } else if (event->type() == QEvent::Expose || event->type() == QEvent::Resize) {
+  } else if (type == QEvent::Expose || type == QEvent::Resize) {
     wake();
   } else if (const auto* surface = dynamic_cast<QPlatformSurfaceEvent*>(event)) {
     if (surface->surfaceEventType() == QPlatformSurfaceEvent::SurfaceAboutToBeDestroyed)

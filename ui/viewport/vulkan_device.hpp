@@ -33,10 +33,10 @@ class VulkanDevice {
 
   /// `create` and `destroy` are members of QVulkanDeviceFunctions.
   template <typename Handle, typename Info>
-  Owned<Handle> make(VkResult (QVulkanDeviceFunctions::*create)(VkDevice, const Info*,
-                                                                const VkAllocationCallbacks*,
-                                                                Handle*),
-                     auto destroy, const Info& info) const {
+  [[nodiscard]] Owned<Handle> make(
+      VkResult (QVulkanDeviceFunctions::*create)(VkDevice, const Info*,
+                                                 const VkAllocationCallbacks*, Handle*),
+      auto destroy, const Info& info) const {
     Handle object = VK_NULL_HANDLE;
     check((api->*create)(handle, &info, nullptr, &object), "making an object");
     return own(object, destroy);

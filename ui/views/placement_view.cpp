@@ -60,12 +60,18 @@ void PlacementView::draw(Scene& scene) {
   }
   std::vector<std::pair<QRgb, QString>> entries;
   for (int rank = 0; rank <= std::ranges::max(run.layout.home); ++rank)
-    entries.emplace_back(rank_colour(rank), (rank == 0 ? "Rank " : "") + QString::number(rank));
+    entries.emplace_back(rank_colour(rank),
+                         (rank == 0 || run.ranks() <= 4 ? "Rank " : "") + QString::number(rank));
   legend(entries);
 
   const QRectF space = free_area().adjusted(0, 0, 0, -ImGui::GetFrameHeightWithSpacing());
   const QRectF area = fit(QSizeF(columns, rows), space);
-  frame_.image = scene.picture();
+  // In grey, so that the ranks' colours are those of the legend.
+  if (const QImage picture = scene.picture();
+      std::exchange(shown_picture_, picture.cacheKey()) != picture.cacheKey()) {
+    frame_.image =
+        picture.convertToFormat(QImage::Format_Grayscale8).convertToFormat(QImage::Format_RGBX8888);
+  }
   paint(scene, time);
   fill(area, qRgb(32, 32, 32));
   draw_picture(frame_, area);
@@ -99,12 +105,14 @@ void draw_block_facts(const Scene& scene) {
   } else {
     const auto attended =
         std::ranges::count_if(facts.attends, [](double share) { return share > 0; });
-    paragraph(QString("Lives on rank %1, and is white above.\nAttends to %2 blocks; the others are "
-                      "dark.\nComputed on %3.\nIts keys go to %4.")
-                  .arg(run.layout.home[facts.block])
-                  .arg(attended)
-                  .arg(ranks_in(facts.sites), ranks_in(facts.fetchers)),
-              ink());
+    paragraph(
+        QString(
+            "Lives on rank %1, and is white above.\nAttends to %2 blocks; darker means in fewer "
+            "heads.\nComputed on %3.\nIts keys go to %4.")
+            .arg(run.layout.home[facts.block])
+            .arg(attended)
+            .arg(ranks_in(facts.sites), ranks_in(facts.fetchers)),
+        ink());
   }
   if (scene.plan && scene.plan->plan.ranks < run.ranks()) {
     paragraph("The other ranks do the same for the negative prompt.", faint_ink());

@@ -63,16 +63,23 @@ void draw_lanes(const Scene& scene, const QRectF& area) {
   }
 }
 
-}  // namespace
-
-void TimelineView::draw_spans(const Scene& scene, const QRectF& area, double begin, double length) {
+void draw_spans(const Scene& scene, const QRectF& area, double begin, double length) {
   const double height = area.height() / scene.summary().ranks() / kRowsOfRank;
   // Of the spans that end in one pixel of a lane, only the first is drawn.
   std::vector<double> drawn_to(std::size_t{kLanes} * scene.summary().ranks(), -1);
   QStringList pointed;
-  spans_drawn_ = 0;
+  // A lane that waits while the other computes has lost nothing, so the second lane's work goes
+  // over the first's waits, and under the first's own work.
+  const auto depth = [](const Span* span) {
+    return span->activity == Activity::wait ? 0 : span->lane == Lane::second_compute ? 1 : 2;
+  };
+  std::vector<const Span*> shown;
   for (const Span& span : scene.summary().steps[scene.step].spans) {
-    if (span.end_seconds < begin || span.begin_seconds > begin + length) continue;
+    if (span.end_seconds >= begin && span.begin_seconds <= begin + length) shown.push_back(&span);
+  }
+  std::ranges::stable_sort(shown, {}, depth);
+  for (const Span* entry : shown) {
+    const Span& span = *entry;
     const auto x_of = [&](double seconds) {
       return area.left() + area.width() * std::clamp((seconds - begin) / length, 0.0, 1.0);
     };
@@ -86,10 +93,12 @@ void TimelineView::draw_spans(const Scene& scene, const QRectF& area, double beg
       continue;
     fill({shape.topLeft(), QSizeF(std::max(shape.width() - 1, 1.0), shape.height())},
          colour_of(span.activity));
-    ++spans_drawn_;
+    if (depth(entry) == 1) fill(shape.translated(0, -height), themed(QPalette::AlternateBase));
   }
   if (!pointed.isEmpty()) tooltip(pointed.join('\n'));
 }
+
+}  // namespace
 
 void TimelineView::draw(const Scene& scene) {
   panel("Timeline", "Transfers that run beside compute cost no time; waits do.", {0, 0}, [&] {

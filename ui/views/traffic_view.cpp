@@ -143,9 +143,7 @@ void draw_rates(const Scene& scene) {
   for (int i = 0; i < points * run.ranks(); ++i)
     most = std::max(
         {most, rate(run.sent[i / points], i % points), rate(run.received[i / points], i % points)});
-  legend({{kOrange, "Sent"},
-          {kSky, "Received"},
-          {themed(QPalette::AlternateBase), "A row is " + format_rate(most)}});
+  legend({{kOrange, "Sent"}, {kSky, "Received, both up to " + format_rate(most)}});
   const QRectF area = free_area().adjusted(1.6 * em(), 0, 0, -1.1 * em());
   const double height = area.height() / run.ranks();
   for (int rank = 0; rank < run.ranks(); ++rank) {
@@ -154,16 +152,15 @@ void draw_rates(const Scene& scene) {
     if (height >= 0.8 * em())
       label({row.left() - 0.5 * em(), row.center().y()}, QString::number(rank), faint_ink(),
             {1, 0.5});
-    const auto at = [&](const RateHistory& history, int point) {
-      return QPointF(row.left() + row.width() * point / (points - 1),
-                     row.bottom() - 1 - (row.height() - 2) * rate(history, point) / most);
-    };
-    for (int point = 1; point < points; ++point) {
-      line(at(run.received[rank], point - 1), at(run.received[rank], point), kSky, 2);
-      line(at(run.sent[rank], point - 1), at(run.sent[rank], point), kOrange);
+    const double width = row.width() / points;
+    for (int point = 0; point < points; ++point) {
+      const double up = row.height() / 2 * rate(run.sent[rank], point) / most;
+      const double down = row.height() / 2 * rate(run.received[rank], point) / most;
+      fill({row.left() + point * width, row.center().y() - up, width, up}, kOrange);
+      fill({row.left() + point * width, row.center().y(), width, down}, kSky);
     }
     if (!is_pointed_at(row)) continue;
-    const int point = qRound((pointer_place().x() - row.left()) / row.width() * (points - 1));
+    const int point = static_cast<int>((pointer_place().x() - row.left()) / width);
     tooltip(QString("Rank %1 at %2\nSent %3\nReceived %4")
                 .arg(rank)
                 .arg(format_seconds(point * stretch), format_rate(rate(run.sent[rank], point)),

@@ -47,6 +47,7 @@ class PlacementView {
 
   Picture frame_;
   Picture overlay_{{}, false};
+  qint64 shown_picture_ = 0;
   int shown_block_ = -1;
 };
 
@@ -56,15 +57,11 @@ void draw_block_facts(const Scene& scene);
 class TimelineView {
  public:
   void draw(const Scene& scene);
-  [[nodiscard]] int spans_drawn() const { return spans_drawn_; }
 
  private:
-  void draw_spans(const Scene& scene, const QRectF& area, double begin, double length);
-
   bool shows_step_ = false;
   double shown_from_ = 0;  ///< As shares of the whole range.
   double shown_length_ = 1;
-  int spans_drawn_ = 0;
 };
 
 class WhatIfView {

@@ -24,8 +24,16 @@ QString summary_of(const Job& job) {
 
 /// Scaled when it is first drawn, so that a large gallery opens at once.
 QIcon icon_of(const Job& job) {
-  if (job.state == JobState::done)
-    return QIcon(job.frame_file(job.settings.request.frames.value_or(0) / 2));
+  if (job.state == JobState::done) {
+    QIcon icon;
+    // Selecting would otherwise tint the frame.
+    for (const auto mode : {QIcon::Normal, QIcon::Selected}) {
+      icon.addFile(
+          job.frame_file(job.settings.request.frames.value_or(0) / 2),
+          {job.settings.request.width.value_or(0), job.settings.request.height.value_or(0)}, mode);
+    }
+    return icon;
+  }
   QPixmap blank(kIconSide, kIconSide);
   blank.fill(QColor(128, 128, 128, 50));
   return blank;

@@ -71,7 +71,10 @@ JobForm::JobForm(QString demo_model, const std::function<void()>& on_generate)
       memory_(plain_label("memory")),
       generate_(new QPushButton("Generate")) {
   auto* fields = new QWidget;
-  auto* form = new QFormLayout(fields);
+  auto* column = new QVBoxLayout(fields);
+  auto* form = new QFormLayout;
+  column->addLayout(form);
+  column->addStretch(1);
   add_main_rows(*form);
   add_hardware_rows(*form);
   auto* advanced = new QWidget;
@@ -96,6 +99,7 @@ JobForm::JobForm(QString demo_model, const std::function<void()>& on_generate)
   scroller->setWidget(fields);
   scroller->setWidgetResizable(true);
   scroller->setFrameShape(QFrame::NoFrame);
+  warning_->setForegroundRole(QPalette::BrightText);
   generate_->setObjectName("generate");
   generate_->setToolTip("Add this video to the queue (Ctrl+Enter)");
   connect(generate_, &QPushButton::clicked, this, on_generate);
@@ -355,7 +359,11 @@ void JobForm::show_advice(const Advice& advice) {
                              words.join(", ").toHtmlEscaped() + "<br>");
   }
   about_model_->setText(model.vocabulary.empty() ? about : about + " Point here for its words.");
-  warning_->setText(advice.refusal.isEmpty() ? advice.notes.join('\n') : advice.refusal);
+  QStringList first_sentences;
+  for (const QString& note : advice.notes) first_sentences << note.section(". ", 0, 0);
+  warning_->setText(advice.refusal.isEmpty() ? first_sentences.join('\n') : advice.refusal);
+  warning_->setToolTip("<p>" + advice.notes.join('\n').toHtmlEscaped() +
+                       advice.refusal.toHtmlEscaped() + "</p>");
   warning_->setVisible(!warning_->text().isEmpty());
   memory_->setText(advice.memory_bytes > 0
                        ? "Needs about " + format_bytes(advice.memory_bytes) + " on a device."

@@ -159,6 +159,7 @@ void MainWindow::show_progress() {
                                "Decoding frame %1 of %2"};
   const Job* running = library_.first_in_state(JobState::running);
   progress_->setVisible(running != nullptr && statusBar()->currentMessage().isEmpty());
+  cancel_button_->setVisible(!progress_->isHidden());
   cancel_->setEnabled(running != nullptr);
   if (running == nullptr) {
     stage_->setText("Ready");

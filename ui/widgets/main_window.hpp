@@ -90,6 +90,7 @@ class MainWindow : public QMainWindow {
   QLabel* stage_ = nullptr;
   QLabel* display_ = nullptr;
   QProgressBar* progress_ = nullptr;
+  QWidget* cancel_button_ = nullptr;
   QAction* cancel_ = nullptr;
   QAction* dark_ = nullptr;
   QAction* export_ = nullptr;

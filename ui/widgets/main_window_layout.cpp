@@ -171,14 +171,15 @@ void MainWindow::make_menus() {
 void MainWindow::make_status_bar() {
   stage_ = new QLabel;
   display_ = new QLabel;
+  for (QLabel* text : {stage_, display_}) text->setContentsMargins(6, 4, 6, 4);
   display_->setForegroundRole(QPalette::PlaceholderText);
   progress_ = new QProgressBar;
   progress_->setMaximumWidth(14 * fontMetrics().height());
   progress_->setTextVisible(false);
-  QToolButton* button = button_for(cancel_);
-  button->setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Fixed);
+  cancel_button_ = button_for(cancel_);
+  cancel_button_->setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Fixed);
   statusBar()->setSizeGripEnabled(false);
-  for (QWidget* widget : std::initializer_list<QWidget*>{progress_, button, stage_})
+  for (QWidget* widget : std::initializer_list<QWidget*>{progress_, cancel_button_, stage_})
     statusBar()->addWidget(widget);
   statusBar()->addPermanentWidget(display_);
 }

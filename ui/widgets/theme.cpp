@@ -31,7 +31,6 @@ void apply_theme(bool is_dark) {
     QTabBar#pages::tab { background: none; padding: 8px 16px; border-bottom: 2px solid transparent; }
     QTabBar#pages::tab:selected { border-bottom-color: palette(highlight); }
     QLabel#banner { background: palette(base); color: palette(bright-text); padding: 8px; }
-    QLabel#warning { color: palette(bright-text); }
     QListWidget { border: none; }
     QListWidget::item { padding: 4px; }
   )");
