@@ -34,7 +34,7 @@ double effort_for(int blocks, const Topology& topology) {
 /// a link that is slower than we were told.
 Plan fastest(std::vector<Plan> plans, const BlockMask& mask, const AttentionShape& shape,
              const Topology& topology) {
-  constexpr double kTie = 1.02;
+  constexpr double kTie = 1.03;
   std::vector<PlanCost> costs;
   costs.reserve(plans.size());
   for (const Plan& plan : plans) costs.push_back(evaluate_plan(plan, mask, shape, topology));
