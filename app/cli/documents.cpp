@@ -1,7 +1,6 @@
 #include "documents.hpp"
 
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 namespace sparsp::cli {
 namespace {
@@ -18,15 +17,9 @@ Document describe_request(const std::string& model_name, const Request& request,
   return Document::parse(request_as_json(model_name, request, precision));
 }
 
-std::uint64_t total_traffic(const Report& report) {
-  std::uint64_t total = 0;
-  for (const auto& sent : report.traffic) total = std::accumulate(sent.begin(), sent.end(), total);
-  return total;
-}
-
 Document describe_run(const Report& report, double total_seconds) {
   return {{"version", 1},
-          {"bytes_moved", total_traffic(report)},
+          {"bytes_moved", total_of(report.traffic)},
           {"planned_bytes", report.planned_bytes},
           {"traffic", report.traffic},
           {"mask_bytes", report.mask_bytes},

@@ -13,6 +13,4 @@ namespace sparsp::cli {
 
 [[nodiscard]] Document describe_run(const Report& report, double total_seconds);
 
-[[nodiscard]] std::uint64_t total_traffic(const Report& report);
-
 }  // namespace sparsp::cli

@@ -94,7 +94,7 @@ std::string summary_of(const Report& report) {
   }
   if (report.traffic.size() > 1) {
     text += fmt::format("; {} crossed between ranks",
-                        format_bytes(static_cast<double>(total_traffic(report))));
+                        format_bytes(static_cast<double>(total_of(report.traffic))));
   }
   return text;
 }

@@ -3,7 +3,6 @@
 #include <future>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "commands.hpp"
 #include "console.hpp"
@@ -26,12 +25,10 @@ Outcome plan_mask(const BlockMask& mask, const AttentionShape& shape, const Topo
                   Strategy strategy) {
   Plan plan = make_plan(mask, shape, topology, strategy);
   const PlanCost cost = evaluate_plan(plan, mask, shape, topology);
-  std::uint64_t bytes = 0;
-  for (const auto& sent : cost.bytes) bytes = std::accumulate(sent.begin(), sent.end(), bytes);
   return {std::move(plan),
           {{"density", mask.density()},
            {"volume", cost.volume},
-           {"bytes", bytes},
+           {"bytes", total_of(cost.bytes)},
            {"traffic", cost.bytes},
            {"busiest_link_bytes", cost.busiest_link_bytes},
            {"imbalance", cost.imbalance},

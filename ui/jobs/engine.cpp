@@ -2,7 +2,6 @@
 
 #include <QDir>
 #include <QElapsedTimer>
-#include <numeric>
 
 #include "sparsp/errors.hpp"
 #include "sparsp/recording.hpp"
@@ -81,8 +80,7 @@ void Engine::generate(Job& job) {
   callbacks.on_preview = [&](const Frame& frame) { show(image_of(frame)); };
   const Report report = pipeline_->generate(request, callbacks);
   recording.finish();
-  for (const auto& sent : report.traffic)
-    job.bytes_moved = std::accumulate(sent.begin(), sent.end(), job.bytes_moved);
+  job.bytes_moved = total_of(report.traffic);
   job.comment =
       QString::fromStdString(request_as_json(model_->info().name, request, pipeline_->precision()));
   job.seconds = 1e-3 * static_cast<double>(clock.elapsed());

@@ -1,15 +1,8 @@
 #include "ui/run/run_summary.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace sparsp::ui {
-
-std::uint64_t total_of(const Traffic& traffic) {
-  std::uint64_t total = 0;
-  for (const auto& sent : traffic) total = std::accumulate(sent.begin(), sent.end(), total);
-  return total;
-}
 
 void RateHistory::add(const Span& span) {
   for (; span.end_seconds >= kBins * bin_seconds_; bin_seconds_ *= 2) {
@@ -76,8 +69,8 @@ void RunSummary::add(const Telemetry& news) {
   }
 }
 
-Traffic RunSummary::traffic_up_to(int step) const {
-  Traffic total(ranks(), std::vector<std::uint64_t>(ranks()));
+ByteMatrix RunSummary::traffic_up_to(int step) const {
+  ByteMatrix total(ranks(), std::vector<std::uint64_t>(ranks()));
   for (int earlier = 0; earlier <= step && earlier < std::ssize(steps); ++earlier) {
     for (std::size_t from = 0; from < steps[earlier].traffic.size(); ++from) {
       std::ranges::transform(total[from], steps[earlier].traffic[from], total[from].begin(),

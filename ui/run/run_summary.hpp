@@ -6,17 +6,12 @@
 
 namespace sparsp::ui {
 
-/// Bytes of tiles, [from][to].
-using Traffic = std::vector<std::vector<std::uint64_t>>;
-
-[[nodiscard]] std::uint64_t total_of(const Traffic& traffic);
-
 struct StepSummary {
   std::vector<Span> spans;
   double begin_seconds = 0;
   double end_seconds = 0;
   int layers_seen = 0;
-  Traffic traffic;                    ///< Empty until the step has a span.
+  ByteMatrix traffic;                 ///< Empty until the step has a span.
   std::vector<std::uint64_t> memory;  ///< [rank], or empty until the step has ended.
 };
 
@@ -40,7 +35,7 @@ struct RunSummary {
 
   [[nodiscard]] int ranks() const { return static_cast<int>(layout.devices.size()); }
   [[nodiscard]] int blocks() const { return static_cast<int>(layout.home.size()); }
-  [[nodiscard]] Traffic traffic_up_to(int step) const;
+  [[nodiscard]] ByteMatrix traffic_up_to(int step) const;
   /// Attention calls, in all passes.
   [[nodiscard]] int calls_up_to(int step) const;
 

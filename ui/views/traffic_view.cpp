@@ -52,7 +52,7 @@ void draw_totals(const Scene& scene) {
             7.5 * em(), 14 * em());
 }
 
-double largest_of(const Traffic& traffic) {
+double largest_of(const ByteMatrix& traffic) {
   std::uint64_t largest = 1;
   for (const auto& sent : traffic) largest = std::max(largest, std::ranges::max(sent));
   return static_cast<double>(largest);
@@ -103,7 +103,7 @@ void draw_links(const Scene& scene) {
 }
 
 void draw_matrix(const Scene& scene) {
-  const Traffic traffic = scene.summary().traffic_up_to(scene.step);
+  const ByteMatrix traffic = scene.summary().traffic_up_to(scene.step);
   const int ranks = scene.summary().ranks();
   const double most = largest_of(traffic);
   legend({{themed(QPalette::AlternateBase), "Nothing"}, {kBlue, format_bytes(most)}});

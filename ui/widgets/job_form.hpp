@@ -27,7 +27,6 @@ class JobForm : public QWidget {
 
   /// Takes in the result of the latest check.
   void poll();
-  [[nodiscard]] bool is_checking() const { return checker_.is_busy(); }
 
  private:
   struct Advice {

@@ -86,7 +86,7 @@ struct Report {
   StageSeconds seconds;
   std::vector<double> step_seconds;
   /// [from][to]: bytes of Q, K, V and O, as the transport counted them.
-  std::vector<std::vector<std::uint64_t>> traffic;
+  ByteMatrix traffic;
   std::uint64_t planned_bytes = 0;  ///< What the plans said that `traffic` would sum to.
   std::uint64_t mask_bytes = 0;     ///< Shared between ranks to choose masks; not in `traffic`.
   double density = 1;               ///< The share of block pairs computed, dense calls included.

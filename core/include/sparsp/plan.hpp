@@ -56,13 +56,18 @@ struct Plan {
   std::vector<int> split_rows;
 };
 
+/// Bytes between ranks, [from][to].
+using ByteMatrix = std::vector<std::vector<std::uint64_t>>;
+
+[[nodiscard]] std::uint64_t total_of(const ByteMatrix& bytes);
+
 struct PlanCost {
   /// Blocks of one head of Q, K, V or O that cross between ranks; a log-sum-exp counts 1/64.
   double volume = 0;
-  std::vector<std::vector<std::uint64_t>> bytes;  ///< [from][to]
-  std::uint64_t busiest_link_bytes = 0;           ///< The most that one rank sends or receives.
-  double imbalance = 1;                           ///< The slowest rank's compute over the ideal.
-  double compute_seconds = 0;                     ///< The slowest rank's, if nothing had to travel.
+  ByteMatrix bytes;
+  std::uint64_t busiest_link_bytes = 0;  ///< The most that one rank sends or receives.
+  double imbalance = 1;                  ///< The slowest rank's compute over the ideal.
+  double compute_seconds = 0;            ///< The slowest rank's, if nothing had to travel.
   double predicted_seconds = 0;
 };
 

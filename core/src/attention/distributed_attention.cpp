@@ -50,8 +50,8 @@ void DistributedAttention::reserve(int rank, const MaskRule& rule) {
   Rank& self = ranks_[rank];
   if (!self.executor) {
     self.executor = std::make_unique<Executor>(team_.device(rank), transport_, rank, setup_.shape);
-    self.executor->reserve(memory_limits_[rank],
-                           table_bytes_for(setup_.shape, setup_.home.size(), team_.size()));
+    self.executor->reserve_memory(memory_limits_[rank]);
+    self.executor->reserve_tables(table_bytes_for(setup_.shape, setup_.home.size(), team_.size()));
   }
   if (std::holds_alternative<FixedMask>(rule)) return;
   if (!self.mask_maker) {

@@ -16,19 +16,20 @@ Executor::Executor(Device& device, Transport& transport, int rank, const Attenti
       table_stream_(device),
       finished_{device.make_event(), device.make_event()} {}
 
-void Executor::reserve(std::size_t memory_bytes, std::size_t table_bytes) {
-  if (table_bytes > 0) {
-    table_stream_.reserve(table_bytes);
-    resident_.reset();
-  }
-  if (memory_.size() >= memory_bytes) return;
+void Executor::reserve_tables(std::size_t bytes) {
+  table_stream_.reserve(bytes);
+  resident_.reset();
+}
+
+void Executor::reserve_memory(std::size_t bytes) {
+  if (memory_.size() >= bytes) return;
   device_.synchronize();
   memory_ = {};
-  memory_ = device_.allocate(memory_bytes);
+  memory_ = device_.allocate(bytes);
 }
 
 kernels::TileArray Executor::tiles(int count) {
-  reserve(memory_for_tiles(count, shape_), 0);
+  reserve_memory(memory_for_tiles(count, shape_));
   kernels::TileArray array{memory_.data(), shape_.element_bytes == 4 ? DType::f32 : DType::bf16,
                            shape_.block_size, shape_.head_size};
   array.log_sums = reinterpret_cast<float*>(memory_.data() + count * array.tile_bytes());
@@ -90,7 +91,7 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const Projec
                    const Matrix& output) {
   const ProfilerRange range("attention");
   const RankSchedule& mine = schedule->ranks[rank_];
-  reserve(mine.memory_bytes, 0);
+  reserve_memory(mine.memory_bytes);
   if (schedule != resident_) send_tables(*schedule);
   resident_ = schedule;
   const kernels::TileArray array = merge_.tiles = attention_.tiles = tiles(mine.tile_count);

@@ -36,8 +36,9 @@ class Executor {
  public:
   Executor(Device& device, Transport& transport, int rank, const AttentionShape& shape);
 
-  /// After this, schedules within these sizes allocate nothing.
-  void reserve(std::size_t memory_bytes, std::size_t table_bytes);
+  /// After these, schedules within those sizes allocate nothing.
+  void reserve_memory(std::size_t bytes);
+  void reserve_tables(std::size_t bytes);
   /// The rank's memory as `count` tiles. It keeps its contents unless it has to grow.
   [[nodiscard]] kernels::TileArray tiles(int count);
 

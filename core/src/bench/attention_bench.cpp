@@ -50,7 +50,7 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
                        std::make_unique<Executor>(device, transport, rank, shape)};
     fill_randomly(device, mine.input);
     const std::size_t bytes = schedule->ranks[rank].memory_bytes;
-    mine.executor->reserve(bytes, 0);
+    mine.executor->reserve_memory(bytes);
     fill_randomly(device, {mine.executor->tiles(0).data, type,
                            static_cast<std::int64_t>(bytes / size_of(type)), 1});
     mine.run(schedule);

@@ -1,7 +1,6 @@
 #include "pipeline/denoiser.hpp"
 
 #include <future>
-#include <numeric>
 
 #include "device/profiler_range.hpp"
 #include "plan/cost.hpp"
@@ -75,15 +74,6 @@ std::uint64_t bytes_of_baseline(Strategy strategy, const RunLayout& run) {
   const Plan plan = direct_plan(mask, run.shape, run.topology, strategy,
                                 contiguous_homes(mask.blocks(), run.topology));
   return total_bytes(plan, Routing(plan, mask), run.shape);
-}
-
-/// Adds what the other processes have, in the order of their ranks.
-template <typename Value>
-void gather(const Fabric& fabric, std::vector<Value>& values) {
-  if (!fabric.spans_processes()) return;
-  std::vector<std::string> by_rank(fabric.devices().size(), std::string(text_of_values(values)));
-  fabric.complete(by_rank);
-  values = values_in<Value>(std::accumulate(by_rank.begin(), by_rank.end(), std::string()));
 }
 
 }  // namespace
@@ -266,8 +256,8 @@ void Denoiser::pass_on_news(std::optional<int> finished_step) {
     if (finished_step && device != nullptr)
       news.memory.push_back({*finished_step, rank, device->memory_use().now});
   }
-  gather(fabric_, news.spans);
-  gather(fabric_, news.memory);
+  fabric_.gather(news.spans);
+  fabric_.gather(news.memory);
   if (!news.is_empty()) options_.on_telemetry(news);
 }
 

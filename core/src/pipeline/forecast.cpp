@@ -1,7 +1,5 @@
 #include "sparsp/forecast.hpp"
 
-#include <numeric>
-
 #include "pipeline/arrangement.hpp"
 #include "plan/cost.hpp"
 #include "plan/direct_plans.hpp"
@@ -24,9 +22,7 @@ Forecast forecast_group(std::span<const WeightedMask> masks, const PassShape& pa
     result.density += weight * mask.density();
     result.volume += weight * cost.volume;
     result.imbalance += weight * cost.imbalance;
-    for (const auto& sent : cost.bytes) {
-      result.bytes_per_step += weight * calls * std::accumulate(sent.begin(), sent.end(), 0.0);
-    }
+    result.bytes_per_step += weight * calls * static_cast<double>(total_of(cost.bytes));
     result.busiest_link_bytes_per_step +=
         weight * calls * static_cast<double>(cost.busiest_link_bytes);
     result.attention_seconds_per_step += weight * calls * cost.predicted_seconds;

@@ -162,14 +162,10 @@ struct Pipeline::State : Machinery {
   }
 
   [[nodiscard]] std::vector<std::uint64_t> peak_memory() const {
-    std::vector<std::string> by_rank;
-    for (const Device* device : fabric->devices()) {
-      by_rank.emplace_back(
-          text_of_value<std::uint64_t>(device != nullptr ? device->memory_use().peak.load() : 0));
-    }
-    fabric->complete(by_rank);
-    std::vector<std::uint64_t> peaks(by_rank.size());
-    std::ranges::transform(by_rank, peaks.begin(), value_in<std::uint64_t>);
+    std::vector<std::uint64_t> peaks;
+    peaks.reserve(devices.ranks.size());
+    for (const auto& device : devices.ranks) peaks.push_back(device->memory_use().peak);
+    fabric->gather(peaks);
     return peaks;
   }
 

@@ -189,6 +189,12 @@ void check_problem(const BlockMask& mask, const AttentionShape& shape, const Top
   }
 }
 
+std::uint64_t total_of(const ByteMatrix& bytes) {
+  std::uint64_t total = 0;
+  for (const auto& sent : bytes) total = std::accumulate(sent.begin(), sent.end(), total);
+  return total;
+}
+
 std::vector<double> speed_shares(const Topology& topology) {
   std::vector<double> shares;
   std::ranges::transform(topology.ranks, std::back_inserter(shares), &RankSpeed::flops);

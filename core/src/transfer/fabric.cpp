@@ -5,7 +5,6 @@
 #include <set>
 
 #include "sparsity/bits.hpp"
-#include "support/bytes.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
 #include "transfer/copy_transport.hpp"
@@ -55,7 +54,6 @@ void Fabric::measure_topology() {
       cluster_ == nullptr && everyone.size() > 1 && !devices_[0]->is_cpu();
   const std::vector<double> rates =
       is_worth_measuring ? measure_links(everyone) : std::vector<double>();
-  std::vector<std::string> speeds(everyone.size());
   names_.resize(everyone.size());
   for (const int rank : everyone.local_ranks()) {
     const DeviceInfo& info = devices_[rank]->info();
@@ -64,12 +62,11 @@ void Fabric::measure_topology() {
     if (is_worth_measuring)
       speed.link_bytes_per_second *=
           std::exp2(std::round(std::log2(rates[rank] / info.link_bytes_per_second)));
-    speeds[rank] = text_of_value(speed);
+    topology_.ranks.push_back(speed);
     names_[rank] = info.name;
   }
-  complete(speeds);
+  gather(topology_.ranks);
   complete(names_);
-  for (const std::string& speed : speeds) topology_.ranks.push_back(value_in<RankSpeed>(speed));
 }
 
 void Fabric::try_peers(bool also_within_cards) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sparsp/pipeline.hpp"
+#include "support/bytes.hpp"
 #include "transfer/nccl_transport.hpp"
 
 namespace sparsp {
@@ -30,6 +31,15 @@ class Fabric {
   [[nodiscard]] bool spans_processes() const { return cluster_ != nullptr; }
   /// Fills in the entries of other processes' ranks. Every process must call this.
   void complete(std::vector<std::string>& by_rank, double patience = 1) const;
+  /// Adds the other processes' values to ours, in the order of their ranks. Every process must call
+  /// this.
+  template <typename Value>
+  void gather(std::vector<Value>& values) const {
+    if (cluster_ == nullptr) return;
+    std::string all;
+    for (const std::string& part : cluster_->gather(text_of_values(values))) all += part;
+    values = values_in<Value>(all);
+  }
 
  private:
   void try_peers(bool also_within_cards);

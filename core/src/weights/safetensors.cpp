@@ -1,7 +1,6 @@
 #include "weights/safetensors.hpp"
 
-#include <cstring>
-
+#include "support/bytes.hpp"
 #include "support/json.hpp"
 #include "support/numbers.hpp"
 
@@ -48,8 +47,7 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file(path)
           "{} is a Git LFS pointer, not the weights; run git lfs pull", origin);
   require(contents.size() > kLengthBytes && contents[kLengthBytes] == '{',
           "{} is not a safetensors file", origin);
-  std::uint64_t length = 0;
-  std::memcpy(&length, contents.data(), kLengthBytes);
+  const auto length = value_in<std::uint64_t>(contents);
   require(length <= contents.size() - kLengthBytes,
           "{} ends at byte {}, inside its header of {} bytes; download it again", origin,
           contents.size(), length);
@@ -80,10 +78,10 @@ void write_safetensors(PendingFile& file, const std::vector<NamedFloats>& tensor
   std::string text = header.dump();
   text.resize(round_up(text.size(), kLengthBytes), ' ');
   const std::uint64_t length = text.size();
-  file.write({reinterpret_cast<const char*>(&length), kLengthBytes});
+  file.write(text_of_value(length));
   file.write(text);
   for (const NamedFloats& tensor : tensors) {
-    file.write({reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size_bytes()});
+    file.write(text_of_values(tensor.values));
   }
 }
 
