@@ -16,9 +16,11 @@ void bench(const BenchOptions& options) {
       {"step", bench_step}};
   require(benchmarks.contains(options.kind),
           "unknown benchmark \"{}\"; use kernel, transfer, attention or step", options.kind);
+  require(options.recording.empty() || options.kind == "step",
+          "only the step benchmark takes --record");
   const BenchResult result = benchmarks.at(options.kind)(
       {describe_workload(model_or_demo(options.shape), options.request), options.mask,
-       options.density, options.hardware, options.layers, options.request.wire});
+       options.density, options.hardware, options.layers, options.request.wire, options.recording});
 
   Document document{{"version", 1},
                     {"benchmark", options.kind},

@@ -33,7 +33,7 @@ struct PlanOptions {
 struct BenchOptions {
   std::string kind;
   std::string shape = "wan-1.3b-480p";
-  std::filesystem::path mask;
+  std::filesystem::path mask, recording;
   std::optional<double> density;
   std::optional<int> layers;
   Request request{.sparsity = "top-k:keep=0.25,dense-layers=0"};

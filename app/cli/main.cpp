@@ -181,6 +181,7 @@ void add_bench(CLI::App& app, BenchOptions& options) {
       ->excludes(mask);
   add_size_options(command, options.request);
   add_number<int>(command, "--layers", options.layers, "For step: run only this many layers");
+  add_path(command, "--record", options.recording, "For step: save the trace of one pass");
   add_choice<WireFormat>(command, "--wire", options.request.wire, "How keys and values travel");
   add_hardware_options(command, options.hardware);
   add_json(command, options.json);

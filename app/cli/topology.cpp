@@ -41,7 +41,8 @@ Topology read_file(const std::filesystem::path& path) {
     Topology topology;
     for (const Json& rank : file.at("ranks")) {
       topology.ranks.push_back({rank.at("tflops").get<double>() * 1e12,
-                                rank.at("link_gb_per_second").get<double>() * 1e9});
+                                rank.at("link_gb_per_second").get<double>() * 1e9,
+                                rank.value("shared_link", -1)});
     }
     topology.pair_bytes_per_second =
         file.value("pair_gb_per_second", topology.pair_bytes_per_second);
@@ -59,6 +60,7 @@ Document describe_topology(const Topology& topology) {
   for (const RankSpeed& rank : topology.ranks) {
     document["ranks"].push_back(
         {{"tflops", rank.flops / 1e12}, {"link_gb_per_second", rank.link_bytes_per_second / 1e9}});
+    if (rank.shared_link >= 0) document["ranks"].back()["shared_link"] = rank.shared_link;
   }
   for (std::vector<double> row : topology.pair_bytes_per_second) {
     for (double& rate : row) rate /= 1e9;

@@ -36,6 +36,8 @@ struct AttentionShape {
 struct RankSpeed {
   double flops = 150e12;                ///< Sustained, in attention. The default is an RTX 4090.
   double link_bytes_per_second = 22e9;  ///< Each way. The default is PCIe 4 x16.
+  /// Ranks that give the same number, from 0 up, share one link with the sum of their rates.
+  int shared_link = -1;
 };
 
 /// 1 to 64 ranks.

@@ -2,7 +2,9 @@
 
 #include <numeric>
 
+#include "sparsp/mask.hpp"
 #include "support/numbers.hpp"
+#include "support/table.hpp"
 
 namespace sparsp {
 
@@ -11,16 +13,19 @@ CrossAttention::CrossAttention(Device& device, const kernels::TileArray& tile_sh
     : device_(device),
       shape_(tile_shape),
       key_blocks_(ceil_div(keys, tile_shape.block_size)),
-      task_count_(query_blocks * heads),
       layer_bytes_(2 * tile_shape.tile_bytes() * heads * key_blocks_),
       keys_and_values_(device.allocate(layers * layer_bytes_)) {
-  std::vector<int> lengths(key_blocks_, shape_.block_size);
-  lengths.back() = keys - (key_blocks_ - 1) * shape_.block_size;
-  RankSchedule layout = resting_layout(heads, lengths);
+  Table<std::int32_t> key_places(key_blocks_, heads);
+  Table<kernels::KeyBlock> key_table(heads, key_blocks_);
   for (int head = 0; head < heads; ++head) {
-    layout.keys[head].back().last_key_copies = static_cast<std::int16_t>(last_key_copies);
+    for (int block = 0; block < key_blocks_; ++block) {
+      const int length = std::min(shape_.block_size, keys - block * shape_.block_size);
+      key_places[block][head] = 2 * (head * key_blocks_ + block);
+      key_table[head][block] = {key_places[block][head], static_cast<std::int16_t>(length)};
+    }
+    key_table[head].back().last_key_copies = static_cast<std::int16_t>(last_key_copies);
   }
-  std::vector<std::int32_t> query_places(task_count_);
+  std::vector<std::int32_t> query_places(std::size_t{1} * query_blocks * heads);
   std::iota(query_places.begin(), query_places.end(), 0);
   std::vector<kernels::AttentionTask> tasks;
   tasks.reserve(query_places.size());
@@ -28,8 +33,8 @@ CrossAttention::CrossAttention(Device& device, const kernels::TileArray& tile_sh
     tasks.push_back({.query_tile = tile, .head = tile % heads, .output_block = tile / heads});
   }
   query_places_ = device.upload_table(query_places);
-  key_places_ = device.upload_table(layout.key_tiles.values());
-  keys_ = device.upload_table(layout.keys.values());
+  key_places_ = device.upload_table(key_places.values());
+  keys_ = device.upload_table(key_table.values());
   tasks_ = device.upload_table(tasks);
   mask_ = device.upload_table(BlockMask::dense(key_blocks_).words());
 }
@@ -43,15 +48,17 @@ kernels::TileArray CrossAttention::key_tiles(int layer) const {
 }
 
 void CrossAttention::set_keys(int layer, const HeadRows& keys, const HeadRows& values) {
-  keys.pack(device_, key_tiles(layer), key_places_.data());
-  values.pack(device_, key_tiles(layer), key_places_.data(), 1);
+  keys.pack(device_, key_tiles(layer), key_places_.as<std::int32_t>());
+  values.pack(device_, key_tiles(layer), key_places_.as<std::int32_t>(), 1);
 }
 
 void CrossAttention::attend(int layer, const HeadRows& queries, const Matrix& scratch,
                             const Matrix& output) {
-  queries.pack(device_, tiles_at(scratch.data), query_places_.data());
+  queries.pack(device_, tiles_at(scratch.data), query_places_.as<std::int32_t>());
+  const auto task_count =
+      static_cast<int>(output.rows / shape_.block_size * output.columns / shape_.head_size);
   device_.kernels().attend({tiles_at(scratch.data), key_tiles(layer).data, output,
-                            tasks_.as<kernels::AttentionTask>(), task_count_,
+                            tasks_.as<kernels::AttentionTask>(), task_count,
                             keys_.as<kernels::KeyBlock>(), key_blocks_, mask_.as<std::uint64_t>(),
                             mask_.as<std::uint64_t>(), ceil_div(key_blocks_, 64)});
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "attention/executor.hpp"
+#include "attention/layer_work.hpp"
 
 namespace sparsp {
 
@@ -16,7 +16,8 @@ class CrossAttention {
   [[nodiscard]] int padded_keys() const { return key_blocks_ * shape_.block_size; }
 
   void set_keys(int layer, const HeadRows& keys, const HeadRows& values);
-  /// `scratch` is overwritten, and must be as large as the queries.
+  /// Takes up to `query_blocks` blocks. `scratch` is overwritten, and must be as large as the
+  /// queries.
   void attend(int layer, const HeadRows& queries, const Matrix& scratch, const Matrix& output);
 
  private:
@@ -26,7 +27,6 @@ class CrossAttention {
   Device& device_;
   kernels::TileArray shape_;
   int key_blocks_;
-  int task_count_;
   std::size_t layer_bytes_;
   Buffer keys_and_values_;
   Buffer query_places_, key_places_, keys_, tasks_, mask_;

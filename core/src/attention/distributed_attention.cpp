@@ -13,6 +13,11 @@ namespace {
 constexpr std::size_t kMostCachedSchedules = 64;
 /// Room for plans that give a rank more sparse heads than a dense plan would.
 constexpr double kSpareShare = 0.25;
+/// Below this much time on the wire, launching each kernel twice costs more than a lead hides.
+constexpr double kLeastSecondsForALead = 300e-6;
+/// What the devices wait for a mask to reach the host and come back as a schedule.
+constexpr double kPlanningSeconds = 300e-6;
+constexpr double kPlanningSecondsARow = 0.3e-6;
 
 /// More than any schedule's tables take on one rank.
 std::size_t table_bytes_for(const AttentionShape& shape, std::size_t blocks, int ranks) {
@@ -32,9 +37,11 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
       planner_(setup_.shape, setup_.topology, setup_.strategy, setup_.home) {
   const AttentionShape& shape = setup_.shape;
   const auto dense = std::make_shared<const BlockMask>(BlockMask::dense(count_of(setup_.home)));
-  dense_plan_ = direct_plan(*dense, shape, setup_.topology, setup_.strategy, setup_.home);
-  const Schedule largest = make_schedule(dense_plan_, Routing(dense_plan_, *dense), dense, shape,
-                                         setup_.block_lengths, 1);
+  const Plan plan = direct_plan(*dense, shape, setup_.topology, setup_.strategy, setup_.home);
+  dense_ = prepare(plan, dense, true);
+  takes_dense_routes_ = starts_with_dense_routes_ = prefers_dense_routes(*dense);
+  const Schedule largest =
+      make_schedule(plan, Routing(plan, *dense), dense, shape, setup_.block_lengths, {});
   const bool sites_vary = setup_.strategy == Strategy::automatic && team.size() > 1;
   const bool resumes_rows = sites_vary || (setup_.strategy == Strategy::sparsp && team.size() > 1);
   for (int rank = 0; rank < team.size(); ++rank) {
@@ -55,35 +62,47 @@ void DistributedAttention::reserve(int rank, const MaskRule& rule) {
   }
   if (std::holds_alternative<FixedMask>(rule)) return;
   if (!self.mask_maker) {
-    self.mask_maker = std::make_unique<MaskMaker>(team_, transport_, rank, setup_.shape,
-                                                  setup_.home, setup_.block_lengths);
+    self.mask_maker =
+        std::make_unique<MaskMaker>(team_, transport_, rank, setup_.shape, setup_.home,
+                                    setup_.block_lengths, dense_.schedule->ranks[rank]);
+    auto schedule = std::make_shared<Schedule>(*dense_.schedule);
+    // A dense mask has one head, so its row is the block.
+    for (kernels::AttentionTask& task : schedule->ranks[rank].tasks)
+      task.mask_row = self.mask_maker->row_of(task.head, task.mask_row);
+    self.for_any_mask = std::move(schedule);
   }
-  self.mask_maker->prepare(rule);
+  self.mask_maker->set_rule(rule);
 }
 
 DistributedAttention::Prepared DistributedAttention::prepare(
-    const Plan& plan, const std::shared_ptr<const BlockMask>& mask) const {
+    const Plan& plan, const std::shared_ptr<const BlockMask>& mask, bool is_known) const {
   const Routing routing(plan, *mask);
+  const std::uint64_t bytes = total_bytes(plan, routing, setup_.shape);
+  Pipelining pipelining{stage_count(plan, routing, setup_.shape, setup_.topology)};
+  pipelining.has_lead =
+      pipelining.stages > 1 &&
+      static_cast<double>(bytes) > kLeastSecondsForALead * total_link_rate(setup_.topology);
+  pipelining.sends_lead_early = pipelining.has_lead && is_known;
+  // Half of the traffic is then hidden already, and each stage has a cost of its own.
+  if (pipelining.sends_lead_early) pipelining.stages = std::max(3, (pipelining.stages + 1) / 2);
   return {std::make_shared<Schedule>(
-              make_schedule(plan, routing, mask, setup_.shape, setup_.block_lengths,
-                            stage_count(plan, routing, setup_.shape, setup_.topology))),
+              make_schedule(plan, routing, mask, setup_.shape, setup_.block_lengths, pipelining)),
           std::make_shared<LayerPlan>(LayerPlan{mask, plan}),
-          {.calls = 1,
-           .density = mask->density(),
-           .planned_bytes = total_bytes(plan, routing, setup_.shape)}};
+          {.calls = 1, .density = mask->density(), .planned_bytes = bytes}};
 }
 
-DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, bool may_search) {
+DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, bool is_known) {
   const ProfilerRange range("plan");
   const auto shared = std::make_shared<const BlockMask>(std::move(mask));
-  Prepared best = prepare(may_search ? planner_.plan(*shared)
-                                     : direct_plan(*shared, setup_.shape, setup_.topology,
-                                                   setup_.strategy, setup_.home),
-                          shared);
+  Prepared best = prepare(
+      is_known && setup_.may_search
+          ? planner_.plan(*shared)
+          : direct_plan(*shared, setup_.shape, setup_.topology, setup_.strategy, setup_.home),
+      shared, is_known);
   // The dense plan's sites fit any mask into the memory that was set aside.
   const bool fits = std::ranges::equal(best.schedule->ranks, memory_limits_, std::less_equal(),
                                        &RankSchedule::memory_bytes);
-  return fits ? best : prepare(dense_plan_, shared);
+  return fits ? best : prepare(dense_.plan->plan, shared, is_known);
 }
 
 DistributedAttention::SharedSchedule DistributedAttention::use(const Prepared& prepared) {
@@ -95,52 +114,98 @@ DistributedAttention::SharedSchedule DistributedAttention::use(const Prepared& p
 DistributedAttention::SharedSchedule DistributedAttention::schedule_for(const FixedMask& rule) {
   if (!cache_.contains(rule.key)) {
     if (cache_.size() == kMostCachedSchedules) cache_.clear();
-    cache_[rule.key] = prepare(rule.make(), setup_.may_search);
+    cache_[rule.key] = prepare(rule.make(), true);
   }
   return use(cache_[rule.key]);
 }
 
-DistributedAttention::SharedSchedule DistributedAttention::schedule_for(MadeMask made) {
+void DistributedAttention::count_kept_mass(const MadeMask& made) {
   for (const float share : made.kept_mass) {
     totals_.add({.measured_heads = 1, .kept_mass = share, .lowest_kept_mass = share});
   }
-  return use(prepare(std::move(made.mask), false));
 }
 
-void DistributedAttention::attend_adaptively(int rank, const MaskRule& rule,
-                                             const Projections& projections, const Matrix& output) {
+// A mask's own routes move less and balance better. The dense mask's serve any mask, so they need
+// not wait for it: the lead hides half of their traffic, and the host stays ahead of the devices.
+bool DistributedAttention::prefers_dense_routes(const BlockMask& mask) const {
+  if (team_.size() == 1 || setup_.strategy != Strategy::automatic)
+    return team_.size() == 1 || setup_.strategy != Strategy::sparsp;
+  const AttentionShape& shape = setup_.shape;
+  const Topology& topology = setup_.topology;
+  const Plan own = direct_plan(mask, shape, topology, setup_.strategy, setup_.home);
+  const double waiting = evaluate_plan(own, mask, shape, topology).predicted_seconds +
+                         kPlanningSeconds + kPlanningSecondsARow * shape.heads * mask.blocks();
+  const double wire =
+      static_cast<double>(dense_.one_call.planned_bytes) / total_link_rate(topology);
+  const double not_waiting =
+      std::max(evaluate_plan(dense_.plan->plan, mask, shape, topology).compute_seconds, wire / 2);
+  return kPredictionTie * not_waiting < waiting;
+}
+
+void DistributedAttention::attend_with_dense_routes(int rank, const LayerWork& work,
+                                                    const Matrix& output) {
   Rank& self = ranks_[rank];
-  const RankSchedule& resting = self.mask_maker->layout();
-  const HeadRows queries = projections.queries();
-  const HeadRows keys = projections.keys();
-  self.mask_maker->start(rule, self.executor->tiles(resting.tile_count), queries, keys);
+  self.executor->run(self.for_any_mask, work, output, self.mask_maker.get());
+  if (!team_.leads(rank)) return;
+  MadeMask made = self.mask_maker->finish();
+  count_kept_mass(made);
+  const auto mask = std::make_shared<const BlockMask>(std::move(made.mask));
+  use({nullptr,
+       std::make_shared<LayerPlan>(LayerPlan{mask, dense_.plan->plan}),
+       {.calls = 1, .density = mask->density(), .planned_bytes = dense_.one_call.planned_bytes}});
+}
+
+void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& work,
+                                                  const Matrix& output) {
+  Rank& self = ranks_[rank];
+  const RankSchedule& resting = dense_.schedule->ranks[rank];
+  const kernels::TileArray tiles = self.executor->tiles(resting.tile_count);
+  self.executor->finish_earlier();
+  const Rows all{0, output.rows};
+  const HeadRows queries = work.queries(all);
+  const HeadRows keys = work.keys(all);
+  self.mask_maker->pack(tiles, queries, keys);
+  self.mask_maker->pool(tiles);
+  self.mask_maker->choose(tiles);
   // The device projects the values while the host plans.
-  const Matrix values = projections.values(0, queries.rows.columns);
-  const SharedSchedule schedule =
-      team_.share<Schedule>(rank, [&] { return schedule_for(self.mask_maker->finish(rule)); });
+  LayerWork projected = LayerWork::given(queries, keys, work.values(all, 0, output.columns));
+  projected.finish = work.finish;
+  const SharedSchedule schedule = team_.share<Schedule>(rank, [&] {
+    MadeMask made = self.mask_maker->finish();
+    count_kept_mass(made);
+    return use(prepare(std::move(made.mask), false));
+  });
   note_wait(team_.device(rank), Lane::compute);
 
-  Projections done{[&] { return queries; }, [&] { return keys; },
-                   std::bind_front(&Matrix::column_range, values)};
   const RankSchedule& mine = schedule->ranks[rank];
-  if (mine.tile_count == resting.tile_count && mine.query_tiles == resting.query_tiles &&
-      mine.key_tiles == resting.key_tiles) {
-    done.queries = done.keys = nullptr;
-  }
-  self.executor->run(schedule, done, output);
+  if (mine.query_tiles == resting.query_tiles && mine.key_tiles == resting.key_tiles)
+    projected.queries = projected.keys = nullptr;
+  self.executor->run(schedule, projected, output);
 }
 
-void DistributedAttention::attend(int rank, const MaskRule& rule, const Projections& projections,
+void DistributedAttention::attend(int rank, const MaskRule& rule, const LayerWork& work,
                                   const Matrix& output) {
   reserve(rank, rule);
-  if (const auto* fixed = std::get_if<FixedMask>(&rule)) {
-    const SharedSchedule schedule =
-        team_.share<Schedule>(rank, [&] { return schedule_for(*fixed); });
+  const auto* fixed = std::get_if<FixedMask>(&rule);
+  const bool is_pooled = std::holds_alternative<PooledSelection>(rule);
+  const SharedSchedule schedule = team_.share<Schedule>(rank, [&] {
+    if (fixed != nullptr) return schedule_for(*fixed);
+    return is_pooled && takes_dense_routes_ ? dense_.schedule : nullptr;
+  });
+  if (fixed != nullptr) {
     note_wait(team_.device(rank), Lane::compute);
-    ranks_[rank].executor->run(schedule, projections, output);
-  } else {
-    attend_adaptively(rank, rule, projections, output);
+    ranks_[rank].executor->run(schedule, work, output);
+    return;
   }
+  schedule ? attend_with_dense_routes(rank, work, output)
+           : attend_with_own_routes(rank, work, output);
+  if (is_pooled && team_.leads(rank))
+    takes_dense_routes_ = prefers_dense_routes(*latest_plan_->mask);
+}
+
+void DistributedAttention::finish_pass(int rank) {
+  ranks_[rank].executor->finish_earlier();
+  if (team_.leads(rank)) takes_dense_routes_ = starts_with_dense_routes_;
 }
 
 }  // namespace sparsp

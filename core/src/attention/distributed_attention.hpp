@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "attention/mask_maker.hpp"
+#include "attention/executor.hpp"
 #include "plan/planner.hpp"
 #include "transfer/team.hpp"
 
@@ -46,8 +46,11 @@ class DistributedAttention {
   /// Every rank calls this from its own thread. After it, attend() allocates nothing for fixed
   /// masks or for this rule.
   void reserve(int rank, const MaskRule& rule);
-  /// Every rank calls this from its own thread, with the same rule.
-  void attend(int rank, const MaskRule& rule, const Projections& projections, const Matrix& output);
+  /// Every rank calls this from its own thread, with the same rule. Part of `work` may be left for
+  /// the next call, or for finish_pass().
+  void attend(int rank, const MaskRule& rule, const LayerWork& work, const Matrix& output);
+  /// Every rank calls this after the last layer. No pass's plans depend on an earlier pass.
+  void finish_pass(int rank);
 
   [[nodiscard]] const AttentionSetup& setup() const { return setup_; }
   /// That of the latest call. For the leading rank's thread.
@@ -60,6 +63,7 @@ class DistributedAttention {
   struct Rank {
     std::unique_ptr<Executor> executor;
     std::unique_ptr<MaskMaker> mask_maker;
+    SharedSchedule for_any_mask;  ///< The dense one, with this rank's tasks reading the made mask.
   };
 
   struct Prepared {
@@ -68,23 +72,26 @@ class DistributedAttention {
     AttentionTotals one_call;
   };
 
-  void attend_adaptively(int rank, const MaskRule& rule, const Projections& projections,
-                         const Matrix& output);
+  void attend_with_dense_routes(int rank, const LayerWork& work, const Matrix& output);
+  void attend_with_own_routes(int rank, const LayerWork& work, const Matrix& output);
+  [[nodiscard]] bool prefers_dense_routes(const BlockMask& mask) const;
+  void count_kept_mass(const MadeMask& made);
   [[nodiscard]] SharedSchedule schedule_for(const FixedMask& rule);
-  [[nodiscard]] SharedSchedule schedule_for(MadeMask made);
-  [[nodiscard]] Prepared prepare(BlockMask mask, bool may_search);
-  [[nodiscard]] Prepared prepare(const Plan& plan,
-                                 const std::shared_ptr<const BlockMask>& mask) const;
+  [[nodiscard]] Prepared prepare(BlockMask mask, bool is_known);
+  [[nodiscard]] Prepared prepare(const Plan& plan, const std::shared_ptr<const BlockMask>& mask,
+                                 bool is_known) const;
   SharedSchedule use(const Prepared& prepared);
 
   Team& team_;
   Transport& transport_;
   AttentionSetup setup_;
   std::vector<Rank> ranks_;
-  Plan dense_plan_;
+  Prepared dense_;
+  bool starts_with_dense_routes_ = false;
   std::vector<std::size_t> memory_limits_;  ///< [rank]
   // The leading rank alone touches these.
   SitePlanner planner_;
+  bool takes_dense_routes_ = false;  ///< For the next mask from the data, judging by the last.
   std::map<std::string, Prepared> cache_;
   std::shared_ptr<const LayerPlan> latest_plan_;
   AttentionTotals totals_;

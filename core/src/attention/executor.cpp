@@ -8,6 +8,9 @@
 
 namespace sparsp {
 
+using Kind = Instruction::Kind;
+using Part = Instruction::Part;
+
 Executor::Executor(Device& device, Transport& transport, int rank, const AttentionShape& shape)
     : device_(device),
       transport_(transport),
@@ -43,7 +46,7 @@ void Executor::send_tables(const Schedule& schedule) {
        bytes_of(mine.keys.values()), bytes_of(schedule.mask->words()), bytes_of(mine.filters),
        bytes_of(mine.merges), bytes_of(mine.merge_parts), bytes_of(mine.conversions)});
   auto table = tables.begin();
-  query_tiles_ = *table++;
+  query_tiles_ = static_cast<const std::int32_t*>(*table++);
   key_tiles_ = static_cast<const std::int32_t*>(*table++);
   attention_.tasks = static_cast<const kernels::AttentionTask*>(*table++);
   attention_.keys = static_cast<const kernels::KeyBlock*>(*table++);
@@ -53,24 +56,48 @@ void Executor::send_tables(const Schedule& schedule) {
   attention_.row_words = schedule.mask->row_words();
   merge_.tasks = static_cast<const kernels::MergeTask*>(*table++);
   merge_.parts = static_cast<const std::int32_t*>(*table++);
-  merge_.task_count = count_of(mine.merges);
   conversions_ = static_cast<const std::int32_t*>(*table++);
 }
 
-void Executor::pack_values(const Projections& projections, int first_head, int end_head) {
-  if (first_head == end_head) return;
+Rows Executor::rows_of(Part part) const {
+  const RankSchedule& mine = resident_->ranks[rank_];
+  const std::int64_t first = part == Part::rest ? mine.lead_blocks : 0;
+  const std::int64_t end = part == Part::lead ? mine.lead_blocks : mine.blocks;
+  return {first * shape_.block_size, (end - first) * shape_.block_size};
+}
+
+void Executor::pack(const Instruction& instruction, const LayerWork& work) {
+  const Rows rows = rows_of(instruction.part);
+  if (rows.count == 0) return;
+  const std::int64_t offset = rows.first / shape_.block_size * shape_.heads;
+  if (instruction.kind == Kind::pack_keys && work.keys)
+    work.keys(rows).pack(device_, attention_.tiles, key_tiles_ + offset);
+  if (instruction.kind == Kind::pack_queries && work.queries)
+    work.queries(rows).pack(device_, attention_.tiles, query_tiles_ + offset);
+  if (instruction.kind != Kind::pack_values) return;
+  const int first =
+      std::exchange(packed_heads_[static_cast<std::size_t>(instruction.part)], instruction.index);
+  if (first == instruction.index) return;
   const std::int64_t size = shape_.head_size;
   device_.kernels().pack_tiles(
-      {.input = projections.values(first_head * size, (end_head - first_head) * size),
+      {.input = work.values(rows, first * size, (instruction.index - first) * size),
        .tiles = attention_.tiles,
-       .destinations = key_tiles_ + first_head,
+       .destinations = key_tiles_ + offset + first,
        .destination_offset = 1,
        .destination_stride = shape_.heads});
 }
 
+void Executor::merge(const RankSchedule& mine, Part part) {
+  kernels::MergeTiles launch = merge_;
+  const int first = part == Part::rest ? mine.lead_merges : 0;
+  launch.tasks += first;
+  launch.task_count = (part == Part::lead ? mine.lead_merges : count_of(mine.merges)) - first;
+  if (launch.task_count > 0) device_.kernels().merge_tiles(launch);
+}
+
 void Executor::convert(const RankSchedule& mine, const Instruction& transfer) {
   if (mine.conversions.empty()) return;
-  const bool restores = transfer.kind == Instruction::Kind::receive;
+  const bool restores = transfer.kind == Kind::receive;
   const int* range = &mine.conversion_starts[2 * transfer.index + (restores ? 1 : 0)];
   if (range[0] == range[1]) return;
   device_.kernels(transfer.lane)
@@ -87,8 +114,12 @@ void Executor::keep_pace() {
   if (device_.tracer() != nullptr) device_.tracer()->collect();
 }
 
-void Executor::run(const std::shared_ptr<const Schedule>& schedule, const Projections& projections,
-                   const Matrix& output) {
+void Executor::finish_earlier() {
+  if (unfinished_) std::exchange(unfinished_, nullptr)();
+}
+
+void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerWork& work,
+                   const Matrix& output, MaskMaker* mask_maker) {
   const ProfilerRange range("attention");
   const RankSchedule& mine = schedule->ranks[rank_];
   reserve_memory(mine.memory_bytes);
@@ -97,42 +128,55 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const Projec
   const kernels::TileArray array = merge_.tiles = attention_.tiles = tiles(mine.tile_count);
   attention_.key_tiles = array.data;
   merge_.output = attention_.output = output;
+  packed_heads_ = {};
 
   transport_.begin(rank_, memory_.data(), schedule->exchanges, Cargo::tiles);
-  int packed_heads = 0;
   for (const Instruction& instruction : schedule->program) {
-    const auto [kind, index, lane] = instruction;
+    const auto [kind, index, lane, part] = instruction;
     switch (kind) {
-      case Instruction::Kind::pack_keys:
-        if (projections.keys) projections.keys().pack(device_, array, key_tiles_);
+      case Kind::pack_keys:
+      case Kind::pack_values:
+      case Kind::pack_queries:
+        pack(instruction, work);
         break;
-      case Instruction::Kind::pack_values:
-        pack_values(projections, std::exchange(packed_heads, index), index);
-        break;
-      case Instruction::Kind::pack_queries:
-        if (projections.queries) projections.queries().pack(device_, array, query_tiles_);
-        break;
-      case Instruction::Kind::send:
+      case Kind::send:
         convert(mine, instruction);
-        transport_.send(rank_, index, lane);
+        transport_.send(rank_, Cargo::tiles, index, lane);
         break;
-      case Instruction::Kind::receive:
-        transport_.receive(rank_, index, lane);
+      case Kind::receive:
+        transport_.receive(rank_, Cargo::tiles, index, lane);
         convert(mine, instruction);
         break;
-      case Instruction::Kind::attend: {
+      case Kind::attend: {
         kernels::SparseAttention launch = attention_;
         launch.tasks += mine.launch_starts[index];
         launch.task_count = mine.launch_starts[index + 1] - mine.launch_starts[index];
+        if (mask_maker != nullptr) launch.mask = mask_maker->rows();
         if (launch.task_count > 0) device_.kernels(lane).attend(launch);
         break;
       }
-      case Instruction::Kind::catch_up:
+      case Kind::catch_up:
         device_.order(lane == Lane::compute ? Lane::second_compute : Lane::compute, lane);
+        break;
+      case Kind::pool:
+        if (mask_maker != nullptr) mask_maker->pool(array);
+        break;
+      case Kind::choose_mask:
+        if (mask_maker != nullptr) mask_maker->choose(array);
+        break;
+      case Kind::merge:
+        merge(mine, part);
+        break;
+      case Kind::finish:
+        if (rows_of(part).count > 0) work.finish(rows_of(part));
+        if (part == Part::lead && mine.blocks > 0)
+          unfinished_ = std::bind_front(work.finish, rows_of(Part::rest));
+        break;
+      case Kind::finish_earlier:
+        finish_earlier();
         break;
     }
   }
-  if (merge_.task_count > 0) device_.kernels().merge_tiles(merge_);
   transport_.end(rank_);
   keep_pace();
 }

@@ -1,35 +1,11 @@
 #pragma once
 
-#include <functional>
-
+#include "attention/layer_work.hpp"
+#include "attention/mask_maker.hpp"
 #include "attention/schedule.hpp"
-#include "device/device.hpp"
 #include "device/table_stream.hpp"
 
 namespace sparsp {
-
-/// A rank's rows of Q, K or V for all heads, and what is done to them on the way into tiles.
-struct HeadRows {
-  Matrix rows;
-  const float* norm_weight = nullptr;
-  float epsilon = 0;
-  const float* rotation = nullptr;
-
-  void pack(Device& device, const kernels::TileArray& tiles, const void* destinations,
-            int offset = 0) const {
-    device.kernels().pack_tiles({rows, tiles, static_cast<const std::int32_t*>(destinations),
-                                 offset, norm_weight, epsilon, rotation});
-  }
-};
-
-/// Each queues its projection when called, so that attention can choose what to overlap it with.
-/// The three results must not share memory. An empty function means: already in its tiles.
-struct Projections {
-  std::function<HeadRows()> queries;
-  std::function<HeadRows()> keys;
-  /// Returns these columns of the values, which need no norm and no rotation.
-  std::function<Matrix(std::int64_t first, std::int64_t count)> values;
-};
 
 /// Runs one rank's part of any schedule.
 class Executor {
@@ -42,12 +18,17 @@ class Executor {
   /// The rank's memory as `count` tiles. It keeps its contents unless it has to grow.
   [[nodiscard]] kernels::TileArray tiles(int count);
 
-  void run(const std::shared_ptr<const Schedule>& schedule, const Projections& projections,
-           const Matrix& output);
+  /// With `mask_maker`, the tasks' rows are those of the mask that it makes on the way.
+  /// Part of the layer may be left for the next call, or for finish_earlier().
+  void run(const std::shared_ptr<const Schedule>& schedule, const LayerWork& work,
+           const Matrix& output, MaskMaker* mask_maker = nullptr);
+  void finish_earlier();
 
  private:
   void send_tables(const Schedule& schedule);
-  void pack_values(const Projections& projections, int first_head, int end_head);
+  [[nodiscard]] Rows rows_of(Instruction::Part part) const;
+  void pack(const Instruction& instruction, const LayerWork& work);
+  void merge(const RankSchedule& mine, Instruction::Part part);
   void convert(const RankSchedule& mine, const Instruction& transfer);
   void keep_pace();
 
@@ -58,11 +39,13 @@ class Executor {
   Buffer memory_;
   TableStream table_stream_;
   std::shared_ptr<const Schedule> resident_;
-  const void* query_tiles_ = nullptr;
+  const std::int32_t* query_tiles_ = nullptr;
   const std::int32_t* key_tiles_ = nullptr;
   const std::int32_t* conversions_ = nullptr;
   kernels::SparseAttention attention_;
   kernels::MergeTiles merge_;
+  std::array<int, 3> packed_heads_{};  ///< [part]: of this call's values.
+  std::function<void()> unfinished_;
   std::array<std::unique_ptr<Event>, 2> finished_;  ///< The latest call, and the one before.
 };
 

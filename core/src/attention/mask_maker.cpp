@@ -31,7 +31,8 @@ std::vector<int> starts_by_rank(const std::vector<int>& rank_of_item, int ranks)
 }  // namespace
 
 MaskMaker::MaskMaker(Team& team, Transport& transport, int rank, const AttentionShape& shape,
-                     const std::vector<int>& home, const std::vector<int>& block_lengths)
+                     const std::vector<int>& home, const std::vector<int>& block_lengths,
+                     const RankSchedule& layout)
     : device_(team.device(rank)),
       transport_(transport),
       rank_(rank),
@@ -47,27 +48,28 @@ MaskMaker::MaskMaker(Team& team, Transport& transport, int rank, const Attention
     column_of_block_.push_back(next_column[home[block]]++);
     if (home[block] == rank) lengths.push_back(block_lengths[block]);
   }
-  layout_ = resting_layout(shape.heads, lengths);
   lay_out_memory(team.leads(rank));
 
   std::vector<RowRange> ranges;
+  std::vector<kernels::KeyBlock> keys;
   for (int head = 0; head < shape.heads; ++head) {
     for (int i = 0; i < count_of(lengths); ++i) {
+      keys.push_back({layout.key_tiles[i][head], static_cast<std::int16_t>(lengths[i])});
       ranges.push_back(range_into(key_means_, first_column_[rank] + i, head,
-                                  layout_.key_tiles[i][head], 0, lengths[i]));
+                                  layout.key_tiles[i][head], 0, lengths[i]));
       ranges.push_back(
-          range_into(query_means_, i, head, layout_.query_tiles[i][head], 0, lengths[i]));
+          range_into(query_means_, i, head, layout.query_tiles[i][head], 0, lengths[i]));
     }
   }
-  choose_samples(home, block_lengths, ranges);
+  choose_samples(home, block_lengths, layout, ranges);
   std::vector<int> sample_columns = sample_blocks_;
   for (int& block : sample_columns) block = column_of_block_[block];
   sample_columns_ = device_.upload_table(sample_columns);
   ranges_ = device_.upload_table(ranges);
   columns_ = device_.upload_table(column_of_block_);
-  query_tiles_ = device_.upload_table(layout_.query_tiles.values());
-  key_tiles_ = device_.upload_table(layout_.key_tiles.values());
-  keys_ = device_.upload_table(layout_.keys.values());
+  query_tiles_ = device_.upload_table(layout.query_tiles.values());
+  key_tiles_ = device_.upload_table(layout.key_tiles.values());
+  keys_ = device_.upload_table(keys);
 
   const int everyone = team.size();
   // Each process plans for itself, and within one its first rank does.
@@ -76,7 +78,7 @@ MaskMaker::MaskMaker(Team& team, Transport& transport, int rank, const Attention
   add_gather(exchanges_[kMeans], samples_, first_sample_, everyone);
   add_gather(exchanges_[kMeans], sample_means_, first_sample_, everyone);
   add_gather(exchanges_[kLogSums], log_sums_, first_column_, everyone);
-  add_gather(exchanges_[kRows], rows_, first_column_, planners);
+  add_gather(exchanges_[kRows], rows_, first_column_, everyone);
   // Different cards may round differently, and must still choose alike.
   const std::size_t mass_bytes = kMostCandidates * kept_mass_.row_bytes;
   for (int to = 1; to < planners; ++to) {
@@ -120,7 +122,7 @@ RowRange MaskMaker::range_into(const Region& region, int row, int head, int tile
 
 /// One token from each of kSamples equal stretches, at an irregular place in it.
 void MaskMaker::choose_samples(const std::vector<int>& home, const std::vector<int>& block_lengths,
-                               std::vector<RowRange>& ranges) {
+                               const RankSchedule& layout, std::vector<RowRange>& ranges) {
   constexpr double kGoldenRatio = 0.6180339887498949;
   std::vector<std::pair<int, int>> picks;  // block and row
   std::vector<int> owners;
@@ -136,7 +138,7 @@ void MaskMaker::choose_samples(const std::vector<int>& home, const std::vector<i
     const auto [block, row] = picks[sample];
     sample_blocks_.push_back(block);
     for (int head = 0; head < shape_.heads && home[block] == rank_; ++head) {
-      const int tile = layout_.query_tiles[column_of_block_[block] - first_column_[rank_]][head];
+      const int tile = layout.query_tiles[column_of_block_[block] - first_column_[rank_]][head];
       ranges.push_back(range_into(samples_, sample, head, tile, row, 1));
       ranges.push_back(range_into(sample_means_, sample, head, tile, 0, block_lengths[block]));
     }
@@ -158,8 +160,8 @@ void MaskMaker::add_gather(Exchange& exchange, const Region& region, const std::
 
 void MaskMaker::exchange(int index) {
   if (exchanges_[index].copies.empty()) return;
-  transport_.send(rank_, index);
-  transport_.receive(rank_, index);
+  transport_.send(rank_, Cargo::mask_data, index);
+  transport_.receive(rank_, Cargo::mask_data, index);
 }
 
 void MaskMaker::probe(const kernels::TileArray& tiles) {
@@ -198,7 +200,8 @@ void MaskMaker::select(const PooledSelection& rule, const kernels::TileArray& ti
 }
 
 // Scoring kept blocks 1 and the others 0 puts exactly the candidate's blocks on the lowest level.
-void MaskMaker::prepare(const MaskRule& rule) {
+void MaskMaker::set_rule(const MaskRule& rule) {
+  rule_ = rule;
   const auto* choice = std::get_if<HeadChoice>(&rule);
   if (choice == nullptr || candidate_scores_.size() > 0) return;
   const BlockMask& candidates = *choice->candidates;
@@ -222,35 +225,43 @@ void MaskMaker::compare(const HeadChoice& rule, const kernels::TileArray& tiles)
   }
 }
 
-void MaskMaker::start(const MaskRule& rule, const kernels::TileArray& tiles,
-                      const HeadRows& queries, const HeadRows& keys) {
-  prepare(rule);
-  queries.pack(device_, tiles, query_tiles_.data());
-  keys.pack(device_, tiles, key_tiles_.data());
+void MaskMaker::pack(const kernels::TileArray& tiles, const HeadRows& queries,
+                     const HeadRows& keys) {
+  queries.pack(device_, tiles, query_tiles_.as<std::int32_t>());
+  keys.pack(device_, tiles, key_tiles_.as<std::int32_t>());
+}
+
+void MaskMaker::pool(const kernels::TileArray& tiles) {
   transport_.begin(rank_, memory_.data(), exchanges_, Cargo::mask_data);
   device_.kernels().average_rows({tiles, ranges_.as<RowRange>(),
                                   static_cast<int>(ranges_.size() / sizeof(RowRange)),
                                   memory_.as<float>()});
-  exchange(kMeans);
-  if (const auto* pooled = std::get_if<PooledSelection>(&rule)) {
-    select(*pooled, tiles);
-  } else {
-    compare(std::get<HeadChoice>(rule), tiles);
-  }
-  exchange(kKeptMass);
-  transport_.end(rank_);
-  device_.copy(result_.data(), memory_.data(), result_.size(), Lane::compute);
-  device_.record(*result_ready_, Lane::compute);
+  transport_.send(rank_, Cargo::mask_data, kMeans);
 }
 
-MadeMask MaskMaker::finish(const MaskRule& rule) const {
+void MaskMaker::choose(const kernels::TileArray& tiles) {
+  transport_.receive(rank_, Cargo::mask_data, kMeans);
+  if (const auto* pooled = std::get_if<PooledSelection>(&rule_)) {
+    select(*pooled, tiles);
+  } else {
+    compare(std::get<HeadChoice>(rule_), tiles);
+  }
+  exchange(kKeptMass);
+  if (result_.size() == 0) return;
+  // On the compute lane, the copy would hold up the kernels behind it.
+  device_.order(Lane::compute, Lane::outgoing);
+  device_.copy(result_.data(), memory_.data(), result_.size(), Lane::outgoing);
+  device_.record(*result_ready_, Lane::outgoing);
+}
+
+MadeMask MaskMaker::finish() const {
   MadeMask made{BlockMask(shape_.heads, blocks_), {}};
   device_.await(*result_ready_);
   const auto* kept_mass = reinterpret_cast<const float*>(result_.data() + agreed_mass_.offset);
   const auto* rows = reinterpret_cast<const std::uint64_t*>(result_.data() + rows_.offset);
-  const auto* choice = std::get_if<HeadChoice>(&rule);
+  const auto* choice = std::get_if<HeadChoice>(&rule_);
   const bool is_measured =
-      choice != nullptr || std::get<PooledSelection>(rule).selection == Selection::by_level;
+      choice != nullptr || std::get<PooledSelection>(rule_).selection == Selection::by_level;
   for (int head = 0; head < shape_.heads; ++head) {
     int best = 0;
     for (int slot = 1; choice != nullptr && slot < choice->candidates->heads(); ++slot) {
@@ -259,7 +270,7 @@ MadeMask MaskMaker::finish(const MaskRule& rule) const {
     }
     if (is_measured) made.kept_mass.push_back(kept_mass[best * shape_.heads + head]);
     for (int block = 0; block < blocks_; ++block) {
-      const std::ptrdiff_t row = std::ptrdiff_t{column_of_block_[block]} * shape_.heads + head;
+      const std::ptrdiff_t row = row_of(head, block);
       unite(made.mask.row(head, block), choice != nullptr
                                             ? choice->candidates->row(best, block)
                                             : Bits(rows + row * row_words_, row_words_));

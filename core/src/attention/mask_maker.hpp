@@ -1,6 +1,7 @@
 #pragma once
 
-#include "attention/executor.hpp"
+#include "attention/layer_work.hpp"
+#include "attention/schedule.hpp"
 #include "sparsity/pattern.hpp"
 
 namespace sparsp {
@@ -15,19 +16,26 @@ struct MadeMask {
 /// queries, never whole blocks, and what comes out does not depend on where the blocks live.
 class MaskMaker {
  public:
+  /// It reads the queries and keys from the tiles that `layout` gives them.
   MaskMaker(Team& team, Transport& transport, int rank, const AttentionShape& shape,
-            const std::vector<int>& home, const std::vector<int>& block_lengths);
+            const std::vector<int>& home, const std::vector<int>& block_lengths,
+            const RankSchedule& layout);
 
-  /// Where start() leaves the queries and keys.
-  [[nodiscard]] const RankSchedule& layout() const { return layout_; }
-
-  /// Allocates what start() would for this rule.
-  void prepare(const MaskRule& rule);
-  /// Queues the work. Every rank calls this with the same rule, which must not be a FixedMask.
-  void start(const MaskRule& rule, const kernels::TileArray& tiles, const HeadRows& queries,
-             const HeadRows& keys);
+  /// Every rank sets the same rule, which must not be a FixedMask. A rule allocates only once.
+  void set_rule(const MaskRule& rule);
+  void pack(const kernels::TileArray& tiles, const HeadRows& queries, const HeadRows& keys);
+  /// These two queue the work, within a round that the caller ends. What is queued between them
+  /// runs while the block means travel.
+  void pool(const kernels::TileArray& tiles);
+  void choose(const kernels::TileArray& tiles);
   /// Waits for the result. For the team's leading rank alone.
-  [[nodiscard]] MadeMask finish(const MaskRule& rule) const;
+  [[nodiscard]] MadeMask finish() const;
+
+  /// The mask of a PooledSelection on the device, and where each of its rows lies.
+  [[nodiscard]] const std::uint64_t* rows() const { return at<std::uint64_t>(rows_); }
+  [[nodiscard]] int row_of(int head, int block) const {
+    return column_of_block_[block] * shape_.heads + head;
+  }
 
  private:
   /// An array in the shared memory, whose rows are grouped by the rank that fills them.
@@ -37,7 +45,7 @@ class MaskMaker {
   };
 
   void choose_samples(const std::vector<int>& home, const std::vector<int>& block_lengths,
-                      std::vector<kernels::RowRange>& ranges);
+                      const RankSchedule& layout, std::vector<kernels::RowRange>& ranges);
   void lay_out_memory(bool reads_result);
   [[nodiscard]] kernels::RowRange range_into(const Region& region, int row, int head, int tile,
                                              int first, int count) const;
@@ -64,7 +72,7 @@ class MaskMaker {
   std::vector<int> first_column_;     ///< [rank], and the end.
   std::vector<int> first_sample_;
   std::vector<int> sample_blocks_;
-  RankSchedule layout_;
+  MaskRule rule_;
 
   Region key_means_, samples_, sample_means_, query_means_, log_sums_, levels_, kept_mass_,
       agreed_mass_, rows_;

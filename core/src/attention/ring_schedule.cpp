@@ -57,14 +57,13 @@ void build_ring(ScheduleBuilder& builder) {
     }
   }
   for (int rank = 0; rank < ranks; ++rank) add_ring_tasks(builder, rank);
-  builder.emit(Kind::pack_keys);
-  builder.emit(Kind::pack_values, heads);
-  builder.emit(Kind::pack_queries);
+  builder.emit_inputs();
   for (int hop = 0; hop < ranks; ++hop) {
     if (hop > 0) builder.emit(Kind::receive, hop - 1);
     if (hop + 1 < ranks) builder.emit(Kind::send, hop);
     builder.emit(Kind::attend, hop);
   }
+  builder.emit(Kind::finish);
 }
 
 }  // namespace sparsp

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <map>
 
 #include "attention/schedule_builder.hpp"
@@ -15,14 +16,21 @@ using kernels::AttentionTask;
 using Kind = Instruction::Kind;
 using Load = ScheduleBuilder::Load;
 
-int keys_of(int stage) { return 3 * stage; }
-int queries_of(int stage) { return 3 * stage + 1; }
-int results_of(int stage) { return 3 * stage + 2; }
+using Part = Instruction::Part;
+
+// The first exchanges. Keys go ahead of their queries where that starts the wire sooner.
+constexpr int kLeadKeys = 0;
+constexpr int kLeadQueries = 1;
+constexpr int kFirstKeys = 2;
+constexpr int kStaysAtHome = INT_MAX;
+
+int inputs_of(int stage) { return 3 + stage; }
 
 /// One block of one head, on its way from its home.
 struct Parcel {
-  int stage = 0;
+  int exchange = 0;
   RankSet turn = 0;  ///< `to`, rotated so that each sender starts with another receiver.
+  int stage = 0;
   RankSet to = 0;
   int head = 0;
   int block = 0;
@@ -30,12 +38,17 @@ struct Parcel {
 
 class RoutedSchedule {
  public:
-  RoutedSchedule(ScheduleBuilder& builder, const Routing& routing, int count)
+  RoutedSchedule(ScheduleBuilder& builder, const Routing& routing, Pipelining pipelining)
       : builder_(builder),
         plan_(builder.plan),
         routing_(routing),
-        count_(count),
-        stages_(plan_, routing, builder.mask, count) {}
+        pipelining_(pipelining),
+        count_(pipelining.stages),
+        stages_(plan_, routing, builder.mask, count_) {
+    if (pipelining.has_lead) builder.choose_leads();
+    for (int head = 0; head < builder.shape.heads; ++head)
+      split_keys_.push_back(keys_of_split_rows(plan_, head));
+  }
 
   void build() {
     scatter(Load::keys, routing_.key_ranks, stages_.of_keys, builder_.key_tiles);
@@ -46,43 +59,58 @@ class RoutedSchedule {
         builder_.add_merge(head, block, parts_[{head, block}]);
     }
     count_ == 1 ? emit_in_turn() : emit_pipeline();
+    emit_results();
   }
 
  private:
-  [[nodiscard]] std::vector<Parcel> parcels_of(int home, const Table<RankSet>& wanted_by,
+  [[nodiscard]] int results_of(int stage) const { return inputs_of(count_) + stage; }
+  [[nodiscard]] int late_results() const { return results_of(count_); }
+
+  [[nodiscard]] int exchange_of_input(Load load, int block, int stage) const {
+    if (pipelining_.sends_lead_early && builder_.is_lead(block))
+      return load == Load::keys ? kLeadKeys : kLeadQueries;
+    return load == Load::keys && stage == 0 ? kFirstKeys : inputs_of(stage);
+  }
+
+  [[nodiscard]] int exchange_of_result(const StagedRow& row) const {
+    return pipelining_.has_lead && !builder_.is_lead(row.block) ? late_results()
+                                                                : results_of(row.stage);
+  }
+
+  [[nodiscard]] std::vector<Parcel> parcels_of(Load load, int home, const Table<RankSet>& wanted_by,
                                                const Table<int>& due) const {
     std::vector<Parcel> parcels;
     for (int head = 0; head < builder_.shape.heads; ++head) {
       for (const int block : builder_.blocks[home]) {
         const RankSet to = wanted_by[head][block] & ~bit(home);
-        parcels.push_back(
-            {to == 0 ? count_ : due[head][block], std::rotr(to, home), to, head, block});
+        const int stage = due[head][block];
+        parcels.push_back({to == 0 ? kStaysAtHome : exchange_of_input(load, block, stage),
+                           std::rotr(to, home), stage, to, head, block});
       }
     }
     if (plan_.ranks > 1) {
-      std::ranges::stable_sort(parcels, {},
-                               [](const Parcel& p) { return std::pair(p.stage, p.turn); });
+      std::ranges::stable_sort(
+          parcels, {}, [](const Parcel& p) { return std::tuple(p.exchange, p.turn, p.stage); });
     }
     return parcels;
   }
 
   void scatter(Load load, const Table<RankSet>& wanted_by, const Table<int>& due,
                std::vector<Table<int>>& places) {
-    const bool are_keys = load == Load::keys;
-    const int tiles = are_keys ? 2 : 1;
+    const int tiles = load == Load::keys ? 2 : 1;
     for (int home = 0; home < plan_.ranks; ++home) {
-      const std::vector<Parcel> parcels = parcels_of(home, wanted_by, due);
+      const std::vector<Parcel> parcels = parcels_of(load, home, wanted_by, due);
       for (const Parcel& parcel : parcels) {
         places[home][parcel.head][parcel.block] = builder_.allocate(home, tiles);
-        if (are_keys && parcel.stage == 0) first_heads_ = std::max(first_heads_, parcel.head + 1);
+        if (parcel.exchange == kFirstKeys) first_heads_ = std::max(first_heads_, parcel.head + 1);
       }
       for (int to = 0; to < plan_.ranks; ++to) {
         for (const Parcel& parcel : parcels) {
           if (parcel.to == 0) break;
           if ((parcel.to & bit(to)) == 0) continue;
           const int place = places[to][parcel.head][parcel.block] = builder_.allocate(to, tiles);
-          builder_.add_copy({load, are_keys ? keys_of(parcel.stage) : queries_of(parcel.stage),
-                             home, to, places[home][parcel.head][parcel.block], place, tiles});
+          builder_.add_copy({load, parcel.exchange, home, to,
+                             places[home][parcel.head][parcel.block], place, tiles});
         }
       }
     }
@@ -90,19 +118,19 @@ class RoutedSchedule {
 
   void add_split_part(int rank, const StagedRow& row, AttentionTask& task) {
     const int home = plan_.home[row.block];
-    task.filter_row = builder_.add_filter(rank, keys_of_split_rows(plan_, row.head)[rank]);
+    task.filter_row = builder_.add_filter(rank, split_keys_[row.head][rank]);
     task.result_tile = builder_.allocate(rank, 1);
     const int part = parts_[{row.head, row.block}].emplace_back(
         rank == home ? task.result_tile : builder_.allocate(home, 1));
     if (rank == home) return;
     for (const Load load : {Load::rows, Load::log_sums}) {
-      builder_.add_copy({load, results_of(row.stage), rank, home, task.result_tile, part});
+      builder_.add_copy({load, exchange_of_result(row), rank, home, task.result_tile, part});
     }
   }
 
   void add_tasks(int rank) {
     ScheduleBuilder::Launches launches(1 + count_);
-    std::vector<std::array<int, 4>> returns;  // stage, tile, head, block
+    std::vector<std::array<int, 4>> returns;  // exchange, tile, head, block
     for (const StagedRow& row : stages_.rows[rank]) {
       AttentionTask task = builder_.task_for(rank, row.head, row.block);
       if (routing_.is_split[row.block]) {
@@ -110,7 +138,7 @@ class RoutedSchedule {
       } else if (plan_.home[row.block] != rank) {
         // The result replaces the query, here and at the home, so it is in send order already.
         task.result_tile = task.query_tile;
-        returns.push_back({row.stage, task.result_tile, row.head, row.block});
+        returns.push_back({exchange_of_result(row), task.result_tile, row.head, row.block});
       } else {
         task.output_block = builder_.place_at_home[row.block];
       }
@@ -123,38 +151,47 @@ class RoutedSchedule {
       launches[1 + row.stage].push_back(task);
     }
     std::ranges::sort(returns);
-    for (const auto& [stage, tile, head, block] : returns) {
+    for (const auto& [exchange, tile, head, block] : returns) {
       const int home = plan_.home[block];
       const int place = builder_.query_tiles[home][head][block];
-      builder_.add_copy({Load::rows, results_of(stage), rank, home, tile, place});
+      builder_.add_copy({Load::rows, exchange, rank, home, tile, place});
       builder_.add_merge(head, block, std::array{place});
     }
     builder_.add_launches(rank, launches);
   }
 
   void emit_in_turn() {
-    builder_.emit(Kind::pack_keys);
-    builder_.emit(Kind::pack_values, builder_.shape.heads);
-    builder_.emit(Kind::pack_queries);
-    builder_.emit(Kind::send, keys_of(0));
-    builder_.emit(Kind::send, queries_of(0));
+    builder_.emit_inputs();
+    builder_.emit(Kind::send, kFirstKeys);
+    builder_.emit(Kind::send, inputs_of(0));
     emit_stage(0, Lane::compute);
-    builder_.emit(Kind::receive, results_of(0));
   }
 
   // A norm across all heads keeps queries and keys from being projected a few heads at a time.
-  void emit_pipeline() {
+  void emit_staged_inputs() {
     const int heads = builder_.shape.heads;
-    builder_.emit(Kind::pack_keys);
-    builder_.emit(Kind::pack_values, 2 * first_heads_ <= heads ? first_heads_ : heads);
-    builder_.emit(Kind::send, keys_of(0));
-    builder_.emit(Kind::pack_queries);
-    builder_.emit(Kind::send, queries_of(0));
-    builder_.emit(Kind::pack_values, heads);
-    for (int stage = 1; stage < count_; ++stage) {
-      builder_.emit(Kind::send, keys_of(stage));
-      builder_.emit(Kind::send, queries_of(stage));
+    if (pipelining_.sends_lead_early) {
+      builder_.emit(Kind::pack_keys, Part::lead);
+      builder_.emit(Kind::pack_values, Part::lead, heads);
+      builder_.emit(Kind::send, kLeadKeys);
+      builder_.emit(Kind::pack_queries, Part::lead);
+      builder_.emit(Kind::send, kLeadQueries);
     }
+    const Part part = pipelining_.sends_lead_early ? Part::rest : Part::all;
+    builder_.emit(Kind::finish_earlier);
+    builder_.emit(Kind::pack_keys, part);
+    builder_.emit(Kind::pack_values, part, 2 * first_heads_ <= heads ? first_heads_ : heads);
+    builder_.emit(Kind::send, kFirstKeys);
+    builder_.emit(Kind::pack_queries, part);
+    builder_.emit(Kind::pool);
+    builder_.emit(Kind::send, inputs_of(0));
+    builder_.emit(Kind::pack_values, part, heads);
+    builder_.emit(Kind::choose_mask);
+    for (int stage = 1; stage < count_; ++stage) builder_.emit(Kind::send, inputs_of(stage));
+  }
+
+  void emit_pipeline() {
+    emit_staged_inputs();
     builder_.emit(Kind::attend, 0);
     // On alternate lanes, a stage takes the multiprocessors that the one before leaves idle.
     // Keys that are restored from FP8 are ready on one lane only.
@@ -164,29 +201,45 @@ class RoutedSchedule {
       emit_stage(stage, alternates && stage % 2 == 1 ? Lane::second_compute : Lane::compute);
     }
     builder_.emit(Kind::catch_up);
-    builder_.emit(Kind::receive, results_of(count_ - 1));
   }
 
   void emit_stage(int stage, Lane lane) {
-    if (builder_.shape.wire == WireFormat::fp8) builder_.emit(Kind::receive, keys_of(stage), lane);
-    builder_.emit(Kind::receive, queries_of(stage), lane);
+    if (builder_.shape.wire == WireFormat::fp8 && stage == 0) {
+      if (pipelining_.sends_lead_early) builder_.emit(Kind::receive, kLeadKeys, lane);
+      builder_.emit(Kind::receive, kFirstKeys, lane);
+    }
+    builder_.emit(Kind::receive, inputs_of(stage), lane);
     builder_.emit(Kind::attend, 1 + stage, lane);
     builder_.emit(Kind::send, results_of(stage), lane);
+  }
+
+  // What is not finished here waits for the next layer, whose first transfers it then hides.
+  void emit_results() {
+    const Part first = pipelining_.has_lead ? Part::lead : Part::all;
+    if (pipelining_.has_lead) builder_.emit(Kind::send, late_results());
+    builder_.emit(Kind::receive, results_of(count_ - 1));
+    builder_.emit(Kind::merge, first);
+    builder_.emit(Kind::finish, first);
+    if (!pipelining_.has_lead) return;
+    builder_.emit(Kind::receive, late_results());
+    builder_.emit(Kind::merge, Part::rest);
   }
 
   ScheduleBuilder& builder_;
   const Plan& plan_;
   const Routing& routing_;
+  Pipelining pipelining_;
   int count_;
   Stages stages_;
+  std::vector<Table<std::uint64_t>> split_keys_;  ///< [head][rank]
   int first_heads_ = 0;  ///< The first stage needs values from no head past these.
   std::map<std::pair<int, int>, std::vector<int>> parts_;  ///< Of each head's split rows.
 };
 
 }  // namespace
 
-void build_routed(ScheduleBuilder& builder, const Routing& routing, int stages) {
-  RoutedSchedule(builder, routing, stages).build();
+void build_routed(ScheduleBuilder& builder, const Routing& routing, Pipelining pipelining) {
+  RoutedSchedule(builder, routing, pipelining).build();
 }
 
 }  // namespace sparsp

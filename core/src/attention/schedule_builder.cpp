@@ -24,6 +24,7 @@ ScheduleBuilder::ScheduleBuilder(const Plan& the_plan, std::shared_ptr<const Blo
     blocks[plan.home[block]].push_back(block);
   }
   for (int rank = 0; rank < plan.ranks; ++rank) {
+    schedule_.ranks[rank].blocks = count_of(blocks[rank]);
     std::vector<std::uint64_t> filter(mask.row_words(), ~std::uint64_t{0});
     add_filter(rank, filter);
     add_filter(rank, held[rank]);
@@ -73,6 +74,22 @@ void ScheduleBuilder::emit(Instruction::Kind kind, int index, Lane lane) {
   schedule_.program.push_back({kind, index, lane});
   if (kind == Instruction::Kind::send && index >= count_of(schedule_.exchanges))
     schedule_.exchanges.resize(index + 1);
+}
+
+void ScheduleBuilder::emit(Instruction::Kind kind, Instruction::Part part, int index) {
+  schedule_.program.push_back({kind, index, Lane::compute, part});
+}
+
+void ScheduleBuilder::emit_inputs() {
+  using Kind = Instruction::Kind;
+  for (const Kind kind : {Kind::finish_earlier, Kind::pack_keys, Kind::pack_queries, Kind::pool})
+    emit(kind);
+  emit(Kind::pack_values, shape.heads);
+  emit(Kind::choose_mask);
+}
+
+void ScheduleBuilder::choose_leads() {
+  for (RankSchedule& rank : schedule_.ranks) rank.lead_blocks = rank.blocks / 2;
 }
 
 kernels::AttentionTask ScheduleBuilder::task_for(int rank, int head, int block) const {
@@ -140,6 +157,11 @@ void ScheduleBuilder::write_exchanges() {
 Schedule ScheduleBuilder::finish(const std::vector<int>& block_lengths) && {
   for (int rank = 0; rank < plan.ranks; ++rank) {
     write_tile_tables(rank, block_lengths);
+    RankSchedule& mine = schedule_.ranks[rank];
+    const auto rest = std::ranges::partition(mine.merges, [&](const kernels::MergeTask& merge) {
+      return merge.output_block < mine.lead_blocks;
+    });
+    mine.lead_merges = count_of(mine.merges) - count_of(rest);
     if (shape.wire == WireFormat::fp8 && plan.ranks > 1) write_conversions(rank);
   }
   write_exchanges();

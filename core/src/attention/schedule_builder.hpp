@@ -39,6 +39,14 @@ class ScheduleBuilder {
   /// Makes the block's output at its home from these tiles there.
   void add_merge(int head, int block, std::span<const int> parts);
   void emit(Instruction::Kind kind, int index = 0, Lane lane = Lane::compute);
+  void emit(Instruction::Kind kind, Instruction::Part part, int index = 0);
+  /// Packs all of the rank's tokens, and makes the mask.
+  void emit_inputs();
+  /// Makes half of each rank's blocks its lead.
+  void choose_leads();
+  [[nodiscard]] bool is_lead(int block) const {
+    return place_at_home[block] < schedule_.ranks[plan.home[block]].lead_blocks;
+  }
   /// A row of the mask against all keys, with no place for its result yet.
   [[nodiscard]] kernels::AttentionTask task_for(int rank, int head, int block) const;
 
@@ -62,8 +70,8 @@ class ScheduleBuilder {
   Schedule schedule_;
 };
 
-/// For plans that route by demand, and for Ulysses. A single stage overlaps nothing.
-void build_routed(ScheduleBuilder& builder, const Routing& routing, int stages);
+/// For plans that route by demand, and for Ulysses.
+void build_routed(ScheduleBuilder& builder, const Routing& routing, Pipelining pipelining);
 void build_ring(ScheduleBuilder& builder);
 
 }  // namespace sparsp

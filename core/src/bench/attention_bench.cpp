@@ -31,10 +31,7 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
       const auto part = [&](int index) {
         return input.row_range(index * output.rows, output.rows);
       };
-      executor->run(schedule,
-                    {[&] { return HeadRows{part(0)}; }, [&] { return HeadRows{part(1)}; },
-                     std::bind_front(&Matrix::column_range, part(2))},
-                    output);
+      executor->run(schedule, LayerWork::given({part(0)}, {part(1)}, part(2)), output);
     }
   };
   const AttentionShape& shape = rig.layer.shape;
@@ -73,8 +70,10 @@ BenchResult bench_attention(const BenchSetup& setup) {
   Topology measured = rig.machinery.fabric->topology();
   const double slowdown =
       computing / evaluate_plan(ours, *rig.layer.mask, rig.layer.shape, measured).compute_seconds;
-  for (int rank = 0; rank < rig.team.size(); ++rank)
-    measured.ranks[rank] = {measured.ranks[rank].flops / slowdown, rig.link_rates[rank]};
+  for (int rank = 0; rank < rig.team.size(); ++rank) {
+    measured.ranks[rank].flops /= slowdown;
+    measured.ranks[rank].link_bytes_per_second = rig.link_rates[rank];
+  }
 
   BenchResult result{fmt::format("Attention, {}, {}", rig.layer.describe(), rig.layer.name),
                      describe_ranks(rig.machinery)};

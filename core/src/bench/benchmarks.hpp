@@ -14,6 +14,7 @@ struct BenchSetup {
   Hardware hardware;
   std::optional<int> layers;  ///< Fewer than the model has, to save time.
   WireFormat wire = WireFormat::exact;
+  std::filesystem::path recording;  ///< If set, receives the trace of one pass of `auto`.
 };
 
 struct Figure {

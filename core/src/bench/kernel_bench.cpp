@@ -13,7 +13,7 @@ double time_kernel(Device& device, DType type, const BenchLayer& layer) {
   const Plan plan = direct_plan(mask, shape, {{RankSpeed()}, {}}, Strategy::automatic,
                                 std::vector(mask.blocks(), 0));
   const Schedule schedule =
-      make_schedule(plan, Routing(plan, mask), layer.mask, shape, layer.block_lengths, 1);
+      make_schedule(plan, Routing(plan, mask), layer.mask, shape, layer.block_lengths, {});
   const RankSchedule& mine = schedule.ranks[0];
   const Tensor tiles =
       device.tensor(type, std::int64_t{mine.tile_count} * shape.block_size, shape.head_size);

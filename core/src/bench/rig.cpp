@@ -31,7 +31,7 @@ std::shared_ptr<const Schedule> Rig::schedule(const Plan& plan, std::optional<in
   const Routing routing(plan, *layer.mask);
   return std::make_shared<Schedule>(make_schedule(
       plan, routing, layer.mask, layer.shape, layer.block_lengths,
-      stages.value_or(stage_count(plan, routing, layer.shape, machinery.fabric->topology()))));
+      {stages.value_or(stage_count(plan, routing, layer.shape, machinery.fabric->topology()))}));
 }
 
 double Rig::bytes(const Plan& plan) const {

@@ -4,6 +4,7 @@
 #include "bench/bench_tools.hpp"
 #include "pipeline/denoiser.hpp"
 #include "sampling/noise.hpp"
+#include "sparsp/recording.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -42,6 +43,8 @@ BenchResult bench_step(const BenchSetup& setup) {
   const Pattern pattern = make_pattern(
       setup.mask.empty() ? workload.sparsity : "npy:file=" + setup.mask.string(), shape);
 
+  std::optional<RecordingWriter> recording;
+  if (!setup.recording.empty()) recording.emplace(setup.recording);
   const Machinery machinery = open_for_bench(setup);
   std::map<int, std::unique_ptr<wan::TransformerWeights>> by_card;
   LoadedWeights weights;
@@ -72,6 +75,16 @@ BenchResult bench_step(const BenchSetup& setup) {
   };
   const Fabric& fabric = *machinery.fabric;
   const auto ours = make(pattern, {}, fabric);
+  if (recording) {
+    bool is_warming_up = true;
+    const auto write = [&](const Telemetry& news) {
+      if (news.layout || !is_warming_up) recording->write(news);
+    };
+    const auto traced = make(pattern, {.on_telemetry = write}, fabric);
+    is_warming_up = false;
+    time(*traced);
+    recording->finish();
+  }
 
   // Clocks drift as a card warms, so each rival takes turns with `auto`.
   std::vector<double> our_times;
@@ -80,8 +93,11 @@ BenchResult bench_step(const BenchSetup& setup) {
     std::vector<double> times;
     std::vector<double> ratios;
     for (const Stopwatch all; times.size() < 3 || all.seconds() < enough_seconds;) {
+      const bool rival_is_first = times.size() % 2 == 0;
+      if (rival_is_first) times.push_back(time(*rival));
       our_times.push_back(time(*ours));
-      ratios.push_back(times.emplace_back(time(*rival)) / our_times.back());
+      if (!rival_is_first) times.push_back(time(*rival));
+      ratios.push_back(times.back() / our_times.back());
     }
     result.rows.push_back({name, {{"seconds", median(times)}, {"over_auto", median(ratios)}}});
   };
@@ -90,14 +106,15 @@ BenchResult bench_step(const BenchSetup& setup) {
   const auto keep_masks = [&](const Telemetry& news) {
     for (const AttentionCall& call : news.calls) made[call.layer] = call.plan->mask;
   };
-  compare("auto, traced", make(pattern, {.on_telemetry = keep_masks}, fabric), 1.5);
+  compare("auto again, to show the noise", make(pattern, {}, fabric), 2);
+  compare("auto, traced", make(pattern, {.on_telemetry = keep_masks}, fabric), 2);
   if (depends_on_data(pattern, shape)) {
     const Pattern replay{pattern.order, [&](int, int layer) {
                            return FixedMask{std::to_string(layer),
                                             [&made, layer] { return *made[layer]; }};
                          }};
     compare("auto, with the same masks made beforehand",
-            make(replay, {.may_search = false}, fabric), 1.5);
+            make(replay, {.may_search = false}, fabric), 2);
   }
   if (weights.size() > 1) {
     compare("sparsp", make(pattern, {Strategy::sparsp}, fabric), 0);

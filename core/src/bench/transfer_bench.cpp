@@ -78,8 +78,8 @@ BenchResult bench_transfer(const BenchSetup& setup) {
       multiply(rank, products);
       const int count = count_of(schedule->exchanges);
       for (int index = 0; index < count; ++index)
-        transport->send(rank, index, Lane::second_compute);
-      transport->receive(rank, count - 1);
+        transport->send(rank, Cargo::tiles, index, Lane::second_compute);
+      transport->receive(rank, Cargo::tiles, count - 1);
       transport->end(rank);
     };
     const double moving = rig.seconds_of([&](int rank) { exchange(rank, 0); });

@@ -131,12 +131,19 @@ void Tracer::skip(Lane lane) {
   laps_.back().is_shown = false;
 }
 
+void Tracer::follow(Lane lane, Lane other) {
+  laps_.push_back({nullptr, {.lane = lane}, false, other});
+}
+
 void Tracer::collect() {
   std::vector<Span> ended;
   for (; !laps_.empty() && (!laps_[0].end || laps_[0].end->is_reached()); laps_.pop_front()) {
-    auto& [end, span, is_shown] = laps_[0];
+    auto& [end, span, is_shown, follows] = laps_[0];
     Span& latest = latest_[static_cast<std::size_t>(span.lane)];
-    if (end) {
+    if (follows) {
+      latest.end_seconds =
+          std::max(latest.end_seconds, latest_[static_cast<std::size_t>(*follows)].end_seconds);
+    } else if (end) {
       latest.begin_seconds = latest.end_seconds;
       latest.end_seconds =
           std::max(latest.end_seconds, origin_seconds_ + end->seconds_since(*origin_));

@@ -44,6 +44,9 @@ class Tracer {
   void add_to_lap(std::uint64_t bytes, int peer);
   /// Ends a stretch that is not worth a span.
   void skip(Lane lane);
+  /// The same for a lane that has waited for the latest lap of `other`. It takes no event, which
+  /// would hold up a copy engine.
+  void follow(Lane lane, Lane other);
 
   /// Queues the spans that have ended. Best called while the host is ahead of the device.
   void collect();
@@ -58,6 +61,7 @@ class Tracer {
     std::unique_ptr<Event> end;  ///< Null if it shares the times of the lap before.
     Span span;
     bool is_shown = true;
+    std::optional<Lane> follows;
   };
 
   Device& device_;

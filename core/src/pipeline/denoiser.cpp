@@ -123,10 +123,10 @@ class Denoiser::Group {
     team_.run([&](int rank) {
       Worker& worker = *workers_[rank];
       int pass = 0;
-      const auto attend = [&](int layer, const Projections& projections, const Matrix& output) {
+      const auto attend = [&](int layer, const LayerWork& work, const Matrix& output) {
         check_cancelled();
         if (worker.tracer) worker.tracer->begin_layer(layer);
-        attention_.attend(rank, pattern_.rule(step, layer), projections, output);
+        attention_.attend(rank, pattern_.rule(step, layer), work, output);
         if (news_ != nullptr && team_.leads(rank) && first_pass_ + pass == 0)
           news_->add({step, layer, attention_.latest_plan()});
       };
@@ -134,7 +134,8 @@ class Denoiser::Group {
         const ProfilerRange range("transformer pass");
         if (worker.tracer) worker.tracer->begin_pass(step, first_pass_ + pass);
         if (pass == 0) worker.send(latents);
-        worker.transformer.predict(worker.patches, timestep, worker.prompts[pass], attend,
+        worker.transformer.predict(worker.patches, timestep, worker.prompts[pass],
+                                   {attend, [&] { attention_.finish_pass(rank); }},
                                    worker.velocity);
         const std::span<const float> rows = worker.fetch();
         place(rank, rows, velocities[first_pass_ + pass]);

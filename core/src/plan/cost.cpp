@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "support/numbers.hpp"
@@ -30,17 +31,26 @@ class Traffic {
   }
 
   [[nodiscard]] double seconds(const Topology& topology) const {
-    double slowest = 0;
+    struct Link {
+      double rate = 0, received = 0, sent = 0;
+    };
+    std::map<int, Link> links;
     for (int to = 0; to < count_of(uploaded_); ++to) {
-      const double link = topology.ranks[to].link_bytes_per_second;
-      double receiving = 0;
+      const RankSpeed& rank = topology.ranks[to];
+      Link& link = links[rank.shared_link >= 0 ? rank.shared_link : -1 - to];
+      link.rate += rank.link_bytes_per_second;
+      link.sent += uploaded_[to];
       for (int from = 0; from < count_of(uploaded_); ++from) {
         const auto& pairs = topology.pair_bytes_per_second;
         if (from == to) continue;
-        receiving += bytes_[from][to] / (pairs.empty() ? link : std::min(link, pairs[from][to]));
+        link.received +=
+            bytes_[from][to] *
+            (pairs.empty() ? 1 : std::max(1.0, rank.link_bytes_per_second / pairs[from][to]));
       }
-      slowest = std::max({slowest, receiving, uploaded_[to] / link});
     }
+    double slowest = 0;
+    for (const auto& [name, link] : links)
+      slowest = std::max(slowest, std::max(link.received, link.sent) / link.rate);
     return slowest;
   }
 
@@ -203,6 +213,12 @@ std::vector<double> speed_shares(const Topology& topology) {
   return shares;
 }
 
+double total_link_rate(const Topology& topology) {
+  double rate = 0;
+  for (const RankSpeed& rank : topology.ranks) rate += rank.link_bytes_per_second;
+  return rate;
+}
+
 std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const AttentionShape& shape) {
   const Crossings crossings = count_crossings(plan, routing);
   return crossings.key_tiles * static_cast<std::uint64_t>(key_tile_bytes(shape)) +
@@ -213,7 +229,7 @@ std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const Attent
 int stage_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
                 const Topology& topology) {
   if (plan.ranks == 1 || plan.strategy == Strategy::ulysses) return 1;
-  constexpr double kBalancedBytes = 350e3;  // what a link moves while a stage's three copies start
+  constexpr double kBalancedBytes = 350e3;  // what a link moves while a stage's copies start
   double bytes_a_flop = 0;
   for (const RankSpeed& rank : topology.ranks)
     bytes_a_flop += rank.link_bytes_per_second / rank.flops / plan.ranks;

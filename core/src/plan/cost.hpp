@@ -4,6 +4,10 @@
 
 namespace sparsp {
 
+/// Predictions this close are a tie, which goes to the least traffic: that plan suffers least from
+/// a link that is slower than we were told.
+constexpr double kPredictionTie = 1.03;
+
 /// The stages to pipeline a layer in; 1 means exchange, compute, exchange. More of them overlap
 /// more at both ends, but cut the traffic into more copies, each with a cost of its own.
 [[nodiscard]] int stage_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
@@ -14,6 +18,9 @@ void check_problem(const BlockMask& mask, const AttentionShape& shape, const Top
 
 /// [rank]: its part of the ranks' total speed.
 [[nodiscard]] std::vector<double> speed_shares(const Topology& topology);
+
+/// Bytes a second that all ranks receive together.
+[[nodiscard]] double total_link_rate(const Topology& topology);
 
 /// The sum of PlanCost::bytes, without the rest of the evaluation.
 [[nodiscard]] std::uint64_t total_bytes(const Plan& plan, const Routing& routing,

@@ -30,11 +30,8 @@ double effort_for(int blocks, const Topology& topology) {
 }
 
 /// Of those within the balance limit and 3% of Ulysses' traffic, or else nearest to that.
-/// Predictions this close are a tie, which goes to the least traffic: that plan suffers least from
-/// a link that is slower than we were told.
 Plan fastest(std::vector<Plan> plans, const BlockMask& mask, const AttentionShape& shape,
              const Topology& topology) {
-  constexpr double kTie = 1.03;
   std::vector<PlanCost> costs;
   costs.reserve(plans.size());
   for (const Plan& plan : plans) costs.push_back(evaluate_plan(plan, mask, shape, topology));
@@ -47,7 +44,8 @@ Plan fastest(std::vector<Plan> plans, const BlockMask& mask, const AttentionShap
                             return std::pair(balance(cost), cost.predicted_seconds);
                           })->predicted_seconds;
   const auto best = std::ranges::min_element(costs, {}, [&](const PlanCost& cost) {
-    return std::tuple(balance(cost), cost.predicted_seconds > kTie * quickest, cost.volume);
+    return std::tuple(balance(cost), cost.predicted_seconds > kPredictionTie * quickest,
+                      cost.volume);
   });
   return std::move(plans[best - costs.begin()]);
 }

@@ -13,7 +13,7 @@ namespace sparsp {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AttentionShape, heads, head_size, block_size, element_bytes,
                                    text_blocks, wire)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSpeed, flops, link_bytes_per_second)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSpeed, flops, link_bytes_per_second, shared_link)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, ranks, pair_bytes_per_second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunLayout, devices, topology, steps, passes, layers, shape, grid,
                                    tokens, home, ulysses_bytes, ring_bytes)

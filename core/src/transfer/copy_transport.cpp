@@ -4,24 +4,23 @@
 
 #include <algorithm>
 #include <deque>
-#include <map>
 #include <utility>
 
 #include "device/tracer.hpp"
 #include "sparsity/bits.hpp"
 #include "support/numbers.hpp"
 
-// An exchange goes in waves. In each, every rank queues uploads for up to a quarter of its pool,
-// the threads meet, and every rank queues its downloads. CUDA can only wait for an event that is
-// already recorded, and the meeting ensures that: a rank may rely on all uploads of this wave, and
-// on all downloads of the wave before the last.
+// An exchange goes in waves. In each, every rank queues one batch of uploads, the threads meet, and
+// every rank queues one batch of downloads. CUDA can only wait for an event that is already
+// recorded, and the meeting ensures that: a rank may rely on all uploads of this wave, and on all
+// downloads of the wave before the last.
 
 namespace sparsp {
 namespace {
 
-constexpr std::size_t kChunkBytes = std::size_t{4} << 20U;
+/// Small waves are downloaded while they are still in the processor's cache.
+constexpr std::size_t kUsualWaveBytes = std::size_t{2} << 20U;
 constexpr std::size_t kWavesInPool = 4;
-constexpr std::size_t kMostChunksInWave = 64;
 /// Far enough for the host to queue a whole layer without waiting.
 constexpr std::int64_t kMostWavesAhead = 256;
 constexpr std::int64_t kWavesAtOnce = 16;
@@ -38,7 +37,6 @@ struct Chunk {
 struct Offer {
   std::byte* memory = nullptr;
   std::vector<Chunk> chunks;
-  std::vector<std::unique_ptr<Event>> uploaded;  ///< [chunk], but for the last, which has `sent`.
   bool has_more = false;
 };
 
@@ -60,19 +58,13 @@ struct Sender {
 };
 
 /// Every byte of `ranges` once, in order.
-std::deque<Chunk> cut_into_chunks(std::vector<std::pair<std::size_t, std::size_t>> ranges,
-                                  std::size_t chunk_bytes) {
+std::deque<Chunk> join_ranges(std::vector<std::pair<std::size_t, std::size_t>> ranges) {
   std::ranges::sort(ranges);
   std::deque<Chunk> chunks;
-  std::size_t covered = 0;
   for (const auto& [begin, end] : ranges) {
-    if (chunks.empty() || begin > covered) chunks.push_back({covered = begin});
-    while (covered < end) {
-      if (chunks.back().bytes == chunk_bytes) chunks.push_back({covered});
-      const std::size_t more = std::min(end - covered, chunk_bytes - chunks.back().bytes);
-      chunks.back().bytes += more;
-      covered += more;
-    }
+    if (chunks.empty() || begin > chunks.back().source + chunks.back().bytes)
+      chunks.push_back({begin});
+    chunks.back().bytes = std::max(chunks.back().bytes, end - chunks.back().source);
   }
   return chunks;
 }
@@ -81,7 +73,7 @@ class CopyTransport final : public Transport {
  public:
   CopyTransport(Team& team, CopyOptions options)
       : Transport(team), direct_from_(std::move(options.direct_from)), ranks_(team.size()) {
-    wave_bytes_ = round_up(options.pool_bytes / kWavesInPool, kAlignment);
+    most_wave_bytes_ = round_up(options.pool_bytes / kWavesInPool, kAlignment);
     direct_from_.resize(team.size());
     if (team.size() > 1) team.run([this](int rank) { prepare(rank); });
   }
@@ -105,11 +97,7 @@ class CopyTransport final : public Transport {
     Device& device = team().device(rank);
     for (int to = 0; to < team().size() && self.pool.size() == 0; ++to) {
       if (to != rank && !is_direct(rank, to))
-        self.pool = device.allocate_pinned(kWavesInPool * wave_bytes_);
-    }
-    for (Offer& offer : self.offers) {
-      offer.uploaded.resize(kMostChunksInWave);
-      for (auto& event : offer.uploaded) event = device.make_event();
+        self.pool = device.allocate_pinned(kWavesInPool * most_wave_bytes_);
     }
     self.milestones.resize(kMostWavesAhead);
     for (Milestones& wave : self.milestones)
@@ -124,9 +112,14 @@ class CopyTransport final : public Transport {
     return ranks_[rank].milestones[wave % kMostWavesAhead];
   }
 
-  [[nodiscard]] Event& uploaded(int rank, std::int64_t wave, int chunk) const {
-    const Offer& offer = ranks_[rank].offers[wave % 2];
-    return chunk + 1 == count_of(offer.chunks) ? *at(rank, wave).sent : *offer.uploaded[chunk];
+  /// Even waves, large enough for a whole round to be queued ahead.
+  [[nodiscard]] std::size_t bytes_in_a_wave(int rank, const std::deque<Chunk>& chunks) const {
+    const std::size_t most = std::min(
+        std::max(kUsualWaveBytes, round_bytes(rank) / team().size() / (kMostWavesAhead / 2)),
+        most_wave_bytes_);
+    std::size_t bytes = 0;
+    for (const Chunk& chunk : chunks) bytes += round_up(chunk.bytes, kAlignment);
+    return bytes == 0 ? 0 : round_up(ceil_div(bytes, ceil_div(bytes, most)), kAlignment);
   }
 
   const Event* start(int rank, const Exchange& exchange, Lane lane) override {
@@ -141,8 +134,8 @@ class CopyTransport final : public Transport {
       sends = true;
       if (!is_direct(rank, copy.to)) staged.emplace_back(copy.source, copy.source + copy.bytes);
     }
-    std::deque<Chunk> chunks =
-        cut_into_chunks(std::move(staged), std::min(kChunkBytes, wave_bytes_ / 2));
+    std::deque<Chunk> chunks = join_ranges(std::move(staged));
+    const std::size_t quota = bytes_in_a_wave(rank, chunks);
     for (bool is_first = true, has_more = true; has_more; is_first = false, ++self.wave) {
       // The next few waves reuse the events of earlier ones, which must be over.
       if (self.wave % kWavesAtOnce == 0)
@@ -150,8 +143,9 @@ class CopyTransport final : public Transport {
       if (is_first && sends) {
         device.record(*at(rank, self.wave).ready, lane);
         if (!chunks.empty()) device.wait(Lane::outgoing, *at(rank, self.wave).ready);
+        if (device.tracer() != nullptr) device.tracer()->follow(Lane::outgoing, lane);
       }
-      upload(rank, chunks, is_first);
+      upload(rank, chunks, quota);
       team().meet(rank);
       download(rank, incoming, is_first);
       has_more = std::ranges::any_of(
@@ -182,7 +176,7 @@ class CopyTransport final : public Transport {
 
   /// Slices of a card share its copy engine, which would serve all of one before the next.
   void take_turns(int rank) {
-    const std::int64_t earlier = ranks_[rank].wave - 2;  // not the last, which would drain the link
+    const std::int64_t earlier = ranks_[rank].wave - 1;
     Device& device = team().device(rank);
     for (int other = 0; other < team().size() && earlier >= 0 && !device.is_cpu(); ++other) {
       if (other != rank && team().device(other).info().card == device.info().card) {
@@ -191,77 +185,66 @@ class CopyTransport final : public Transport {
     }
   }
 
-  void upload(int rank, std::deque<Chunk>& chunks, bool is_first) {
+  void upload(int rank, std::deque<Chunk>& chunks, std::size_t quota) {
     Sender& self = ranks_[rank];
     Device& device = team().device(rank);
     Offer& offer = self.offers[self.wave % 2];
     offer.memory = memory(rank);
     offer.chunks.clear();
     std::size_t bytes = 0;
-    for (; !chunks.empty() && bytes + chunks[0].bytes <= wave_bytes_ &&
-           offer.chunks.size() < kMostChunksInWave;
-         chunks.pop_front()) {
-      offer.chunks.push_back({chunks[0].source, chunks[0].bytes, bytes});
-      bytes += round_up(chunks[0].bytes, kAlignment);
+    while (!chunks.empty() && bytes < quota) {
+      const std::size_t taken = std::min(chunks[0].bytes, quota - bytes);
+      offer.chunks.push_back({chunks[0].source, taken, bytes});
+      bytes += round_up(taken, kAlignment);
+      chunks[0].source += taken;
+      if ((chunks[0].bytes -= taken) == 0) chunks.pop_front();
     }
     offer.has_more = !chunks.empty();
     const std::size_t first = claim(rank, bytes);
-    if (bytes > 0) take_turns(rank);
-    if (bytes > 0 && is_first) note_wait(device, Lane::outgoing);
-    for (int i = 0; i < count_of(offer.chunks); ++i) {
-      Chunk& chunk = offer.chunks[i];
+    if (bytes == 0) return;
+    take_turns(rank);
+    std::vector<Move> moves;
+    for (Chunk& chunk : offer.chunks) {
       chunk.staged += first;
-      device.copy(self.pool.data() + chunk.staged, offer.memory + chunk.source, chunk.bytes,
-                  Lane::outgoing);
-      device.record(uploaded(rank, self.wave, i), Lane::outgoing);
+      moves.push_back({self.pool.data() + chunk.staged, offer.memory + chunk.source, chunk.bytes});
       count_sent(rank, chunk.bytes);
     }
+    device.copy_all(moves, Lane::outgoing);
+    device.record(*at(rank, self.wave).sent, Lane::outgoing);
   }
-
-  /// Moves that wait for one event.
-  struct Batch {
-    const Event* after = nullptr;
-    std::vector<Move> moves;
-  };
 
   void download(int rank, const std::vector<Copy>& copies, bool is_first) {
     const std::int64_t wave = ranks_[rank].wave;
     std::uint64_t& senders = ranks_[rank].milestones[wave % kMostWavesAhead].senders = 0;
-    // By chunk and then by sender, which lets all of the senders' uploads stay ahead of us.
-    std::map<std::pair<int, int>, Batch> batches;
+    std::vector<Move> moves;
     for (const Copy& copy : copies) {
       const Sender& sender = ranks_[copy.from];
       const Offer& offer = sender.offers[wave % 2];
-      const auto add = [&](int turn, const Event& after, std::size_t begin, std::size_t end,
-                           const std::byte* from) {
-        Batch& batch = batches[{turn, (rank - copy.from + team().size()) % team().size()}];
-        batch.after = &after;
-        batch.moves.push_back(
+      const auto add = [&](std::size_t begin, std::size_t end, const std::byte* from) {
+        moves.push_back(
             {memory(rank) + copy.destination + (begin - copy.source), from, end - begin});
         count_received(rank, copy.from, end - begin);
         senders |= bit(copy.from);
       };
       const std::size_t end = copy.source + copy.bytes;
       if (is_direct(copy.from, rank)) {
-        if (is_first)
-          add(-1, *at(copy.from, wave).ready, copy.source, end, offer.memory + copy.source);
+        if (is_first) add(copy.source, end, offer.memory + copy.source);
         continue;
       }
-      for (int i = 0; i < count_of(offer.chunks); ++i) {
-        const Chunk& chunk = offer.chunks[i];
+      for (const Chunk& chunk : offer.chunks) {
         const std::size_t begin = std::max(copy.source, chunk.source);
         const std::size_t stop = std::min(end, chunk.source + chunk.bytes);
         if (begin < stop)
-          add(i, uploaded(copy.from, wave, i), begin, stop,
-              sender.pool.data() + chunk.staged + (begin - chunk.source));
+          add(begin, stop, sender.pool.data() + chunk.staged + (begin - chunk.source));
       }
     }
     Device& device = team().device(rank);
-    for (const auto& [order, batch] : batches) {
-      device.wait(Lane::incoming, *batch.after);
-      begin_receiving(rank);
-      device.copy_all(batch.moves, Lane::incoming);
-    }
+    for_each_bit(senders, [&](int from) {
+      device.wait(Lane::incoming,
+                  is_direct(from, rank) ? *at(from, wave).ready : *at(from, wave).sent);
+    });
+    if (senders != 0) begin_receiving(rank);
+    device.copy_all(moves, Lane::incoming);
     device.record(*at(rank, wave).received, Lane::incoming);
   }
 
@@ -294,7 +277,7 @@ class CopyTransport final : public Transport {
   }
 
   std::vector<std::uint64_t> direct_from_;
-  std::size_t wave_bytes_ = 0;
+  std::size_t most_wave_bytes_ = 0;
   std::vector<Sender> ranks_;
 };
 

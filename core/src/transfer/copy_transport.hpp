@@ -13,7 +13,7 @@ struct CopyOptions {
 
 /// Moves data with the devices' copy engines, which also do all the waiting.
 ///
-/// A pair without a direct route goes through the sender's pool, in chunks, so that one rank
+/// A pair without a direct route goes through the sender's pool, in waves, so that one rank
 /// downloads while another still uploads. What several ranks need is uploaded once.
 [[nodiscard]] std::unique_ptr<Transport> make_copy_transport(Team& team, CopyOptions options = {});
 

@@ -62,6 +62,11 @@ void Fabric::measure_topology() {
     if (is_worth_measuring)
       speed.link_bytes_per_second *=
           std::exp2(std::round(std::log2(rates[rank] / info.link_bytes_per_second)));
+    const auto is_on_its_card = [&](const Device* other) {
+      return other->info().card == info.card;
+    };
+    if (is_worth_measuring && std::ranges::count_if(devices_, is_on_its_card) > 1)
+      speed.shared_link = info.card;
     topology_.ranks.push_back(speed);
     names_[rank] = info.name;
   }

@@ -45,8 +45,8 @@ class PairTest {
         const Stopwatch stopwatch;
         for (int round = 0; round < rounds; ++round) {
           transport->begin(rank, memory_[rank].data(), exchanges_, Cargo::tiles);
-          transport->send(rank, 0);
-          transport->receive(rank, 0);
+          transport->send(rank, Cargo::tiles, 0);
+          transport->receive(rank, Cargo::tiles, 0);
           transport->end(rank);
         }
         device.synchronize();

@@ -21,24 +21,27 @@ Transport::~Transport() { team_.forget(*this); }
 
 void Transport::begin(int rank, std::byte* memory, std::span<const Exchange> exchanges,
                       Cargo cargo) {
-  Rank& self = ranks_[rank];
-  Device& device = team_.device(rank);
-  self.memory = memory;
-  self.exchanges = exchanges;
-  self.cargo = cargo;
   if (team_.size() == 1) return;
-  self.arrived.assign(exchanges.size(), self.latest = nullptr);
-  device.order(Lane::compute, Lane::incoming);
+  Round& round = ranks_[rank].rounds[static_cast<std::size_t>(cargo)];
+  round.memory = memory;
+  round.exchanges = exchanges;
+  round.bytes = 0;
+  for (const Exchange& exchange : exchanges) {
+    for (const Copy& copy : exchange.copies) round.bytes += copy.bytes;
+  }
+  round.arrived.assign(exchanges.size(), nullptr);
+  team_.device(rank).order(Lane::compute, Lane::incoming);
 }
 
-void Transport::send(int rank, int exchange, Lane lane) {
+void Transport::send(int rank, Cargo cargo, int exchange, Lane lane) {
   if (team_.size() == 1) return;
   Rank& self = ranks_[rank];
+  Round& round = self.rounds[static_cast<std::size_t>(self.cargo = cargo)];
   Device& device = team_.device(rank);
-  if (!self.exchanges[exchange].copies.empty()) {
-    if (const Event* arrival = start(rank, self.exchanges[exchange], lane)) self.latest = arrival;
+  if (!round.exchanges[exchange].copies.empty()) {
+    if (const Event* arrival = start(rank, round.exchanges[exchange], lane)) self.latest = arrival;
   }
-  self.arrived[exchange] = self.latest;
+  round.arrived[exchange] = self.latest;
   if (device.tracer() != nullptr) trace(rank, *device.tracer());
   self.is_receiving = false;
   self.sending = 0;
@@ -73,14 +76,17 @@ void Transport::trace(int rank, Tracer& tracer) const {
   }
 }
 
-void Transport::receive(int rank, int exchange, Lane lane) {
-  if (team_.size() == 1 || ranks_[rank].arrived[exchange] == nullptr) return;
-  team_.device(rank).wait(lane, *ranks_[rank].arrived[exchange]);
+void Transport::receive(int rank, Cargo cargo, int exchange, Lane lane) {
+  if (team_.size() == 1) return;
+  const Event* arrival = ranks_[rank].rounds[static_cast<std::size_t>(cargo)].arrived[exchange];
+  if (arrival == nullptr) return;
+  team_.device(rank).wait(lane, *arrival);
   note_wait(team_.device(rank), lane);
 }
 
 void Transport::end(int rank) {
   if (team_.size() > 1) release_sources(rank);
+  ranks_[rank].latest = nullptr;
 }
 
 std::string Transport::describe(int rank) const {

@@ -42,8 +42,8 @@ enum class Cargo : std::uint8_t {
 
 /// The only way from one rank's memory to another's.
 ///
-/// Work goes in rounds. Every rank, on its own thread, calls begin(), then send() and receive()
-/// once for each exchange in the same order, then end(). The calls queue work and return.
+/// Work goes in rounds. Every rank, on its own thread, calls begin() for each kind of cargo, then
+/// send() once for each exchange in the same order, then end(). The calls queue work and return.
 /// Destinations are written at any time after send(), so they must be free by then.
 class Transport : public Supervised {
  public:
@@ -55,9 +55,9 @@ class Transport : public Supervised {
   /// `exchanges` must outlive the round.
   void begin(int rank, std::byte* memory, std::span<const Exchange> exchanges, Cargo cargo);
   /// Starts the exchange once `lane` has done what is queued so far.
-  void send(int rank, int exchange, Lane lane = Lane::compute);
+  void send(int rank, Cargo cargo, int exchange, Lane lane = Lane::compute);
   /// What is queued on `lane` from now on sees the data of this exchange and the earlier ones.
-  void receive(int rank, int exchange, Lane lane = Lane::compute);
+  void receive(int rank, Cargo cargo, int exchange, Lane lane = Lane::compute);
   /// What is queued on the compute lane from now on may overwrite what was sent.
   void end(int rank);
 
@@ -79,7 +79,9 @@ class Transport : public Supervised {
   virtual void release_sources(int rank) = 0;
 
   [[nodiscard]] Team& team() const { return team_; }
-  [[nodiscard]] std::byte* memory(int rank) const { return ranks_[rank].memory; }
+  /// These two describe the cargo that is being sent.
+  [[nodiscard]] std::byte* memory(int rank) const { return round_of(rank).memory; }
+  [[nodiscard]] std::size_t round_bytes(int rank) const { return round_of(rank).bytes; }
   /// For start() to say what it has queued. Only the thread of `rank` may call these.
   void count_sent(int rank, std::size_t bytes) { ranks_[rank].sending += bytes; }
   void count_received(int rank, int from, std::size_t bytes) {
@@ -91,11 +93,16 @@ class Transport : public Supervised {
   [[nodiscard]] std::string describe(int rank) const;
 
  private:
-  struct Rank {
+  struct Round {
     std::byte* memory = nullptr;
     std::span<const Exchange> exchanges;
-    Cargo cargo = Cargo::tiles;
+    std::size_t bytes = 0;              ///< Of all ranks' copies.
     std::vector<const Event*> arrived;  ///< [exchange]
+  };
+
+  struct Rank {
+    std::array<Round, 2> rounds;  ///< [cargo]
+    Cargo cargo = Cargo::tiles;
     const Event* latest = nullptr;
     bool is_receiving = false;
     std::uint64_t sending = 0;
@@ -103,6 +110,9 @@ class Transport : public Supervised {
     std::array<std::vector<std::uint64_t>, 2> received;  ///< [cargo][from]
   };
 
+  [[nodiscard]] const Round& round_of(int rank) const {
+    return ranks_[rank].rounds[static_cast<std::size_t>(ranks_[rank].cargo)];
+  }
   void trace(int rank, Tracer& tracer) const;
 
   Team& team_;

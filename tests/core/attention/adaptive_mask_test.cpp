@@ -1,3 +1,4 @@
+#include "plan/direct_plans.hpp"
 #include "tests/core/attention/attention_problem.hpp"
 
 namespace sparsp::testing {
@@ -34,17 +35,23 @@ class AdaptiveMask : public AttentionTest {
     std::vector<std::unique_ptr<MaskMaker>> makers(ranks);
     std::vector<Tensor> tiles(ranks);
     const AttentionShape& shape = problem.shape;
-    spread.run([&](int rank, const Projections& projections, const Matrix&) {
+    const auto dense = std::make_shared<const BlockMask>(BlockMask::dense(kBlocks));
+    const Plan plan = direct_plan(*dense, shape, equal_ranks(ranks), Strategy::ulysses, home);
+    const Schedule layout =
+        make_schedule(plan, Routing(plan, *dense), dense, shape, problem.lengths, {});
+    spread.run([&](int rank, const LayerWork& work, const Matrix& output) {
       Device& device = spread.team().device(rank);
       makers[rank] = std::make_unique<MaskMaker>(spread.team(), spread.transport(), rank, shape,
-                                                 home, problem.lengths);
-      tiles[rank] =
-          device.tensor(type(), std::int64_t{makers[rank]->layout().tile_count} * shape.block_size,
-                        shape.head_size);
-      makers[rank]->start(rule, {tiles[rank].data, type(), shape.block_size, shape.head_size},
-                          projections.queries(), projections.keys());
+                                                 home, problem.lengths, layout.ranks[rank]);
+      tiles[rank] = device.tensor(
+          type(), std::int64_t{layout.ranks[rank].tile_count} * shape.block_size, shape.head_size);
+      const kernels::TileArray array{tiles[rank].data, type(), shape.block_size, shape.head_size};
+      makers[rank]->set_rule(rule);
+      makers[rank]->pack(array, work.queries({0, output.rows}), work.keys({0, output.rows}));
+      makers[rank]->pool(array);
+      makers[rank]->choose(array);
     });
-    return makers[0]->finish(rule);
+    return makers[0]->finish();
   }
 
   /// The softmax over block means, best first, with each key block's number.
@@ -144,14 +151,32 @@ TEST_P(AdaptiveMask, AttendsUnderTheSameMaskOnAnyRanks) {
     DistributedAttention attention(
         spread.team(), spread.transport(),
         {problem.shape, problem.lengths, equal_ranks(ranks), strategy, home});
-    const auto output =
-        spread.run([&](int rank, const Projections& projections, const Matrix& result) {
-          attention.attend(rank, dense_mask(kBlocks), projections, result);
-          attention.attend(rank, rule, projections, result);
-        });
+    const auto output = spread.run([&](int rank, const LayerWork& work, const Matrix& result) {
+      attention.attend(rank, dense_mask(kBlocks), work, result);
+      attention.attend(rank, rule, work, result);
+    });
     EXPECT_LT(error_of(output, expected), tolerance()) << ranks << " ranks";
     EXPECT_DOUBLE_EQ(attention.totals().density, 1 + mask.density());
   }
+}
+
+TEST_P(AdaptiveMask, WaitsForAMaskOnlyWhereItsRoutesPay) {
+  auto data = structured_problem();
+  data.queries = data.keys;  // so that each block's best key is its own
+  const MaskRule rule = PooledSelection{Selection::top_k, 0.08};
+  const std::vector<int> home = contiguous_homes(kBlocks, equal_ranks(3));
+  const auto bytes_of_two_layers = [&](const Topology& topology) {
+    SpreadProblem spread(open(3), data, home);
+    DistributedAttention attention(spread.team(), spread.transport(),
+                                   {data.shape, data.lengths, topology, Strategy::automatic, home});
+    spread.run([&](int rank, const LayerWork& work, const Matrix& result) {
+      for (int layer = 0; layer < 2; ++layer) attention.attend(rank, rule, work, result);
+    });
+    return total_of(spread.traffic());
+  };
+  const std::uint64_t dense = std::uint64_t{2} * 4 * kBlocks * 64 * 64 * size_of(type());
+  EXPECT_EQ(bytes_of_two_layers(equal_ranks(3)), 2 * dense);
+  EXPECT_LT(bytes_of_two_layers(slow_links(3)), 1.3 * static_cast<double>(dense));
 }
 
 SPARSP_ON_EVERY_BACKEND(AdaptiveMask);

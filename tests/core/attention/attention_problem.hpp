@@ -88,17 +88,12 @@ class SpreadProblem {
   [[nodiscard]] Team& team() { return team_; }
   [[nodiscard]] Transport& transport() const { return *transport_; }
 
-  /// Calls `attend(rank, projections, output)` on every rank, and gathers the output.
-  std::vector<float> run(
-      const std::function<void(int, const Projections&, const Matrix&)>& attend) {
+  /// Calls `attend(rank, work, output)` on every rank, and gathers the output.
+  std::vector<float> run(const std::function<void(int, const LayerWork&, const Matrix&)>& attend) {
     std::vector<float> output(problem_.queries.size());
     team_.run([&](int rank) {
       const Rank& mine = ranks_[rank];
-      const auto give = [](const Matrix& rows) { return [rows] { return HeadRows{rows}; }; };
-      attend(rank,
-             {give(mine.queries), give(mine.keys),
-              std::bind_front(&Matrix::column_range, Matrix(mine.values))},
-             mine.output);
+      attend(rank, LayerWork::given({mine.queries}, {mine.keys}, mine.values), mine.output);
       const std::vector<float> rows = team_.device(rank).download(mine.output);
       auto next = rows.begin();
       for_each_block(rank, [&](std::int64_t first) {
@@ -106,6 +101,17 @@ class SpreadProblem {
       });
     });
     return output;
+  }
+
+  /// Makes each layer's output the next one's queries.
+  [[nodiscard]] LayerWork chained(int rank, LayerWork work) {
+    work.finish = [this, rank](Rows rows) {
+      team_.device(rank).kernels().elementwise({kernels::Operation::copy,
+                                                rows.of(ranks_[rank].output),
+                                                {},
+                                                rows.of(ranks_[rank].queries)});
+    };
+    return work;
   }
 
   [[nodiscard]] Traffic traffic() const {
@@ -135,6 +141,9 @@ class SpreadProblem {
   std::unique_ptr<Transport> transport_;
   std::vector<Rank> ranks_;
 };
+
+/// Ranks on which even a tiny layer is worth a lead.
+inline Topology slow_links(int ranks) { return {std::vector<RankSpeed>(ranks, {1e9, 1e8}), {}}; }
 
 class AttentionTest : public OnEveryBackend {
  protected:

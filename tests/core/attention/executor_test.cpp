@@ -14,17 +14,18 @@ class SparseAttention : public AttentionTest {
     const AttentionShape& shape = problem.shape;
     const int stages =
         plan.ranks == 1 || plan.strategy == Strategy::ulysses ? 1 : 2 + mask.blocks() % 5;
+    const bool has_lead = stages > 1 && plan.ranks != 2;
     const auto schedule = std::make_shared<const Schedule>(
         make_schedule(plan, Routing(plan, mask), std::make_shared<BlockMask>(mask), shape,
-                      problem.lengths, stages));
+                      problem.lengths, {stages, has_lead, has_lead && shape.heads % 2 == 1}));
     SpreadProblem spread(open(plan.ranks), problem, plan.home);
     std::vector<std::unique_ptr<Executor>> executors(plan.ranks);
-    const auto attend = [&](int rank, const Projections& projections, const Matrix& output) {
+    const auto attend = [&](int rank, const LayerWork& work, const Matrix& output) {
       if (!executors[rank]) {
         executors[rank] =
             std::make_unique<Executor>(spread.team().device(rank), spread.transport(), rank, shape);
       }
-      executors[rank]->run(schedule, projections, output);
+      executors[rank]->run(schedule, work, output);
     };
     const std::vector<float> first = spread.run(attend);
     Traffic traffic = spread.traffic();
@@ -139,20 +140,49 @@ TEST_P(SparseAttention, AllocatesNothingOnceReservedWhateverTheMask) {
     DistributedAttention attention(
         spread.team(), spread.transport(),
         {problem.shape, problem.lengths, equal_ranks(4), strategy, home});
-    spread.run([&](int rank, const Projections& projections, const Matrix& output) {
+    spread.run([&](int rank, const LayerWork& work, const Matrix& output) {
       attention.reserve(rank, adaptive);
       const std::atomic<std::size_t>& allocations =
           spread.team().device(rank).memory_use().allocations;
       const std::size_t before = allocations;
-      attention.attend(rank, adaptive, projections, output);
+      attention.attend(rank, adaptive, work, output);
       for (int seed = 1; seed <= 6; ++seed) {
         attention.attend(
             rank,
             FixedMask{std::to_string(seed), [=] { return random_mask(5, 14, seed / 6.0, seed); }},
-            projections, output);
+            work, output);
       }
       EXPECT_EQ(allocations, before);
     });
+  }
+}
+
+TEST_P(SparseAttention, EachLayerSeesAllOfTheOneBefore) {
+  const auto first = random_problem(4, 64, 64, picks(13, 30, 64), 2);
+  const std::vector<int> home = contiguous_homes(13, slow_links(3));
+  const MaskRule pooled = PooledSelection{kernels::Selection::top_k, 0.6};
+  const MaskRule fixed = FixedMask{"", [] { return random_mask(4, 13, 0.5, 1); }};
+  for (const Strategy strategy :
+       {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring}) {
+    SpreadProblem spread(open(3), first, home);
+    DistributedAttention attention(spread.team(), spread.transport(),
+                                   {first.shape, first.lengths, slow_links(3), strategy, home});
+    std::vector<BlockMask> masks;
+    const auto output = spread.run([&](int rank, const LayerWork& work, const Matrix& result) {
+      for (const MaskRule& rule : {fixed, pooled, pooled, fixed}) {
+        attention.attend(rank, rule, spread.chained(rank, work), result);
+        if (rank == 0) masks.push_back(*attention.latest_plan()->mask);
+      }
+      attention.finish_pass(rank);
+    });
+    AttentionProblem problem = first;
+    std::vector<double> expected;
+    for (const BlockMask& mask : masks) {
+      expected = problem.attend(mask);
+      problem.queries.assign(expected.begin(), expected.end());
+    }
+    EXPECT_LT(error_of(output, expected), 3 * tolerance()) << static_cast<int>(strategy);
+    EXPECT_EQ(total_of(spread.traffic()), attention.totals().planned_bytes);
   }
 }
 

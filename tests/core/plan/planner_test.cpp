@@ -108,6 +108,19 @@ TEST(Planner, GivesTheDenseHeadToTheRankOnASlowLink) {
   EXPECT_GT(std::ranges::count(make_plan(mask, {13}, slow, Strategy::automatic).site[0], 2), 70);
 }
 
+TEST(Planner, PricesASharedLinkByAllOfItsTraffic) {
+  const BlockMask mask = BlockMask::dense(8);
+  const Plan plan{Strategy::ulysses, 4, {0, 0, 1, 1, 2, 2, 3, 3}, {std::vector(8, 0)}, {}};
+  const auto wire_seconds = [&](int shared_link) {
+    const Topology topology{std::vector<RankSpeed>(4, {1e12, 1e9, shared_link}), {}};
+    const PlanCost cost = evaluate_plan(plan, mask, {1}, topology);
+    return cost.predicted_seconds - cost.compute_seconds;
+  };
+  constexpr double kBytes = 4 * 6 * 32768;
+  EXPECT_NEAR(wire_seconds(-1), kBytes / 1e9, 1e-12);
+  EXPECT_NEAR(wire_seconds(0), kBytes / 4e9, 1e-12);
+}
+
 TEST(Planner, GivesTheSamePlanTwice) {
   const BlockMask mask = random_mask(3, 70, 0.1, 5);
   EXPECT_EQ(make_plan(mask, {3}, equal_ranks(3), Strategy::automatic).site,

@@ -40,15 +40,16 @@ class Faults : public AttentionTest {
     SpreadProblem spread(std::move(devices), problem_, home_, routes);
     DistributedAttention attention(
         spread.team(), spread.transport(),
-        {problem_.shape, problem_.lengths, equal_ranks(kRanks), strategy, home_});
+        {problem_.shape, problem_.lengths, slow_links(kRanks), strategy, home_});
     const MaskRule fixed = FixedMask{"", [this] { return mask_; }};
-    return spread.run([&](int rank, const Projections& projections, const Matrix& output) {
+    return spread.run([&](int rank, const LayerWork& work, const Matrix& output) {
       for (int layer = 0; layer < 3; ++layer) {
         if (before_layer) before_layer(rank, layer);
         attention.attend(rank,
                          layer == 1 ? PooledSelection{kernels::Selection::by_level, 0.5} : fixed,
-                         projections, output);
+                         work, output);
       }
+      attention.finish_pass(rank);
     });
   }
 

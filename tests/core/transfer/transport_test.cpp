@@ -44,8 +44,8 @@ TEST_P(CopyTransport, KeepsOrderThroughManyRoundsOfOverlappingCopies) {
       const std::size_t allocations = team.device(rank).memory_use().allocations;
       for (const std::vector<Exchange>& exchanges : rounds) {
         transport->begin(rank, memory[rank].storage.data(), exchanges, Cargo::tiles);
-        for (const int exchange : {0, 1}) transport->send(rank, exchange);
-        transport->receive(rank, 1);
+        for (const int exchange : {0, 1}) transport->send(rank, Cargo::tiles, exchange);
+        transport->receive(rank, Cargo::tiles, 1);
         transport->end(rank);
       }
       actual[rank] = team.device(rank).download(memory[rank]);
@@ -67,8 +67,8 @@ TEST_P(CopyTransport, AFailingRankReleasesTheOthersAndItsErrorComesOut) {
     memory[rank] = team.device(rank).allocate(64);
     transport->begin(rank, memory[rank].data(), exchanges, Cargo::tiles);
     if (rank == 2) throw std::runtime_error("rank 2 broke");
-    transport->send(rank, 0);
-    transport->receive(rank, 0);
+    transport->send(rank, Cargo::tiles, 0);
+    transport->receive(rank, Cargo::tiles, 0);
     ++finished;
   };
   EXPECT_THAT([&] { team.run(work); },

@@ -115,58 +115,63 @@ const float* Transformer::modulation(int layer, int row) const {
   return static_cast<const float*>(modulations_.at(layer, row * config_.width()));
 }
 
-void Transformer::add_and_normalize(const Matrix& update, const float* gate, const float* weight,
-                                    const float* bias) {
-  device_.kernels().normalize(
-      {state_, normed_, weight, bias, config_.epsilon, true, false, update, gate});
+void Transformer::add_and_normalize(Rows rows, const Matrix& update, const float* gate,
+                                    const float* weight, const float* bias) {
+  device_.kernels().normalize({rows.of(state_), rows.of(normed_), weight, bias, config_.epsilon,
+                               true, false, update, gate});
+}
+
+/// Queries, keys and values borrow the MLP's memory.
+Matrix Transformer::third(int index, Rows rows) const {
+  return wide_.reshaped(3 * rows.count, state_.columns).row_range(index * rows.count, rows.count);
+}
+
+HeadRows Transformer::project(const Linear& linear, const Tensor& norm, int index, Rows rows,
+                              bool rotates) const {
+  return {linear.apply(device_, rows.of(normed_), third(index, rows)), norm.floats(),
+          config_.epsilon, rotates ? rows.of(rotation_) : Matrix()};
+}
+
+void Transformer::finish_layer(int layer, CrossAttention& prompt, Rows rows) {
+  const BlockWeights& block = weights_.blocks[layer];
+  const Matrix normed = rows.of(normed_);
+  const Matrix update = rows.of(update_);
+  add_and_normalize(rows, block.self.out.apply(device_, normed, update), modulation(layer, kGate),
+                    block.cross_norm_weight.floats(), block.cross_norm_bias.floats());
+
+  prompt.attend(layer, project(block.cross.query, block.cross.query_norm, 0, rows, false),
+                third(1, rows), normed);
+  add_and_normalize(rows, block.cross.out.apply(device_, normed, update), nullptr,
+                    modulation(layer, kMlpScale), modulation(layer, kMlpShift));
+
+  const Matrix hidden =
+      block.mlp_in.apply(device_, normed, wide_.reshaped(rows.count, config_.mlp_width), true);
+  add_and_normalize(rows, block.mlp_out.apply(device_, hidden, update), modulation(layer, kMlpGate),
+                    modulation(layer + 1, kScale), modulation(layer + 1, kShift));
 }
 
 void Transformer::predict(const Matrix& patches, float timestep, CrossAttention& prompt,
-                          const SelfAttention& attend, const Matrix& velocity) {
-  const std::int64_t rows = state_.rows;
-  // Queries, keys and values borrow the MLP's memory.
-  const auto third = [&](int index) {
-    return wide_.reshaped(3 * rows, state_.columns).row_range(index * rows, rows);
-  };
-  const auto project = [&](const Linear& linear, int index, const float* norm,
-                           const float* rotation) {
-    return HeadRows{linear.apply(device_, normed_, third(index)), norm, config_.epsilon, rotation};
-  };
-
+                          const SelfAttention& attention, const Matrix& velocity) {
   embed_time(timestep);
-  const Matrix rounded = wide_.reshaped(rows, patches.columns);
+  const Matrix rounded = wide_.reshaped(state_.rows, patches.columns);
   device_.kernels().elementwise({Operation::copy, patches, {}, rounded});
   weights_.patch_in.apply(device_, rounded, state_);
-  add_and_normalize({}, nullptr, modulation(0, kScale), modulation(0, kShift));
+  add_and_normalize({0, state_.rows}, {}, nullptr, modulation(0, kScale), modulation(0, kShift));
 
   for (int layer = 0; layer < config_.layers; ++layer) {
-    const BlockWeights& block = weights_.blocks[layer];
+    const AttentionWeights& self = weights_.blocks[layer].self;
     // Attention has taken all of its input from `normed_` before it writes there.
-    attend(layer,
-           {[&] {
-              return project(block.self.query, 0, block.self.query_norm.floats(),
-                             rotation_.floats());
-            },
-            [&] {
-              return project(block.self.key, 1, block.self.key_norm.floats(), rotation_.floats());
-            },
-            [&](std::int64_t first, std::int64_t count) {
-              return block.self.value.apply_columns(device_, normed_, third(2), first, count);
-            }},
-           normed_);
-    add_and_normalize(block.self.out.apply(device_, normed_, update_), modulation(layer, kGate),
-                      block.cross_norm_weight.floats(), block.cross_norm_bias.floats());
-
-    prompt.attend(layer, project(block.cross.query, 0, block.cross.query_norm.floats(), nullptr),
-                  third(1), normed_);
-    add_and_normalize(block.cross.out.apply(device_, normed_, update_), nullptr,
-                      modulation(layer, kMlpScale), modulation(layer, kMlpShift));
-
-    const Matrix hidden =
-        block.mlp_in.apply(device_, normed_, wide_.reshaped(rows, config_.mlp_width), true);
-    add_and_normalize(block.mlp_out.apply(device_, hidden, update_), modulation(layer, kMlpGate),
-                      modulation(layer + 1, kScale), modulation(layer + 1, kShift));
+    attention.attend(
+        layer,
+        {[&](Rows rows) { return project(self.query, self.query_norm, 0, rows, true); },
+         [&](Rows rows) { return project(self.key, self.key_norm, 1, rows, true); },
+         [&](Rows rows, std::int64_t first, std::int64_t count) {
+           return self.value.apply_columns(device_, rows.of(normed_), third(2, rows), first, count);
+         },
+         [this, layer, &prompt](Rows rows) { finish_layer(layer, prompt, rows); }},
+        normed_);
   }
+  attention.finish_pass();
   weights_.patch_out.apply(device_, normed_, velocity);
 }
 

@@ -11,8 +11,6 @@ constexpr int kTextRows = 512;
 /// The transformer on one rank's tokens. Everything but self-attention is local to a token.
 class Transformer {
  public:
-  using SelfAttention = std::function<void(int layer, const Projections&, const Matrix& output)>;
-
   /// `tokens[row]` indexes `grid`, or is -1 for a row that only fills its block.
   Transformer(const TransformerWeights& weights, Device& device, const Axes& grid, int block_size,
               std::span<const int> tokens);
@@ -22,11 +20,15 @@ class Transformer {
 
   /// `patches` and `velocity` are fp32, [rows, patch_values].
   void predict(const Matrix& patches, float timestep, CrossAttention& prompt,
-               const SelfAttention& attend, const Matrix& velocity);
+               const SelfAttention& attention, const Matrix& velocity);
 
  private:
   void embed_time(float timestep);
-  void add_and_normalize(const Matrix& update, const float* gate, const float* weight,
+  [[nodiscard]] Matrix third(int index, Rows rows) const;
+  [[nodiscard]] HeadRows project(const Linear& linear, const Tensor& norm, int index, Rows rows,
+                                 bool rotates) const;
+  void finish_layer(int layer, CrossAttention& prompt, Rows rows);
+  void add_and_normalize(Rows rows, const Matrix& update, const float* gate, const float* weight,
                          const float* bias);
   [[nodiscard]] const float* modulation(int layer, int row) const;
 

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+
+#include "device/device.hpp"
+
+namespace sparsp {
+
+/// Whole blocks of a rank's tokens.
+struct Rows {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+
+  [[nodiscard]] Matrix of(const Matrix& matrix) const { return matrix.row_range(first, count); }
+};
+
+/// Rows of Q, K or V for all heads, and what is done to them on the way into tiles.
+struct HeadRows {
+  Matrix rows;
+  const float* norm_weight = nullptr;
+  float epsilon = 0;
+  Matrix rotation{};  ///< If set, [row][head_size / 2][cosine, sine].
+
+  [[nodiscard]] HeadRows part(Rows range) const {
+    return {range.of(rows), norm_weight, epsilon, rotation ? range.of(rotation) : Matrix()};
+  }
+
+  void pack(Device& device, const kernels::TileArray& tiles, const std::int32_t* destinations,
+            int offset = 0) const {
+    device.kernels().pack_tiles(
+        {rows, tiles, destinations, offset, norm_weight, epsilon, rotation.floats()});
+  }
+};
+
+/// A layer's work around self-attention. Each function queues its part when called, so that
+/// attention can choose what to overlap with its transfers.
+struct LayerWork {
+  /// The three results must not share memory, and last until other rows are asked for.
+  /// An empty function means: already in its tiles.
+  std::function<HeadRows(Rows)> queries;
+  std::function<HeadRows(Rows)> keys;
+  /// Returns these columns of the values, which need no norm and no rotation.
+  std::function<Matrix(Rows, std::int64_t first, std::int64_t count)> values;
+  /// Takes these rows from attention's output to the next layer's input. It may be called as late
+  /// as the next layer's attention, so it must own what it needs.
+  std::function<void(Rows)> finish = [](Rows) {};
+
+  /// For queries, keys and values that are there already.
+  [[nodiscard]] static LayerWork given(const HeadRows& queries, const HeadRows& keys,
+                                       const Matrix& values) {
+    return {std::bind_front(&HeadRows::part, queries), std::bind_front(&HeadRows::part, keys),
+            [values](Rows rows, std::int64_t first, std::int64_t count) {
+              return rows.of(values).column_range(first, count);
+            }};
+  }
+};
+
+/// What a model calls for attention over all ranks' tokens.
+struct SelfAttention {
+  std::function<void(int layer, const LayerWork&, const Matrix& output)> attend;
+  /// Queues what is left of the last layer's work.
+  std::function<void()> finish_pass;
+};
+
+}  // namespace sparsp
