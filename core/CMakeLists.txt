@@ -21,6 +21,7 @@ add_library(sparsp_core STATIC
   src/attention/stages.cpp
   src/bench/attention_bench.cpp
   src/bench/bench_tools.cpp
+  src/bench/decode_bench.cpp
   src/bench/kernel_bench.cpp
   src/bench/rig.cpp
   src/bench/step_bench.cpp
@@ -107,7 +108,7 @@ target_link_libraries(sparsp_core PRIVATE
   Metis PkgConfig::hwloc PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB)
 
 if(SPARSP_HAS_CUDA)
-  target_sources(sparsp_core PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp)
+  target_sources(sparsp_core PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp src/device/shared_pixels.cpp)
 else()
   target_sources(sparsp_core PRIVATE src/device/no_cuda.cpp)
 endif()

@@ -24,7 +24,10 @@ if(SPARSP_HAS_CUDA)
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp
     cuda/pointwise.cu
+    cuda/rounded_tiles.cu
     cuda/row_reductions.cu)
+  set_source_files_properties(cuda/attention_mma.cu cuda/attention_wgmma.cu
+    PROPERTIES COMPILE_OPTIONS -Xptxas=--warn-on-spills)
   # Hopper's own instructions compile for that one target, whatever else is being built.
   add_library(sparsp_hopper OBJECT cuda/attention_wgmma.cu)
   set_target_properties(sparsp_hopper PROPERTIES CUDA_ARCHITECTURES OFF)

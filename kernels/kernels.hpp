@@ -13,8 +13,8 @@ namespace sparsp::kernels {
 struct Matmul {
   Matrix input;
   Matrix weight;  ///< [outputs, inputs], of the input's type.
-  Matrix output;  ///< Of the input's type, or fp32.
-  Matrix bias{};  ///< One row, of the output's type.
+  Matrix output;  ///< Of the input's type, or fp32. From FP8, bf16 takes fp32's place.
+  Matrix bias{};  ///< One row, of the output's type; bf16 for FP8.
   float scale = 1;
   bool gelu = false;  ///< The tanh form. Not together with `accumulate`.
   bool accumulate = false;
@@ -28,7 +28,7 @@ struct Matmul {
 struct Convolution {
   Matrix input;   ///< [frames * height * width, channels]
   Matrix weight;  ///< [output channels, kernel frames * kernel height * kernel width * channels]
-  Matrix bias;    ///< One fp32 row.
+  Matrix bias;    ///< One row.
   Matrix output;
   int height = 0;
   int width = 0;
@@ -40,7 +40,7 @@ struct Convolution {
 };
 
 /// Per row: input += gate * update, then output = silu?(norm(input) * weight + bias).
-/// The vectors are fp32, and the matrices share one type.
+/// The vectors are fp32, and the matrices share one type, but for an FP8 output.
 struct Normalize {
   Matrix input;
   Matrix output;

@@ -5,9 +5,15 @@
 
 namespace sparsp::kernels {
 
-enum class DType : std::uint8_t { f32, bf16 };
+enum class DType : std::uint8_t {
+  f32,
+  bf16,
+  f8  ///< E4M3. On a GPU, products take it, and products, norms and copies write it.
+};
 
-[[nodiscard]] constexpr std::size_t size_of(DType type) { return type == DType::f32 ? 4 : 2; }
+[[nodiscard]] constexpr std::size_t size_of(DType type) {
+  return type == DType::f32 ? 4 : type == DType::bf16 ? 2 : 1;
+}
 
 /// A view of row-major memory on whichever device runs the kernel. An absent operand has no data.
 struct Matrix {

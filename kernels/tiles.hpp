@@ -73,6 +73,15 @@ struct AttentionTask {
   std::int32_t output_block = -1;  ///< ...and otherwise goes to this block of the output's rows.
 };
 
+/// Queries and keys in 8-bit integers, for faster logits on a GPU. Both arrays are indexed by tile.
+struct RoundedTiles {
+  void* values = nullptr;
+  float* scales = nullptr;
+  /// The tiles that no earlier launch has rounded.
+  const std::int32_t* fresh = nullptr;
+  int fresh_count = 0;
+};
+
 /// Softmax attention with logits scaled by 1/sqrt(head_size). A row without keys gives zeros.
 struct SparseAttention {
   TileArray tiles;                  ///< Queries and partial results.
@@ -85,6 +94,7 @@ struct SparseAttention {
   const std::uint64_t* mask = nullptr;  ///< Rows of `row_words` words, one bit a key block.
   const std::uint64_t* filters = nullptr;
   int row_words = 0;
+  RoundedTiles rounded{};  ///< If set, the tiles are bf16, and the keys lie in `tiles` too.
 };
 
 /// One block of one head of the output, from the tiles `parts[first_part...]`.

@@ -8,6 +8,7 @@ target_link_libraries(sparsp_internals INTERFACE
 add_executable(sparsp-tests
   core/attention/adaptive_mask_test.cpp
   core/attention/executor_test.cpp
+  core/pipeline/frame_stream_test.cpp
   core/pipeline/pipeline_test.cpp
   core/plan/planner_test.cpp
   core/sparsity/patterns_test.cpp
@@ -55,7 +56,7 @@ add_executable(sparsp-text-probe core/text/text_probe.cpp)
 target_link_libraries(sparsp-text-probe PRIVATE sparsp_internals)
 
 if(SPARSP_HAS_STUDIO)
-  add_executable(sparsp-studio-tests ui/studio_test.cpp)
+  add_executable(sparsp-studio-tests ui/shared_frames_test.cpp ui/studio_test.cpp)
   target_link_libraries(sparsp-studio-tests PRIVATE sparsp_options sparsp_ui Qt6::Test GTest::gmock)
   target_compile_definitions(sparsp-studio-tests PRIVATE
     SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")

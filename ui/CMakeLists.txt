@@ -1,12 +1,14 @@
 add_library(sparsp_ui STATIC
   jobs/clip.cpp
   jobs/engine.cpp
+  jobs/frame_mailbox.cpp
   jobs/job.cpp
   jobs/library.cpp
   run/run_follower.cpp
   run/run_summary.cpp
   viewport/font_atlas.cpp
   viewport/imgui_renderer.cpp
+  viewport/shared_buffer.cpp
   viewport/swapchain.cpp
   viewport/textures.cpp
   viewport/viewport.cpp

@@ -13,14 +13,17 @@ void bench(const BenchOptions& options) {
       {"kernel", bench_kernel},
       {"transfer", bench_transfer},
       {"attention", bench_attention},
-      {"step", bench_step}};
+      {"step", bench_step},
+      {"decode", bench_decode}};
   require(benchmarks.contains(options.kind),
-          "unknown benchmark \"{}\"; use kernel, transfer, attention or step", options.kind);
+          "unknown benchmark \"{}\"; use kernel, transfer, attention, step or decode",
+          options.kind);
   require(options.recording.empty() || options.kind == "step",
           "only the step benchmark takes --record");
   const BenchResult result = benchmarks.at(options.kind)(
       {describe_workload(model_or_demo(options.shape), options.request), options.mask,
-       options.density, options.hardware, options.layers, options.request.wire, options.recording});
+       options.density, options.hardware, options.layers, options.request.wire, options.request.qk,
+       options.skips_rivals, options.recording});
 
   Document document{{"version", 1},
                     {"benchmark", options.kind},

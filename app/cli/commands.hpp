@@ -38,6 +38,7 @@ struct BenchOptions {
   std::optional<int> layers;
   Request request{.sparsity = "top-k:keep=0.25,dense-layers=0"};
   Hardware hardware;
+  bool skips_rivals = false;
   bool json = false;
 };
 

@@ -115,6 +115,8 @@ void add_generate(CLI::App& app, GenerateOptions& options) {
                        "How attention is shared among the ranks");
   add_choice<WireFormat>(command, "--wire", request.wire,
                          "How keys and values travel; fp8 is smaller and less exact");
+  add_choice<QkFormat>(command, "--qk", request.qk,
+                       "How queries and keys are multiplied; int8 is faster and less exact");
   add_path(command, "--noise", request.noise_file,
            "Start from these latents instead of the seed's");
   add_path(command, "--save-latents", request.latents_file, "Also write the final latents");
@@ -171,7 +173,7 @@ void add_bench(CLI::App& app, BenchOptions& options) {
       app.add_subcommand("bench", "Measure speed at real model sizes, on random data");
   command->add_option("kind", options.kind, "What to measure")
       ->required()
-      ->type_name("kernel|transfer|attention|step");
+      ->type_name("kernel|transfer|attention|step|decode");
   command->add_option("--shape", options.shape, "A model and video size, such as wan-14b-720p")
       ->type_name("NAME");
   CLI::Option* mask = add_path(command, "--mask", options.mask,
@@ -183,6 +185,8 @@ void add_bench(CLI::App& app, BenchOptions& options) {
   add_number<int>(command, "--layers", options.layers, "For step: run only this many layers");
   add_path(command, "--record", options.recording, "For step: save the trace of one pass");
   add_choice<WireFormat>(command, "--wire", options.request.wire, "How keys and values travel");
+  add_choice<QkFormat>(command, "--qk", options.request.qk, "How queries and keys are multiplied");
+  command->add_flag("--alone", options.skips_rivals, "For step: time auto, and nothing beside it");
   add_hardware_options(command, options.hardware);
   add_json(command, options.json);
   command->callback([&options] { bench(options); });

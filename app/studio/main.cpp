@@ -6,6 +6,7 @@
 #include <QStandardPaths>
 #include <QVulkanInstance>
 
+#include "ui/viewport/vulkan_device.hpp"
 #include "ui/widgets/main_window.hpp"
 
 int main(int argc, char** argv) {
@@ -36,7 +37,7 @@ int main(int argc, char** argv) {
     return 1;
   }
   QVulkanInstance vulkan;
-  vulkan.create();
+  sparsp::ui::create_instance(vulkan);
   sparsp::ui::MainWindow window(
       {QApplication::applicationDirPath() + "/" SPARSP_DEMO_FROM_PROGRAM, data}, vulkan);
   window.show();

@@ -162,7 +162,7 @@ void OneDnn::convolve(const Convolution& args) {
   const Operands layouts{
       {{1, args.input.columns, args.input_frames(), args.height, args.width}, type, Tag::ndhwc},
       {filter, type, Tag::odhwi},
-      {{args.output.columns}, memory::data_type::f32, Tag::x},
+      {{args.output.columns}, type, Tag::x},
       {{1, args.output.columns, args.output_frames(), args.height, args.width}, type, Tag::ndhwc}};
   const auto key = key_of({args.input, args.weight, args.output},
                           {1.0 * args.width, 1.0 * args.height, 1.0 * rows, 1.0 * columns,

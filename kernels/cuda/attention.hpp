@@ -2,21 +2,15 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstdint>
-
 #include "kernels/tiles.hpp"
 
 namespace sparsp::kernels::cuda {
 
-enum class AttentionKernel : std::uint8_t {
-  mma,
-  /// Half the keys at a time, so that two thread blocks share a GeForce multiprocessor's 100 KiB.
-  mma_compact,
-  wgmma,
-};
+/// Fills in the fresh tiles of `args.rounded`.
+void round_tiles(const SparseAttention& args, cudaStream_t stream);
 
 /// Flash attention in bf16 with mma.sync, for every card from sm_80 on.
-void attend_mma(const SparseAttention& args, AttentionKernel variant, cudaStream_t stream);
+void attend_mma(const SparseAttention& args, cudaStream_t stream);
 
 constexpr int kWgmmaTileSide = 128;
 

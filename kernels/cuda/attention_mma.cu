@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/cuda/attention.hpp"
 #include "kernels/cuda/runtime.hpp"
 #include "kernels/cuda/shared_rows.cuh"
@@ -54,12 +56,17 @@ __device__ inline void load_square_transposed(unsigned (&to)[4], unsigned addres
 
 /// One thread block a task, taking `Keys` keys at a time. Values arrive during the first product
 /// and the next keys during the second, so each needs only one buffer.
-template <int HeadSize, int BlockSize, int Keys>
+template <int HeadSize, int BlockSize, int Keys, bool IsRounded>
 class TaskRunner {
  public:
-  using QueryRows = FetchedRows<BlockSize, HeadSize>;
-  using KeyRows = FetchedRows<Keys, HeadSize>;
-  static constexpr unsigned kSharedBytes = QueryRows::kBytes + 2 * KeyRows::kBytes;
+  /// Rounded queries and keys are moved as rows of half as many elements.
+  static constexpr int kDepth = IsRounded ? HeadSize / 2 : HeadSize;
+  using QueryRows = FetchedRows<BlockSize, kDepth>;
+  using KeyRows = FetchedRows<Keys, kDepth>;
+  using ValueRows = FetchedRows<Keys, HeadSize>;
+  static constexpr unsigned kSharedBytes =
+      std::max(QueryRows::kBytes + KeyRows::kBytes + ValueRows::kBytes,
+               FetchedRows<BlockSize, HeadSize>::kBytes);
 
   __device__ TaskRunner(const SparseAttention& args, unsigned shared)
       : args_(args),
@@ -69,10 +76,11 @@ class TaskRunner {
 
   __device__ void run() {
     const AttentionTask task = args_.tasks[blockIdx.x];
-    queries_.fetch(tile(args_.tiles.data, task.query_tile));
+    queries_.fetch(operand(args_.tiles.data, task.query_tile));
+    const float query_scale = scale_of(task.query_tile);
     KeyCursor cursor(args_, task);
     KeyBlock block = cursor.next(args_);
-    if (block.length > 0) keys_.fetch(tile(args_.key_tiles, block.tile));
+    if (block.length > 0) keys_.fetch(operand(args_.key_tiles, block.tile));
     KeyBlock following = cursor.next(args_);
 #pragma unroll
     for (int s = 0; s < kStrips; ++s) {
@@ -87,6 +95,7 @@ class TaskRunner {
       await_fetches();
       values_.fetch(tile(args_.key_tiles, block.tile + 1) + first * HeadSize);
       Accumulator<Keys> products[kStrips];
+      const float unit = query_scale * scale_of(block.tile);
       multiply_keys(products);
       const int length = block.length - first;
       if (length < Keys || (length == Keys && block.last_key_copies > 1)) {
@@ -100,11 +109,11 @@ class TaskRunner {
         following = cursor.next(args_);
       }
       await_fetches();
-      if (block.length > 0) keys_.fetch(tile(args_.key_tiles, block.tile) + first * HeadSize);
+      if (block.length > 0) keys_.fetch(operand(args_.key_tiles, block.tile) + first * kDepth);
 #pragma unroll
       for (int s = 0; s < kStrips; ++s) {
         float rescale[2];
-        if (softmax_[s].weigh(products[s], rescale)) result_[s].scale_rows(rescale);
+        if (softmax_[s].weigh(products[s], rescale, unit)) result_[s].scale_rows(rescale);
       }
       multiply_values(products);
     }
@@ -112,7 +121,8 @@ class TaskRunner {
     const AttentionTask finished = args_.tasks[blockIdx.x];  // read again, to spare registers
 #pragma unroll
     for (int s = 0; s < kStrips; ++s) {
-      write_strip<HeadSize>(args_, finished, first_row(s), softmax_[s], result_[s], queries_);
+      write_strip<HeadSize>(args_, finished, first_row(s), softmax_[s], result_[s],
+                            {queries_.base});
     }
   }
 
@@ -123,16 +133,22 @@ class TaskRunner {
   __device__ static const Element* tile(const void* tiles, int index) {
     return static_cast<const Element*>(tiles) + std::int64_t{index} * (BlockSize * HeadSize);
   }
+  __device__ const Element* operand(const void* tiles, int index) const {
+    return static_cast<const Element*>(IsRounded ? args_.rounded.values : tiles) +
+           std::int64_t{index} * (BlockSize * kDepth);
+  }
+  __device__ float scale_of(int index) const { return IsRounded ? args_.rounded.scales[index] : 1; }
   __device__ static int lane() { return threadIdx.x % 32; }
   __device__ static int first_row(int strip) { return (threadIdx.x / 32 * kStrips + strip) * 16; }
 
   __device__ void multiply_keys(Accumulator<Keys> (&products)[kStrips]) const {
     const unsigned query = queries_.address(first_row(0) + lane() % 16, lane() / 16);
     const unsigned key = keys_.address(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2);
+    Accumulator<Keys, std::conditional_t<IsRounded, int, float>> sums[kStrips];
 #pragma unroll
-    for (auto& strip : products) strip.clear();
+    for (auto& strip : sums) strip.clear();
 #pragma unroll
-    for (int depth = 0; depth < HeadSize / 16; ++depth) {
+    for (int depth = 0; depth < kDepth / 16; ++depth) {
       unsigned a[kStrips][4];
 #pragma unroll
       for (int s = 0; s < kStrips; ++s) load_square(a[s], QueryRows::shifted(query, s, depth));
@@ -141,9 +157,11 @@ class TaskRunner {
         unsigned b[4];
         load_square(b, KeyRows::shifted(key, across, depth));
 #pragma unroll
-        for (int s = 0; s < kStrips; ++s) multiply(products[s], across, a[s], b);
+        for (int s = 0; s < kStrips; ++s) multiply(sums[s], across, a[s], b);
       }
     }
+#pragma unroll
+    for (int s = 0; s < kStrips; ++s) sums[s].copy_to(products[s]);
   }
 
   __device__ void multiply_values(const Accumulator<Keys> (&weights)[kStrips]) {
@@ -159,7 +177,7 @@ class TaskRunner {
 #pragma unroll
       for (int across = 0; across < HeadSize / 16; ++across) {
         unsigned b[4];
-        load_square_transposed(b, KeyRows::shifted(value, depth, across));
+        load_square_transposed(b, ValueRows::shifted(value, depth, across));
 #pragma unroll
         for (int s = 0; s < kStrips; ++s) multiply(result_[s], across, a[s], b);
       }
@@ -169,41 +187,45 @@ class TaskRunner {
   const SparseAttention& args_;
   QueryRows queries_;
   KeyRows keys_;
-  KeyRows values_;
+  ValueRows values_;
   Accumulator<HeadSize> result_[kStrips];
   Softmax softmax_[kStrips];
 };
 
-template <int HeadSize, int BlockSize, int Keys>
+template <int HeadSize, int BlockSize, int Keys, bool IsRounded>
 __global__ void __launch_bounds__(kWarps * 32, 2)
     attend_mma_kernel(const __grid_constant__ SparseAttention args) {
   extern __shared__ __align__(128) unsigned char shared[];
-  TaskRunner<HeadSize, BlockSize, Keys>(args, __cvta_generic_to_shared(shared)).run();
+  TaskRunner<HeadSize, BlockSize, Keys, IsRounded>(args, __cvta_generic_to_shared(shared)).run();
 }
 
-template <int HeadSize, int BlockSize, int Keys = 64>
+template <bool IsRounded, int HeadSize, int BlockSize, int Keys = 64>
 void launch(const SparseAttention& args, cudaStream_t stream) {
-  constexpr unsigned kBytes = TaskRunner<HeadSize, BlockSize, Keys>::kSharedBytes;
-  const auto kernel = attend_mma_kernel<HeadSize, BlockSize, Keys>;
+  constexpr unsigned kBytes = TaskRunner<HeadSize, BlockSize, Keys, IsRounded>::kSharedBytes;
+  const auto kernel = attend_mma_kernel<HeadSize, BlockSize, Keys, IsRounded>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
         "reserving shared memory for attention");
   kernel<<<args.task_count, kWarps * 32, kBytes, stream>>>(args);
   check(cudaGetLastError(), "starting the attention kernel");
 }
 
-}  // namespace
-
-void attend_mma(const SparseAttention& args, AttentionKernel variant, cudaStream_t stream) {
+template <bool IsRounded>
+void launch_for_shape(const SparseAttention& args, cudaStream_t stream) {
   const bool small_blocks = args.tiles.block_size == 64;
   if (args.tiles.head_size == 64) {
-    small_blocks ? launch<64, 64>(args, stream) : launch<64, 128>(args, stream);
-  } else if (small_blocks) {
-    launch<128, 64>(args, stream);
-  } else if (variant == AttentionKernel::mma_compact) {
-    launch<128, 128, 32>(args, stream);
+    small_blocks ? launch<IsRounded, 64, 64>(args, stream)
+                 : launch<IsRounded, 64, 128>(args, stream);
   } else {
-    launch<128, 128>(args, stream);
+    // With 32 keys at a time nothing spills, and two thread blocks share a GeForce's 100 KiB.
+    small_blocks ? launch<IsRounded, 128, 64>(args, stream)
+                 : launch<IsRounded, 128, 128, 32>(args, stream);
   }
+}
+
+}  // namespace
+
+void attend_mma(const SparseAttention& args, cudaStream_t stream) {
+  (args.rounded.values != nullptr ? launch_for_shape<true> : launch_for_shape<false>)(args, stream);
 }
 
 }  // namespace sparsp::kernels::cuda

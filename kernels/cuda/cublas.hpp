@@ -26,6 +26,7 @@ class Cublas {
     Layout weight;
     Layout input;
     Layout output;
+    Layout addend;                                ///< As the output, but never FP8.
     std::deque<cublasLtMatmulAlgo_t> algorithms;  ///< Best first. Those that fail are dropped.
   };
 

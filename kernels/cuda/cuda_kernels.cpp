@@ -11,21 +11,13 @@
 namespace sparsp::kernels::cuda {
 namespace {
 
-/// The best kernel for the current card. The variable lets one card test and time the others'.
-AttentionKernel choose_attention_kernel() {
+/// The variable lets Hopper test and time the kernel of other cards.
+bool uses_wgmma() {
   const char* variable = std::getenv("SPARSP_ATTENTION_KERNEL");  // NOLINT(concurrency-mt-unsafe)
   const std::string forced = variable != nullptr ? variable : "";
-  if (forced == "mma") return AttentionKernel::mma;
-  if (forced == "mma-compact") return AttentionKernel::mma_compact;
-  if (!forced.empty()) {
-    throw std::runtime_error("SPARSP_ATTENTION_KERNEL is \"" + forced +
-                             "\"; it takes mma or mma-compact");
-  }
-  if (current_device_attribute(cudaDevAttrComputeCapabilityMajor) == 9) {
-    return AttentionKernel::wgmma;
-  }
-  const int shared_bytes = current_device_attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
-  return shared_bytes > 132 * 1024 ? AttentionKernel::mma : AttentionKernel::mma_compact;
+  if (!forced.empty() && forced != "mma")
+    throw std::runtime_error("SPARSP_ATTENTION_KERNEL is \"" + forced + "\"; it takes only mma");
+  return forced.empty() && current_device_attribute(cudaDevAttrComputeCapabilityMajor) == 9;
 }
 
 class CudaKernels final : public Kernels {
@@ -43,8 +35,7 @@ class CudaKernels final : public Kernels {
   void convolve(const Convolution& args) override {
     // Most ranks never convolve, and cuDNN is slow to load.
     if (!cudnn_) cudnn_ = std::make_unique<Cudnn>(stream_);
-    cudnn_->convolve_without_bias(args);
-    elementwise({Operation::add, args.output, args.bias, args.output});
+    cudnn_->convolve(args);
   }
 
   void normalize(const Normalize& args) override { cuda::normalize(args, stream_); }
@@ -68,13 +59,14 @@ class CudaKernels final : public Kernels {
 
   void attend(const SparseAttention& args) override {
     if (args.task_count == 0) return;
+    round_tiles(args, stream_);
     if (args.tiles.type == DType::f32) {
       attend_fp32(args, stream_);
-    } else if (attention_ == AttentionKernel::wgmma && args.tiles.block_size == kWgmmaTileSide &&
+    } else if (uses_wgmma_ && args.tiles.block_size == kWgmmaTileSide &&
                args.tiles.head_size == kWgmmaTileSide) {
       attend_wgmma(args, static_cast<unsigned*>(tickets_.get()), multiprocessors_, stream_);
     } else {
-      attend_mma(args, attention_, stream_);
+      attend_mma(args, stream_);
     }
   }
 
@@ -82,7 +74,7 @@ class CudaKernels final : public Kernels {
   cudaStream_t stream_;
   int multiprocessors_;
   Workspace tickets_ = allocate_workspace(sizeof(unsigned));
-  AttentionKernel attention_ = choose_attention_kernel();
+  bool uses_wgmma_ = uses_wgmma();
   std::unique_ptr<Cublas> cublas_;
   std::unique_ptr<Cudnn> cudnn_;
 };

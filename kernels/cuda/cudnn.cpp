@@ -5,6 +5,9 @@
 namespace sparsp::kernels::cuda {
 namespace {
 
+// The only one that adds a bias without an activation. Others want far larger workspaces too.
+constexpr auto kAlgorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+
 void check(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS) {
     throw std::runtime_error(std::string("cuDNN failed: ") + cudnnGetErrorString(status));
@@ -23,6 +26,9 @@ void create(Owner& owner, Create make) {
 Cudnn::Cudnn(cudaStream_t stream) {
   create(handle_, cudnnCreate);
   check(cudnnSetStream(handle_.get(), stream));
+  create(identity_, cudnnCreateActivationDescriptor);
+  check(cudnnSetActivationDescriptor(identity_.get(), CUDNN_ACTIVATION_IDENTITY,
+                                     CUDNN_PROPAGATE_NAN, 0));
 }
 
 Cudnn::Prepared Cudnn::describe(const Convolution& args) {
@@ -45,6 +51,10 @@ Cudnn::Prepared Cudnn::describe(const Convolution& args) {
   describe_tensor(prepared.output, args.output, args.output_frames());
   const int inputs = static_cast<int>(args.input.columns);
   const int outputs = static_cast<int>(args.output.columns);
+  const std::array bias{1, outputs, 1, 1, 1};
+  create(prepared.bias, cudnnCreateTensorDescriptor);
+  check(cudnnSetTensorNdDescriptorEx(prepared.bias.get(), CUDNN_TENSOR_NHWC, type, rank,
+                                     bias.data()));
   const auto filter = is_flat ? std::array{outputs, inputs, rows, columns, 0}
                               : std::array{outputs, inputs, frames, rows, columns};
   create(prepared.filter, cudnnCreateFilterDescriptor);
@@ -62,27 +72,17 @@ Cudnn::Prepared Cudnn::describe(const Convolution& args) {
   return prepared;
 }
 
-void Cudnn::choose_algorithm(Prepared& prepared) {
-  // The other algorithms want workspaces many times the size of the frames.
-  cudnnStatus_t status = CUDNN_STATUS_NOT_SUPPORTED;
-  for (const auto algorithm : {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
-                               CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM}) {
-    std::size_t bytes = 0;
-    status = cudnnGetConvolutionForwardWorkspaceSize(
-        handle_.get(), prepared.input.get(), prepared.filter.get(), prepared.convolution.get(),
-        prepared.output.get(), algorithm, &bytes);
-    if (status != CUDNN_STATUS_SUCCESS) continue;
-    prepared.algorithm = algorithm;
-    if (bytes > workspace_bytes_) {
-      workspace_ = allocate_workspace(bytes);
-      workspace_bytes_ = bytes;
-    }
-    return;
-  }
-  check(status);
+void Cudnn::reserve_workspace(const Prepared& prepared) {
+  std::size_t bytes = 0;
+  check(cudnnGetConvolutionForwardWorkspaceSize(handle_.get(), prepared.input.get(),
+                                                prepared.filter.get(), prepared.convolution.get(),
+                                                prepared.output.get(), kAlgorithm, &bytes));
+  if (bytes <= workspace_bytes_) return;
+  workspace_ = allocate_workspace(bytes);
+  workspace_bytes_ = bytes;
 }
 
-void Cudnn::convolve_without_bias(const Convolution& args) {
+void Cudnn::convolve(const Convolution& args) {
   const std::vector<std::int64_t> key{
       args.input.rows, args.input.columns, args.output.columns,
       args.height,     args.width,         args.kernel[0],
@@ -90,16 +90,17 @@ void Cudnn::convolve_without_bias(const Convolution& args) {
   auto found = prepared_.find(key);
   if (found == prepared_.end()) {
     Prepared fresh = describe(args);
-    choose_algorithm(fresh);
+    reserve_workspace(fresh);
     found = prepared_.emplace(key, std::move(fresh)).first;
   }
   const Prepared& prepared = found->second;
   const float scale = 1;
   const float keep = args.accumulate ? 1 : 0;
-  check(cudnnConvolutionForward(handle_.get(), &scale, prepared.input.get(), args.input.data,
-                                prepared.filter.get(), args.weight.data, prepared.convolution.get(),
-                                prepared.algorithm, workspace_.get(), workspace_bytes_, &keep,
-                                prepared.output.get(), args.output.data));
+  check(cudnnConvolutionBiasActivationForward(
+      handle_.get(), &scale, prepared.input.get(), args.input.data, prepared.filter.get(),
+      args.weight.data, prepared.convolution.get(), kAlgorithm, workspace_.get(), workspace_bytes_,
+      &keep, prepared.output.get(), args.output.data, prepared.bias.get(), args.bias.data,
+      identity_.get(), prepared.output.get(), args.output.data));
 }
 
 }  // namespace sparsp::kernels::cuda

@@ -10,12 +10,12 @@
 
 namespace sparsp::kernels::cuda {
 
-/// Convolutions through cuDNN. Chooses an algorithm once for each shape.
+/// Convolutions through cuDNN. Its kernels take large clusters, so they need a whole card.
 class Cudnn {
  public:
   explicit Cudnn(cudaStream_t stream);
 
-  void convolve_without_bias(const Convolution& args);
+  void convolve(const Convolution& args);
 
  private:
   using Tensor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
@@ -23,15 +23,16 @@ class Cudnn {
   struct Prepared {
     Tensor input;
     Tensor output;
+    Tensor bias;
     Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> filter;
     Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> convolution;
-    cudnnConvolutionFwdAlgo_t algorithm{};
   };
 
   [[nodiscard]] static Prepared describe(const Convolution& args);
-  void choose_algorithm(Prepared& prepared);
+  void reserve_workspace(const Prepared& prepared);
 
   Owned<cudnnHandle_t, cudnnDestroy> handle_;
+  Owned<cudnnActivationDescriptor_t, cudnnDestroyActivationDescriptor> identity_;
   Workspace workspace_;
   std::size_t workspace_bytes_ = 0;
   std::map<std::vector<std::int64_t>, Prepared> prepared_;

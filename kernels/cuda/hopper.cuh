@@ -111,13 +111,22 @@ __device__ inline void pin(Accumulator<128>& sums) {
   }
 }
 
-#define SPARSP_GROUP(g) \
-  "+f"(sums.groups[g][0]), "+f"(sums.groups[g][1]), "+f"(sums.groups[g][2]), "+f"(sums.groups[g][3])
-#define SPARSP_GROUPS(g) \
-  SPARSP_GROUP(g), SPARSP_GROUP(g + 1), SPARSP_GROUP(g + 2), SPARSP_GROUP(g + 3)
-#define SPARSP_SUMS SPARSP_GROUPS(0), SPARSP_GROUPS(4), SPARSP_GROUPS(8), SPARSP_GROUPS(12)
-#define SPARSP_WGMMA                                                                 \
-  "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 "                           \
+__device__ inline void pin(Accumulator<128, int>& sums) {
+#pragma unroll
+  for (auto& group : sums.groups) {
+    asm volatile("" : "+r"(group[0]), "+r"(group[1]), "+r"(group[2]), "+r"(group[3])::"memory");
+  }
+}
+
+#define SPARSP_GROUP(as, g) \
+  as(sums.groups[g][0]), as(sums.groups[g][1]), as(sums.groups[g][2]), as(sums.groups[g][3])
+#define SPARSP_GROUPS(as, g) \
+  SPARSP_GROUP(as, g), SPARSP_GROUP(as, g + 1), SPARSP_GROUP(as, g + 2), SPARSP_GROUP(as, g + 3)
+#define SPARSP_SUMS(as) \
+  SPARSP_GROUPS(as, 0), SPARSP_GROUPS(as, 4), SPARSP_GROUPS(as, 8), SPARSP_GROUPS(as, 12)
+#define SPARSP_WGMMA(shape)                                                          \
+  "wgmma.mma_async.sync.aligned.m64n128" shape                                       \
+  " "                                                                                \
   "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "          \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
   "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
@@ -126,17 +135,26 @@ __device__ inline void pin(Accumulator<128>& sums) {
 /// sums (+)= a * b^T, over 16 columns of 64 rows of `a` and 128 rows of `b`.
 __device__ inline void start_product(Accumulator<128>& sums, std::uint64_t a, std::uint64_t b,
                                      bool accumulate) {
-  asm volatile("{\n.reg .pred keep;\nsetp.ne.b32 keep, %66, 0;\n" SPARSP_WGMMA
-               "%64, %65, keep, 1, 1, 0, 0;\n}"
-               : SPARSP_SUMS
+  asm volatile("{\n.reg .pred keep;\nsetp.ne.b32 keep, %66, 0;\n" SPARSP_WGMMA(
+                   "k16.f32.bf16.bf16") "%64, %65, keep, 1, 1, 0, 0;\n}"
+               : SPARSP_SUMS("+f")
+               : "l"(a), "l"(b), "r"(accumulate ? 1 : 0));
+}
+
+/// The same over 32 columns of 8-bit integers.
+__device__ inline void start_product(Accumulator<128, int>& sums, std::uint64_t a, std::uint64_t b,
+                                     bool accumulate) {
+  asm volatile("{\n.reg .pred keep;\nsetp.ne.b32 keep, %66, 0;\n" SPARSP_WGMMA(
+                   "k32.s32.s8.s8") "%64, %65, keep;\n}"
+               : SPARSP_SUMS("+r")
                : "l"(a), "l"(b), "r"(accumulate ? 1 : 0));
 }
 
 /// sums += a * b, over 16 rows of `b`.
 __device__ inline void start_product(Accumulator<128>& sums, const unsigned (&a)[4],
                                      std::uint64_t b) {
-  asm volatile(SPARSP_WGMMA "{%64, %65, %66, %67}, %68, 1, 1, 1, 1;"
-               : SPARSP_SUMS
+  asm volatile(SPARSP_WGMMA("k16.f32.bf16.bf16") "{%64, %65, %66, %67}, %68, 1, 1, 1, 1;"
+               : SPARSP_SUMS("+f")
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
 }
 

@@ -61,6 +61,11 @@ __global__ void to_rgb_kernel(Matrix colours, std::uint8_t* rgb) {
       static_cast<std::uint8_t>(fminf(fmaxf(level, 0), 255));
 }
 
+__global__ void add_alpha_kernel(const uchar3* rgb, std::int64_t pixels, uchar4* rgba) {
+  const unsigned index = blockIdx.x * kThreads + threadIdx.x;
+  if (index < pixels) rgba[index] = {rgb[index].x, rgb[index].y, rgb[index].z, 255};
+}
+
 __global__ void merge_kernel(MergeTiles args) {
   const MergeTask task = args.tasks[blockIdx.x];
   const TileArray& tiles = args.tiles;
@@ -121,6 +126,11 @@ void upsample(const Matrix& input, int width, const Matrix& output, cudaStream_t
 void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream) {
   const Matrix colours = input.column_range(0, 3);
   launch_over(colours, 1, to_rgb_kernel, stream, colours, rgb);
+}
+
+void add_alpha(const void* rgb, std::int64_t pixels, void* rgba, cudaStream_t stream) {
+  launch_over({nullptr, {}, pixels, 1}, 1, add_alpha_kernel, stream,
+              static_cast<const uchar3*>(rgb), pixels, static_cast<uchar4*>(rgba));
 }
 
 void merge_tiles(const MergeTiles& args, cudaStream_t stream) {

@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(kLargestTeam) normalize_kernel(Normalize args,
 #pragma unroll
       for (int i = 0; i < Width; ++i) chunk[i] = silu(chunk[i]);
     }
-    store(chunk, row_of<Element>(args.output, row.index) + column);
+    store(chunk, args.output, row.index, column);
   });
 }
 

@@ -15,6 +15,8 @@ void softmax(const Softmax& args, cudaStream_t stream);
 void elementwise(const Elementwise& args, cudaStream_t stream);
 void upsample(const Matrix& input, int width, const Matrix& output, cudaStream_t stream);
 void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream);
+/// Packed RGB to opaque RGBA.
+void add_alpha(const void* rgb, std::int64_t pixels, void* rgba, cudaStream_t stream);
 void convert_tiles(const ConvertTiles& args, cudaStream_t stream);
 void merge_tiles(const MergeTiles& args, cudaStream_t stream);
 

@@ -14,7 +14,7 @@ struct SharedRows {
   unsigned base;
 
   __device__ unsigned address(int row, int piece) const {
-    return base + row * kRowBytes + ((piece ^ (row & 7)) << 4);
+    return base + row * kRowBytes + ((piece ^ (kPieces < 8 ? row >> 1 & 3 : row & 7)) << 4);
   }
 };
 

@@ -19,6 +19,13 @@ def test_each_benchmark_prints_its_baselines_beside_ours(kind, ranks, rows, devi
     assert all(figure > 0 for row in result["results"] for figure in row.values())
 
 
+def test_the_decode_benchmark_gives_time_and_memory(device):
+    size = ("--width", 32, "--height", 32, "--frames", 5)
+    (row,) = run_json("bench", "decode", *size, "--ranks", 2, "--device", device)["results"]
+    assert row["seconds"] > 0
+    assert row["bytes"] > 140e6  # the weights alone
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -26,6 +33,8 @@ def test_each_benchmark_prints_its_baselines_beside_ours(kind, ranks, rows, devi
         (("kernel", "--shape", "sora"), "wan-14b-720p"),
         (("kernel", "--density", 2), "at most 1"),
         (("attention", "--ranks", 1), "several ranks"),
+        (("kernel", "--device", "cpu", "--qk", "int8"), "need a GPU"),
+        (("step", "--device", "cpu", "--precision", "fp8"), "RTX 40"),
     ],
 )
 def test_a_bad_benchmark_gets_one_line(arguments, words):

@@ -19,6 +19,8 @@
 #include <QTest>
 #include <QVulkanInstance>
 
+#include "sparsp/cards.hpp"
+#include "tests/ui/validated_vulkan.hpp"
 #include "ui/viewport/viewport.hpp"
 #include "ui/widgets/gallery.hpp"
 #include "ui/widgets/main_window.hpp"
@@ -43,30 +45,16 @@ std::string output_of(const QString& program, const QStringList& arguments,
   return process.readAllStandardOutput().toStdString();
 }
 
-// NOLINTNEXTLINE(*-non-const-global-variables): Qt's filter takes no context
-QStringList vulkan_complaints;
-
-class Studio : public ::testing::Test {
+class Studio : public WithValidatedVulkan {
  protected:
   void SetUp() override {
-    ASSERT_TRUE(vulkan_.supportedLayers().contains("VK_LAYER_KHRONOS_validation"));
-    vulkan_.setLayers({"VK_LAYER_KHRONOS_validation"});
-    vulkan_.installDebugOutputFilter([](VkDebugReportFlagsEXT flags, VkDebugReportObjectTypeEXT,
-                                        std::uint64_t, std::size_t, std::int32_t, const char*,
-                                        const char* message) {
-      if ((flags & (VK_DEBUG_REPORT_ERROR_BIT_EXT | VK_DEBUG_REPORT_WARNING_BIT_EXT |
-                    VK_DEBUG_REPORT_PERFORMANCE_WARNING_BIT_EXT)) != 0)
-        vulkan_complaints << message;
-      return true;
-    });
-    ASSERT_TRUE(vulkan_.create());
+    ASSERT_NO_FATAL_FAILURE(WithValidatedVulkan::SetUp());
     start(vulkan_);
   }
 
   void TearDown() override {
     window_.reset();
-    vulkan_.destroy();
-    EXPECT_EQ(std::exchange(vulkan_complaints, {}).join('\n').toStdString(), "");
+    WithValidatedVulkan::TearDown();
   }
 
   void start(QVulkanInstance& vulkan) {
@@ -170,7 +158,6 @@ class Studio : public ::testing::Test {
 
   QString screenshots_ = qEnvironmentVariable("SPARSP_SCREENSHOTS");
   QTemporaryDir data_;
-  QVulkanInstance vulkan_;
   std::unique_ptr<MainWindow> window_;
 };
 
@@ -298,6 +285,19 @@ TEST_F(Studio, FollowsARecordingThatAnotherProcessIsWriting) {
 
   window_->open_path(SPARSP_DEMO_MODEL "/sparsp.json");
   EXPECT_THAT(find<QLabel>("banner").text().toStdString(), HasSubstr("not a SparSP recording"));
+}
+
+TEST_F(Studio, SaysHowTheLiveFramesReachTheWindow) {
+  const bool can_share =
+      VulkanDevice(vulkan_, window_->viewport()).can_share && find_cards().usable.size() == 1;
+  type("prompt", "a blue square moving up on a yellow background");
+  click("advanced");
+  type("steps", "1000");
+  click("generate");
+  ASSERT_TRUE(eventually([&] { return !window_->scene().preview.isNull(); }));
+  draw();
+  EXPECT_THAT(find<QLabel>("display").text().toStdString(),
+              HasSubstr(can_share ? "stay on" : "uploaded to"));
 }
 
 TEST_F(Studio, SaysWhatToInstallWithoutVulkanAndStillMakesVideos) {

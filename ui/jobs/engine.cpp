@@ -51,9 +51,11 @@ void Engine::generate(Job& job) {
   const Request& request = job.settings.request = model_->complete(job.settings.request).request;
   QDir().mkpath(job.frame_folder());
   RecordingWriter recording(path_of(job.recording_file()));
-  const auto show = [&](const QImage& picture) {
+  const auto show = [&](const Frame& frame, const QImage& picture) {
+    const bool is_shared = mailbox_.post(frame);
     const std::scoped_lock lock(mutex_);
     status_.picture = picture;
+    status_.is_shared = is_shared;
   };
   Callbacks callbacks{.should_cancel = [this] { return is_cancelled_.load(); }};
   callbacks.on_progress = [&](const Progress& progress) {
@@ -74,10 +76,10 @@ void Engine::generate(Job& job) {
       throw std::runtime_error(
           ("cannot write " + job.frame_file(frame.index) + "; is the disk full?").toStdString());
     }
-    show(image);
+    show(frame, image);
   };
   callbacks.on_telemetry = [&](const Telemetry& news) { recording.write(news); };
-  callbacks.on_preview = [&](const Frame& frame) { show(image_of(frame)); };
+  callbacks.on_preview = [&](const Frame& frame) { show(frame, image_of(frame)); };
   const Report report = pipeline_->generate(request, callbacks);
   recording.finish();
   job.bytes_moved = total_of(report.traffic);

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "ui/jobs/background.hpp"
+#include "ui/jobs/frame_mailbox.hpp"
 #include "ui/jobs/job.hpp"
 
 namespace sparsp::ui {
@@ -17,6 +18,7 @@ class Engine {
     Progress progress;
     std::optional<double> seconds_left;  ///< In this stage.
     QImage picture;                      ///< The latest preview or frame.
+    bool is_shared = false;              ///< That picture is in the mailbox too.
   };
 
   explicit Engine(QString demo_model) : demo_model_(std::move(demo_model)) {}
@@ -28,6 +30,7 @@ class Engine {
   void start(const Job& job);
   void cancel() { is_cancelled_ = true; }
   [[nodiscard]] Status status() const;
+  [[nodiscard]] FrameMailbox& mailbox() { return mailbox_; }
   /// The job in its final state, once.
   [[nodiscard]] std::optional<Job> poll();
 
@@ -43,6 +46,7 @@ class Engine {
   std::atomic<bool> is_cancelled_{false};
   mutable std::mutex mutex_;
   Status status_;
+  FrameMailbox mailbox_;
   Background<Job> task_;  ///< Last, so that it ends before the rest goes.
 };
 

@@ -28,6 +28,7 @@ void for_each_setting(auto& settings, const auto& visit) {
   visit("sparsity", request.sparsity);
   visit("strategy", request.strategy);
   visit("wire", request.wire);
+  visit("qk", request.qk);
   visit("device", settings.hardware.device);
   visit("ranks", settings.hardware.ranks);
   visit("precision", settings.hardware.precision);

@@ -34,8 +34,8 @@ VkRect2D scissor_of(const ImVec4& clip, VkExtent2D extent) {
 
 }  // namespace
 
-ImGuiRenderer::ImGuiRenderer(QWindow& window)
-    : device_(window), swapchain_(device_), textures_(device_) {
+ImGuiRenderer::ImGuiRenderer(QWindow& window, FrameMailbox& mailbox)
+    : device_(*window.vulkanInstance(), &window), swapchain_(device_), textures_(device_, mailbox) {
   VkDescriptorSetLayout set = textures_.layout();
   const VkPushConstantRange screen{VK_SHADER_STAGE_VERTEX_BIT, 0, sizeof(ImVec2)};
   layout_ = device_.make(SPARSP_VULKAN_OBJECT(PipelineLayout),
@@ -170,7 +170,7 @@ bool ImGuiRenderer::draw(const ImDrawData& frame, const QColor& background) {
     vertex += list.VtxBuffer.Size;
     index += list.IdxBuffer.Size;
   }
-  swapchain_.present();
+  swapchain_.present(textures_.waits());
   return true;
 }
 

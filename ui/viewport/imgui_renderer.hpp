@@ -10,7 +10,7 @@ namespace sparsp::ui {
 /// Draws Dear ImGui's lists into a window. Every texture in them is the address of a Picture.
 class ImGuiRenderer {
  public:
-  explicit ImGuiRenderer(QWindow& window);
+  ImGuiRenderer(QWindow& window, FrameMailbox& mailbox);
   ImGuiRenderer(const ImGuiRenderer&) = delete;
   ImGuiRenderer& operator=(const ImGuiRenderer&) = delete;
   ~ImGuiRenderer();

@@ -8,7 +8,8 @@ namespace sparsp::ui {
 /// changes. Its format must be RGBA8888 or RGBX8888.
 struct Picture {
   QImage image;
-  bool is_smooth = true;  ///< Otherwise, enlarged pixels keep their edges.
+  bool is_smooth = true;   ///< Otherwise, enlarged pixels keep their edges.
+  bool is_shared = false;  ///< The frame mailbox holds it or a later one, so it needs no upload.
 };
 
 }  // namespace sparsp::ui

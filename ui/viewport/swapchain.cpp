@@ -147,18 +147,15 @@ void Swapchain::begin_pass(const QColor& background) const {
   device_.api->vkCmdBeginRenderPass(commands_, &info, VK_SUBPASS_CONTENTS_INLINE);
 }
 
-void Swapchain::present() {
+void Swapchain::present(std::vector<SemaphoreWait> waits) {
   device_.api->vkCmdEndRenderPass(commands_);
   check(device_.api->vkEndCommandBuffer(commands_), "ending a frame");
   VkFence fence = finished_.get();
-  VkSemaphore acquired = acquired_.get();
   VkSemaphore drawn = targets_[current_].drawn.get();
   VkSwapchainKHR chain = chain_.get();
-  const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_COLOR_ATTACHMENT_OUTPUT_BIT;
-  const VkSubmitInfo submit{
-      VK_STRUCTURE_TYPE_SUBMIT_INFO, nullptr, 1, &acquired, &stage, 1, &commands_, 1, &drawn};
+  waits.push_back({acquired_.get(), VK_PIPELINE_STAGE_COLOR_ATTACHMENT_OUTPUT_BIT});
   device_.api->vkResetFences(device_.handle, 1, &fence);
-  check(device_.api->vkQueueSubmit(device_.queue, 1, &submit, fence), "submitting a frame");
+  device_.submit(commands_, waits, drawn, fence);
   const VkPresentInfoKHR info{
       VK_STRUCTURE_TYPE_PRESENT_INFO_KHR, nullptr, 1, &drawn, 1, &chain, &current_};
   const VkResult result = SPARSP_VULKAN_EXTENSION(device_, vkQueuePresentKHR)(device_.queue, &info);

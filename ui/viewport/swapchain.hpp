@@ -21,7 +21,7 @@ class Swapchain {
   /// A command buffer that is recording, or null if no image can be had just now.
   [[nodiscard]] VkCommandBuffer begin(QSize pixels);
   void begin_pass(const QColor& background) const;
-  void present();
+  void present(std::vector<SemaphoreWait> waits);
 
  private:
   struct Target {

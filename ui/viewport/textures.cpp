@@ -10,13 +10,10 @@ constexpr std::uint32_t kMostTextures = 32;
 constexpr VkFormat kFormat = VK_FORMAT_R8G8B8A8_UNORM;
 constexpr VkDescriptorType kSampled = VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER;
 
-VkExtent3D extent_of(QSize size) {
-  return {static_cast<std::uint32_t>(size.width()), static_cast<std::uint32_t>(size.height()), 1};
-}
-
 }  // namespace
 
-Textures::Textures(const VulkanDevice& device) : device_(device) {
+Textures::Textures(const VulkanDevice& device, FrameMailbox& mailbox) : device_(device) {
+  if (device.can_share) shared_.emplace(device, mailbox);
   const VkDescriptorSetLayoutBinding binding{0, kSampled, 1, VK_SHADER_STAGE_FRAGMENT_BIT};
   layout_ = device.make(
       SPARSP_VULKAN_OBJECT(DescriptorSetLayout),
@@ -43,18 +40,17 @@ Textures::Textures(const VulkanDevice& device) : device_(device) {
 }
 
 Textures::Texture Textures::make_texture(const Picture& picture) const {
-  Texture texture{.staging = device_.make_host_buffer(picture.image.sizeInBytes(),
-                                                      VK_BUFFER_USAGE_TRANSFER_SRC_BIT),
-                  .size = picture.image.size()};
-  texture.image =
-      device_.make(SPARSP_VULKAN_OBJECT(Image),
-                   VkImageCreateInfo{VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO, nullptr, 0,
-                                     VK_IMAGE_TYPE_2D, kFormat, extent_of(texture.size), 1, 1,
-                                     VK_SAMPLE_COUNT_1_BIT, VK_IMAGE_TILING_OPTIMAL,
-                                     VK_IMAGE_USAGE_SAMPLED_BIT | VK_IMAGE_USAGE_TRANSFER_DST_BIT});
+  Texture texture{.size = picture.image.size()};
+  texture.image = device_.make(
+      SPARSP_VULKAN_OBJECT(Image),
+      VkImageCreateInfo{VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO, nullptr, 0, VK_IMAGE_TYPE_2D, kFormat,
+                        whole_image(texture.size).imageExtent, 1, 1, VK_SAMPLE_COUNT_1_BIT,
+                        VK_IMAGE_TILING_OPTIMAL,
+                        VK_IMAGE_USAGE_SAMPLED_BIT | VK_IMAGE_USAGE_TRANSFER_DST_BIT |
+                            VK_IMAGE_USAGE_TRANSFER_SRC_BIT});
   VkMemoryRequirements needs{};
   device_.api->vkGetImageMemoryRequirements(device_.handle, texture.image.get(), &needs);
-  texture.memory = device_.allocate(needs, 0);
+  texture.memory = device_.allocate(needs, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
   check(
       device_.api->vkBindImageMemory(device_.handle, texture.image.get(), texture.memory.get(), 0),
       "binding memory");
@@ -76,8 +72,7 @@ Textures::Texture Textures::make_texture(const Picture& picture) const {
   return texture;
 }
 
-void Textures::upload(const QImage& image, const Texture& texture, VkCommandBuffer commands) const {
-  std::memcpy(texture.staging.data, image.constBits(), image.sizeInBytes());
+void Textures::fill(const Picture& picture, Texture& texture, VkCommandBuffer commands) {
   VkImageMemoryBarrier barrier{VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
                                nullptr,
                                0,
@@ -93,10 +88,17 @@ void Textures::upload(const QImage& image, const Texture& texture, VkCommandBuff
                                       &barrier);
   };
   hold(VK_PIPELINE_STAGE_FRAGMENT_SHADER_BIT, VK_PIPELINE_STAGE_TRANSFER_BIT);
-  const VkBufferImageCopy whole{.imageSubresource = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 0, 1},
-                                .imageExtent = extent_of(texture.size)};
-  device_.api->vkCmdCopyBufferToImage(commands, texture.staging.buffer.get(), texture.image.get(),
-                                      barrier.newLayout, 1, &whole);
+  if (picture.is_shared && shared_ && shared_->take(texture.size)) {
+    shared_->copy_to(texture.image.get(), commands);
+  } else {
+    const auto bytes = static_cast<std::size_t>(picture.image.sizeInBytes());
+    if (texture.staging.size < bytes)
+      texture.staging = device_.make_host_buffer(bytes, VK_BUFFER_USAGE_TRANSFER_SRC_BIT);
+    std::memcpy(texture.staging.data, picture.image.constBits(), bytes);
+    const VkBufferImageCopy whole = whole_image(texture.size);
+    device_.api->vkCmdCopyBufferToImage(commands, texture.staging.buffer.get(), texture.image.get(),
+                                        barrier.newLayout, 1, &whole);
+  }
   barrier.srcAccessMask = std::exchange(barrier.dstAccessMask, VK_ACCESS_SHADER_READ_BIT);
   barrier.oldLayout = std::exchange(barrier.newLayout, VK_IMAGE_LAYOUT_SHADER_READ_ONLY_OPTIMAL);
   hold(VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_FRAGMENT_SHADER_BIT);
@@ -106,9 +108,13 @@ VkDescriptorSet Textures::prepare(const Picture& picture, VkCommandBuffer comman
   Texture& texture = textures_[&picture];
   if (texture.size != picture.image.size()) texture = make_texture(picture);
   if (std::exchange(texture.uploaded, picture.image.cacheKey()) != picture.image.cacheKey())
-    upload(picture.image, texture, commands);
+    fill(picture, texture, commands);
   texture.is_used = true;
   return texture.set.get();
+}
+
+std::vector<SemaphoreWait> Textures::waits() const {
+  return shared_ ? std::vector{shared_->arrival()} : std::vector<SemaphoreWait>();
 }
 
 void Textures::drop_unused() {

@@ -3,18 +3,24 @@
 #include <map>
 
 #include "ui/viewport/picture.hpp"
-#include "ui/viewport/vulkan_device.hpp"
+#include "ui/viewport/shared_buffer.hpp"
 
 namespace sparsp::ui {
 
 /// The device's copies of pictures. Call it only while no frame is in flight.
 class Textures {
  public:
-  explicit Textures(const VulkanDevice& device);
+  Textures(const VulkanDevice& device, FrameMailbox& mailbox);
 
   [[nodiscard]] VkDescriptorSetLayout layout() const { return layout_.get(); }
   /// Records an upload if the picture has changed, so this goes before the render pass.
   VkDescriptorSet prepare(const Picture& picture, VkCommandBuffer commands);
+  /// What the submission of the prepared pictures has to wait for.
+  [[nodiscard]] std::vector<SemaphoreWait> waits() const;
+  /// Of a prepared picture. It is laid out for shaders to read.
+  [[nodiscard]] VkImage image_of(const Picture& picture) const {
+    return textures_.at(&picture).image.get();
+  }
   /// Frees those that have not been prepared since the last call.
   void drop_unused();
 
@@ -31,9 +37,10 @@ class Textures {
   };
 
   [[nodiscard]] Texture make_texture(const Picture& picture) const;
-  void upload(const QImage& image, const Texture& texture, VkCommandBuffer commands) const;
+  void fill(const Picture& picture, Texture& texture, VkCommandBuffer commands);
 
   const VulkanDevice& device_;
+  std::optional<SharedBuffer> shared_;
   Owned<VkDescriptorSetLayout> layout_;
   Owned<VkDescriptorPool> pool_;
   std::array<Owned<VkSampler>, 2> samplers_;  ///< Sharp, and smooth.

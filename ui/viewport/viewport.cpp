@@ -9,8 +9,8 @@
 
 namespace sparsp::ui {
 
-Viewport::Viewport(QVulkanInstance& vulkan, Handlers handlers)
-    : handlers_(std::move(handlers)), context_(ImGui::CreateContext()) {
+Viewport::Viewport(QVulkanInstance& vulkan, FrameMailbox& mailbox, Handlers handlers)
+    : mailbox_(mailbox), handlers_(std::move(handlers)), context_(ImGui::CreateContext()) {
   constexpr int kFrameMilliseconds = 16;
   setSurfaceType(VulkanSurface);
   setVulkanInstance(&vulkan);
@@ -77,7 +77,7 @@ void Viewport::feed_input() {
 
 void Viewport::render() {
   if (!renderer_) {
-    renderer_ = std::make_unique<ImGuiRenderer>(*this);
+    renderer_ = std::make_unique<ImGuiRenderer>(*this, mailbox_);
     handlers_.on_ready(renderer_->device_name());
   }
   ImGui::SetCurrentContext(context_);

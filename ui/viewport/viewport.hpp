@@ -12,6 +12,7 @@ struct ImGuiContext;
 
 namespace sparsp::ui {
 
+class FrameMailbox;
 class ImGuiRenderer;
 
 /// A Vulkan window filled by Dear ImGui. It draws only after input or a call of wake().
@@ -25,7 +26,7 @@ class Viewport : public QWindow {
     std::function<void(const QString& reason)> on_failure;
   };
 
-  Viewport(QVulkanInstance& vulkan, Handlers handlers);
+  Viewport(QVulkanInstance& vulkan, FrameMailbox& mailbox, Handlers handlers);
   ~Viewport() override;
 
   void wake();
@@ -46,6 +47,7 @@ class Viewport : public QWindow {
   void render();
   void render_or_give_up();
 
+  FrameMailbox& mailbox_;
   Handlers handlers_;
   ImGuiContext* context_;
   Picture font_;

@@ -3,7 +3,9 @@
 #include <QVulkanDeviceFunctions>
 #include <QVulkanInstance>
 #include <QWindow>
+#include <array>
 #include <memory>
+#include <vector>
 
 namespace sparsp::ui {
 
@@ -22,11 +24,23 @@ struct HostBuffer {
   std::size_t size = 0;
 };
 
+struct SemaphoreWait {
+  VkSemaphore semaphore = VK_NULL_HANDLE;
+  VkPipelineStageFlags stage = 0;
+  std::uint64_t value = 0;  ///< Of a timeline semaphore.
+};
+
+/// Creates the instance, with Vulkan 1.2 where the loader has it: sharing with CUDA needs that.
+bool create_instance(QVulkanInstance& vulkan);
+
+/// Between all of an image and packed pixels at `offset` in a buffer.
+[[nodiscard]] VkBufferImageCopy whole_image(QSize size, std::size_t offset = 0);
+
 /// A device of our own that can draw to one window.
 class VulkanDevice {
  public:
-  /// Throws std::runtime_error if there is none.
-  explicit VulkanDevice(QWindow& window);
+  /// Throws std::runtime_error if there is none. Without a window, any device that draws will do.
+  VulkanDevice(QVulkanInstance& vulkan, QWindow* window);
   VulkanDevice(const VulkanDevice&) = delete;
   VulkanDevice& operator=(const VulkanDevice&) = delete;
   ~VulkanDevice();
@@ -48,9 +62,13 @@ class VulkanDevice {
   }
 
   [[nodiscard]] Owned<VkDeviceMemory> allocate(const VkMemoryRequirements& needs,
-                                               VkMemoryPropertyFlags properties) const;
+                                               VkMemoryPropertyFlags properties,
+                                               const void* next = nullptr) const;
   [[nodiscard]] HostBuffer make_host_buffer(std::size_t size, VkBufferUsageFlags usage) const;
   [[nodiscard]] Owned<VkImageView> make_view(VkImage image, VkFormat format) const;
+  /// `signal` and `fence` may be null.
+  void submit(VkCommandBuffer commands, const std::vector<SemaphoreWait>& waits, VkSemaphore signal,
+              VkFence fence) const;
 
   QVulkanInstance& instance;
   VkSurfaceKHR surface = VK_NULL_HANDLE;
@@ -60,6 +78,12 @@ class VulkanDevice {
   VkDevice handle = VK_NULL_HANDLE;
   VkQueue queue = VK_NULL_HANDLE;
   QVulkanDeviceFunctions* api = nullptr;
+  bool can_share = false;  ///< It is NVIDIA's, and exports memory and timeline semaphores.
+  std::array<std::uint8_t, VK_UUID_SIZE> uuid{};
+
+ private:
+  void choose_card(QWindow* window);
+  void check_sharing();
 };
 
 }  // namespace sparsp::ui

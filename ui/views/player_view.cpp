@@ -39,6 +39,7 @@ bool PlayerView::draw(Scene& scene) {
   const auto frames =
       static_cast<int>(std::max(scene.clip.frames.size(), scene.other_clip.frames.size()));
   QRectF area = free_area();
+  pictures_[0].is_shared = scene.clip.frames.empty() && scene.is_preview_shared;
   if (scene.clip.frames.empty()) {
     pictures_[0].image = scene.preview;
     scene.preview.isNull() ? placeholder(scene.notice)

@@ -32,6 +32,7 @@ struct Scene {
   Clip clip;
   Clip other_clip;  ///< Shown beside it, if it has frames.
   QImage preview;
+  bool is_preview_shared = false;
   QString notice;  ///< What the player says while there is no clip.
   int frame = 0;
   bool is_playing = true;

@@ -252,6 +252,7 @@ void JobForm::add_advanced_rows(QFormLayout& form) {
   form.addRow("Precision", combo_of(settings_.hardware.precision));
   form.addRow("Transport", combo_of(settings_.hardware.transport));
   form.addRow("Wire", combo_of(request.wire));
+  form.addRow("QK products", combo_of(request.qk));
 }
 
 void JobForm::set_settings(const JobSettings& settings) {

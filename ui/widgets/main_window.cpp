@@ -178,10 +178,19 @@ void MainWindow::show_progress() {
       (scene_.preview.cacheKey() == status.picture.cacheKey() && scene_.notice.startsWith(text)))
     return;
   scene_.preview = status.picture;
+  if (!status.picture.isNull()) scene_.is_preview_shared = status.is_shared;
+  show_display();
   scene_.notice =
       text +
       (stage == Stage::denoise && done > 0 ? ". This is the latest guess at the first frame." : "");
   wake();
+}
+
+void MainWindow::show_display() {
+  if (display_device_.isEmpty()) return;
+  display_->setText(
+      (scene_.is_preview_shared ? "Live frames stay on " : "Frames are uploaded to ") +
+      display_device_);
 }
 
 const Job* MainWindow::selected_job() const { return library_.find(gallery_->selected().value(0)); }

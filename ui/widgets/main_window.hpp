@@ -65,6 +65,7 @@ class MainWindow : public QMainWindow {
   void finish(const Job& job);
   void cancel();
   void show_progress();
+  void show_display();
   void show_selection();
   [[nodiscard]] const Job* selected_job() const;
   void export_selected();
@@ -78,6 +79,7 @@ class MainWindow : public QMainWindow {
   Background<std::array<Clip, 2>> loader_;
   Background<QString> exporter_;
   QString shown_folder_;
+  QString display_device_;
   int seen_changes_ = 0;
   QTimer timer_;
 

@@ -66,11 +66,13 @@ void MainWindow::make_centre(QVulkanInstance& vulkan) {
     explain_missing_vulkan("no Vulkan driver was found");
     return;
   }
-  viewport_ = new Viewport(
-      vulkan,
-      {[this] { return pages_.draw(scene_); },
-       [this](const QString& device) { display_->setText("Frames are uploaded to " + device); },
-       [this](const QString& reason) { explain_missing_vulkan(reason); }});
+  viewport_ = new Viewport(vulkan, engine_.mailbox(),
+                           {[this] { return pages_.draw(scene_); },
+                            [this](const QString& device) {
+                              display_device_ = device;
+                              show_display();
+                            },
+                            [this](const QString& reason) { explain_missing_vulkan(reason); }});
   stack_->addWidget(createWindowContainer(viewport_));
 }
 
@@ -171,6 +173,7 @@ void MainWindow::make_menus() {
 void MainWindow::make_status_bar() {
   stage_ = new QLabel;
   display_ = new QLabel;
+  display_->setObjectName("display");
   for (QLabel* text : {stage_, display_}) text->setContentsMargins(6, 4, 6, 4);
   display_->setForegroundRole(QPalette::PlaceholderText);
   progress_ = new QProgressBar;

@@ -22,7 +22,10 @@ inline Names<Strategy> names_like(Strategy /*any*/) {
 }
 
 inline Names<Precision> names_like(Precision /*any*/) {
-  return {{"auto", Precision::automatic}, {"fp32", Precision::fp32}, {"bf16", Precision::bf16}};
+  return {{"auto", Precision::automatic},
+          {"fp32", Precision::fp32},
+          {"bf16", Precision::bf16},
+          {"fp8", Precision::fp8}};
 }
 
 inline Names<TransportKind> names_like(TransportKind /*any*/) {
@@ -34,6 +37,10 @@ inline Names<TransportKind> names_like(TransportKind /*any*/) {
 
 inline Names<WireFormat> names_like(WireFormat /*any*/) {
   return {{"exact", WireFormat::exact}, {"fp8", WireFormat::fp8}};
+}
+
+inline Names<QkFormat> names_like(QkFormat /*any*/) {
+  return {{"exact", QkFormat::exact}, {"int8", QkFormat::int8}};
 }
 
 inline Names<PeerAccess> names_like(PeerAccess /*any*/) {

@@ -16,7 +16,8 @@ namespace sparsp {
 enum class Precision : std::uint8_t {
   automatic,  ///< bf16 on a GPU, fp32 on the CPU.
   fp32,
-  bf16
+  bf16,
+  fp8  ///< As bf16, with the linear layers of the transformer's blocks in E4M3. From sm_89 on.
 };
 
 enum class TransportKind : std::uint8_t {
@@ -59,6 +60,9 @@ struct Frame {
   int width = 0;
   int height = 0;
   std::span<const std::uint8_t> rgb;
+  /// If one CUDA card decoded the whole frame: its index, and the same bytes in its memory.
+  int card = -1;
+  const void* rgb_on_card = nullptr;
 };
 
 /// Any may be empty. What they throw ends the run, and passes to the caller.

@@ -23,6 +23,12 @@ enum class WireFormat : std::uint8_t {
   fp8,  ///< E4M3 with a scale for each row: half the bytes of bf16, and a small error.
 };
 
+/// How queries and keys are multiplied.
+enum class QkFormat : std::uint8_t {
+  exact,
+  int8,  ///< Rotated, with a scale for each block of a head. Needs a GPU, and bf16 or FP8.
+};
+
 /// The sizes of one attention layer that its mask does not give.
 struct AttentionShape {
   int heads = 1;
@@ -31,6 +37,7 @@ struct AttentionShape {
   int element_bytes = 2;
   int text_blocks = 0;  ///< The last blocks, whose query rows are dense.
   WireFormat wire = WireFormat::exact;
+  QkFormat qk = QkFormat::exact;
 };
 
 struct RankSpeed {

@@ -27,6 +27,7 @@ struct Request {
   std::string sparsity = "auto";  ///< "PATTERN[:key=value,...]"
   Strategy strategy = Strategy::automatic;
   WireFormat wire = WireFormat::exact;
+  QkFormat qk = QkFormat::exact;
   /// Both are safetensors files with an F32 tensor "latents", in Diffusers' layout and scaling.
   std::filesystem::path noise_file;    ///< If set, replaces the seed's noise.
   std::filesystem::path latents_file;  ///< If set, receives the final latents before decoding.

@@ -44,7 +44,8 @@ void Executor::send_tables(const Schedule& schedule) {
   const std::vector<void*> tables = table_stream_.send(
       {bytes_of(mine.query_tiles.values()), bytes_of(mine.key_tiles.values()), bytes_of(mine.tasks),
        bytes_of(mine.keys.values()), bytes_of(schedule.mask->words()), bytes_of(mine.filters),
-       bytes_of(mine.merges), bytes_of(mine.merge_parts), bytes_of(mine.conversions)});
+       bytes_of(mine.merges), bytes_of(mine.merge_parts), bytes_of(mine.conversions),
+       bytes_of(mine.roundings)});
   auto table = tables.begin();
   query_tiles_ = static_cast<const std::int32_t*>(*table++);
   key_tiles_ = static_cast<const std::int32_t*>(*table++);
@@ -57,6 +58,7 @@ void Executor::send_tables(const Schedule& schedule) {
   merge_.tasks = static_cast<const kernels::MergeTask*>(*table++);
   merge_.parts = static_cast<const std::int32_t*>(*table++);
   conversions_ = static_cast<const std::int32_t*>(*table++);
+  attention_.rounded.fresh = static_cast<const std::int32_t*>(*table++);
 }
 
 Rows Executor::rows_of(Part part) const {
@@ -74,7 +76,7 @@ void Executor::pack(const Instruction& instruction, const LayerWork& work) {
     work.keys(rows).pack(device_, attention_.tiles, key_tiles_ + offset);
   if (instruction.kind == Kind::pack_queries && work.queries)
     work.queries(rows).pack(device_, attention_.tiles, query_tiles_ + offset);
-  if (instruction.kind != Kind::pack_values) return;
+  if (instruction.kind != Kind::pack_values || !work.values) return;
   const int first =
       std::exchange(packed_heads_[static_cast<std::size_t>(instruction.part)], instruction.index);
   if (first == instruction.index) return;
@@ -85,6 +87,21 @@ void Executor::pack(const Instruction& instruction, const LayerWork& work) {
        .destinations = key_tiles_ + offset + first,
        .destination_offset = 1,
        .destination_stride = shape_.heads});
+}
+
+void Executor::attend(const RankSchedule& mine, int index, Lane lane, const MaskMaker* mask_maker) {
+  kernels::SparseAttention launch = attention_;
+  launch.tasks += mine.launch_starts[index];
+  launch.task_count = mine.launch_starts[index + 1] - mine.launch_starts[index];
+  if (mask_maker != nullptr) launch.mask = mask_maker->rows();
+  if (shape_.qk == QkFormat::int8) {
+    const std::size_t rows = std::size_t{1} * mine.tile_count * shape_.block_size;
+    auto* values = reinterpret_cast<std::byte*>(launch.tiles.log_sums + rows);
+    launch.rounded = {values, reinterpret_cast<float*>(values + rows * shape_.head_size),
+                      launch.rounded.fresh + mine.rounding_starts[index],
+                      mine.rounding_starts[index + 1] - mine.rounding_starts[index]};
+  }
+  if (launch.task_count > 0) device_.kernels(lane).attend(launch);
 }
 
 void Executor::merge(const RankSchedule& mine, Part part) {
@@ -147,14 +164,9 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
         transport_.receive(rank_, Cargo::tiles, index, lane);
         convert(mine, instruction);
         break;
-      case Kind::attend: {
-        kernels::SparseAttention launch = attention_;
-        launch.tasks += mine.launch_starts[index];
-        launch.task_count = mine.launch_starts[index + 1] - mine.launch_starts[index];
-        if (mask_maker != nullptr) launch.mask = mask_maker->rows();
-        if (launch.task_count > 0) device_.kernels(lane).attend(launch);
+      case Kind::attend:
+        attend(mine, index, lane, mask_maker);
         break;
-      }
       case Kind::catch_up:
         device_.order(lane == Lane::compute ? Lane::second_compute : Lane::compute, lane);
         break;

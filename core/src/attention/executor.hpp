@@ -28,6 +28,7 @@ class Executor {
   void send_tables(const Schedule& schedule);
   [[nodiscard]] Rows rows_of(Instruction::Part part) const;
   void pack(const Instruction& instruction, const LayerWork& work);
+  void attend(const RankSchedule& mine, int index, Lane lane, const MaskMaker* mask_maker);
   void merge(const RankSchedule& mine, Instruction::Part part);
   void convert(const RankSchedule& mine, const Instruction& transfer);
   void keep_pace();

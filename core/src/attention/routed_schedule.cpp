@@ -194,8 +194,9 @@ class RoutedSchedule {
     emit_staged_inputs();
     builder_.emit(Kind::attend, 0);
     // On alternate lanes, a stage takes the multiprocessors that the one before leaves idle.
-    // Keys that are restored from FP8 are ready on one lane only.
-    const bool alternates = builder_.shape.wire == WireFormat::exact;
+    // Keys that are restored from FP8 or rounded are ready on one lane only.
+    const bool alternates =
+        builder_.shape.wire == WireFormat::exact && builder_.shape.qk == QkFormat::exact;
     builder_.emit(Kind::catch_up, 0, Lane::second_compute);
     for (int stage = 0; stage < count_; ++stage) {
       emit_stage(stage, alternates && stage % 2 == 1 ? Lane::second_compute : Lane::compute);

@@ -18,7 +18,12 @@ Schedule make_schedule(const Plan& plan, const Routing& routing,
 }
 
 std::size_t memory_for_tiles(int count, const AttentionShape& shape) {
-  return count * (static_cast<std::size_t>(tile_bytes(shape)) + sizeof(float) * shape.block_size);
+  constexpr std::size_t kScaleBytes = 16;  // keeps what follows aligned
+  const std::size_t rounded =
+      shape.qk == QkFormat::int8 ? std::size_t{1} * shape.block_size * shape.head_size + kScaleBytes
+                                 : 0;
+  return count *
+         (static_cast<std::size_t>(tile_bytes(shape)) + sizeof(float) * shape.block_size + rounded);
 }
 
 }  // namespace sparsp

@@ -26,6 +26,9 @@ struct RankSchedule {
   /// Tiles to round to FP8 before exchange 0, to restore after it, to round before exchange 1...
   std::vector<std::int32_t> conversions;
   std::vector<int> conversion_starts;
+  /// For QkFormat::int8, the queries and keys that each launch is the first to read.
+  std::vector<std::int32_t> roundings;
+  std::vector<int> rounding_starts;
 };
 
 struct Instruction {
@@ -64,7 +67,8 @@ struct Pipelining {
 };
 
 /// A plan spelled out. Every rank follows the same program.
-/// A rank's memory holds its tiles, as many log-sum-exps, and then any compact keys and values.
+/// A rank's memory holds its tiles, as many log-sum-exps, any 8-bit tiles and their scales, and
+/// then any compact keys and values.
 struct Schedule {
   std::shared_ptr<const BlockMask> mask;
   std::vector<Instruction> program;
@@ -78,7 +82,7 @@ struct Schedule {
                                      const AttentionShape& shape,
                                      const std::vector<int>& block_lengths, Pipelining pipelining);
 
-/// The bytes that `count` tiles take with their log-sum-exps.
+/// The bytes that `count` tiles take, without compact ones.
 [[nodiscard]] std::size_t memory_for_tiles(int count, const AttentionShape& shape);
 
 }  // namespace sparsp

@@ -137,6 +137,29 @@ void ScheduleBuilder::write_conversions(int rank) {
   }
 }
 
+void ScheduleBuilder::write_roundings(int rank) {
+  RankSchedule& mine = schedule_.ranks[rank];
+  std::vector<bool> has_query(mine.tile_count);
+  Table<std::uint64_t> has_key(shape.heads, mask.row_words());
+  mine.rounding_starts = {0};
+  for (int launch = 0; launch + 1 < count_of(mine.launch_starts); ++launch) {
+    for (int index = mine.launch_starts[launch]; index < mine.launch_starts[launch + 1]; ++index) {
+      const kernels::AttentionTask& task = mine.tasks[index];
+      if (!has_query[task.query_tile]) mine.roundings.push_back(task.query_tile);
+      has_query[task.query_tile] = true;
+      for (int word = 0; word < mask.row_words(); ++word) {
+        const std::uint64_t read = mask.words()[task.mask_row * mask.row_words() + word] &
+                                   mine.filters[task.filter_row * mask.row_words() + word];
+        for_each_bit(read & ~has_key[task.head][word], [&](int key) {
+          mine.roundings.push_back(key_tiles[rank][task.head][64 * word + key]);
+        });
+        has_key[task.head][word] |= read;
+      }
+    }
+    mine.rounding_starts.push_back(count_of(mine.roundings));
+  }
+}
+
 void ScheduleBuilder::write_exchanges() {
   const auto full_bytes = static_cast<std::size_t>(tile_bytes(shape));
   for (const TileCopy& copy : copies_) {
@@ -162,6 +185,7 @@ Schedule ScheduleBuilder::finish(const std::vector<int>& block_lengths) && {
       return merge.output_block < mine.lead_blocks;
     });
     mine.lead_merges = count_of(mine.merges) - count_of(rest);
+    if (shape.qk == QkFormat::int8) write_roundings(rank);
     if (shape.wire == WireFormat::fp8 && plan.ranks > 1) write_conversions(rank);
   }
   write_exchanges();

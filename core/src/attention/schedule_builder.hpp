@@ -64,6 +64,7 @@ class ScheduleBuilder {
  private:
   void write_tile_tables(int rank, const std::vector<int>& block_lengths);
   void write_conversions(int rank);
+  void write_roundings(int rank);
   void write_exchanges();
 
   std::vector<TileCopy> copies_;

@@ -47,9 +47,13 @@ double BenchLayer::kept_flops() const {
 std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
                                      const std::vector<double>& usual_densities) {
   const Workload& workload = setup.workload;
-  AttentionShape shape{
-      workload.heads, workload.head_size, kBlockSize, static_cast<int>(size_of(type)), 0,
-      setup.wire};
+  AttentionShape shape{workload.heads,
+                       workload.head_size,
+                       kBlockSize,
+                       static_cast<int>(size_of(type)),
+                       0,
+                       setup.wire,
+                       setup.qk};
   if (!setup.mask.empty()) {
     BlockMask mask = BlockMask::load(setup.mask);
     if (mask.heads() > 1) shape.heads = mask.heads();
@@ -80,7 +84,9 @@ std::string BenchLayer::describe() const {
 
 Machinery open_for_bench(const BenchSetup& setup) {
   require(!launched_rank(), "the benchmarks run in one process; start it without a launcher");
-  return Machinery(setup.hardware);
+  Machinery machinery(setup.hardware);
+  machinery.require_support_for(setup.qk);
+  return machinery;
 }
 
 std::unique_ptr<Fabric> nccl_beside(const Machinery& machinery) {
@@ -114,6 +120,14 @@ void fill_randomly(Device& device, const Matrix& contiguous, float deviation) {
     device.copy(flat.at(done), flat.data,
                 flat.row_range(0, std::min(done, flat.rows - done)).bytes(), Lane::compute);
   }
+}
+
+WeightLoader random_loader(Device& device, DType type) {
+  device.make_current();
+  return {device, type, [&device](const Matrix& tensor) {
+            fill_randomly(device, tensor,
+                          tensor.rows == 1 ? 1 : 1 / std::sqrt(static_cast<float>(tensor.columns)));
+          }};
 }
 
 double median(std::vector<double> values) {

@@ -4,6 +4,7 @@
 
 #include "bench/benchmarks.hpp"
 #include "pipeline/machinery.hpp"
+#include "weights/weight_loader.hpp"
 
 namespace sparsp {
 
@@ -32,6 +33,8 @@ struct BenchLayer {
 
 /// Normal values. Constant data would draw less power, and flatter every figure.
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation = 1);
+
+[[nodiscard]] WeightLoader random_loader(Device& device, DType type);
 
 [[nodiscard]] double median(std::vector<double> values);
 /// The median time of `run`, which must wait for its work, after one run to warm up.

@@ -14,6 +14,8 @@ struct BenchSetup {
   Hardware hardware;
   std::optional<int> layers;  ///< Fewer than the model has, to save time.
   WireFormat wire = WireFormat::exact;
+  QkFormat qk = QkFormat::exact;
+  bool skips_rivals = false;
   std::filesystem::path recording;  ///< If set, receives the trace of one pass of `auto`.
 };
 
@@ -42,5 +44,9 @@ struct BenchResult {
 [[nodiscard]] BenchResult bench_attention(const BenchSetup& setup);
 /// One transformer pass under each strategy, and what making its masks costs.
 [[nodiscard]] BenchResult bench_step(const BenchSetup& setup);
+
+/// Wan's VAE decoder, from latents to 8-bit frames in host memory, with a band for each rank.
+/// The bands of one card take turns on all of it.
+[[nodiscard]] BenchResult bench_decode(const BenchSetup& setup);
 
 }  // namespace sparsp

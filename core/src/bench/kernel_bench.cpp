@@ -1,8 +1,7 @@
-#include "attention/schedule.hpp"
+#include "attention/executor.hpp"
 #include "bench/bench_tools.hpp"
-#include "device/open_devices.hpp"
 #include "plan/direct_plans.hpp"
-#include "support/numbers.hpp"
+#include "transfer/copy_transport.hpp"
 
 namespace sparsp {
 namespace {
@@ -12,31 +11,18 @@ double time_kernel(Device& device, DType type, const BenchLayer& layer) {
   const AttentionShape& shape = layer.shape;
   const Plan plan = direct_plan(mask, shape, {{RankSpeed()}, {}}, Strategy::automatic,
                                 std::vector(mask.blocks(), 0));
-  const Schedule schedule =
-      make_schedule(plan, Routing(plan, mask), layer.mask, shape, layer.block_lengths, {});
-  const RankSchedule& mine = schedule.ranks[0];
-  const Tensor tiles =
-      device.tensor(type, std::int64_t{mine.tile_count} * shape.block_size, shape.head_size);
+  const auto schedule = std::make_shared<const Schedule>(
+      make_schedule(plan, Routing(plan, mask), layer.mask, shape, layer.block_lengths, {}));
+  Team team({&device});
+  const auto transport = make_copy_transport(team);
+  Executor executor(device, *transport, 0, shape);
+  const int tiles = schedule->ranks[0].tile_count;
+  fill_randomly(device, executor.tiles(tiles).tile(0).reshaped(
+                            std::int64_t{tiles} * shape.block_size, shape.head_size));
   const Tensor output = device.tensor(type, std::int64_t{mask.blocks()} * shape.block_size,
                                       std::int64_t{shape.heads} * shape.head_size);
-  fill_randomly(device, tiles);
-  const Buffer tasks = device.upload_table(mine.tasks);
-  const Buffer keys = device.upload_table(mine.keys.values());
-  const Buffer rows = device.upload_table(mask.words());
-  const Buffer filters = device.upload_table(mine.filters);
   constexpr int kRepeats = 3;  // so that noticing the end does not count
-  const auto attend = [&] {
-    device.kernels().attend({{tiles.data, type, shape.block_size, shape.head_size},
-                             tiles.data,
-                             output,
-                             tasks.as<kernels::AttentionTask>(),
-                             count_of(mine.tasks),
-                             keys.as<kernels::KeyBlock>(),
-                             mask.blocks(),
-                             rows.as<std::uint64_t>(),
-                             filters.as<std::uint64_t>(),
-                             mask.row_words()});
-  };
+  const auto attend = [&] { executor.run(schedule, {}, output); };
   return median_seconds([&] {
            for (int i = 0; i < kRepeats; ++i) attend();
            device.synchronize();
@@ -47,10 +33,12 @@ double time_kernel(Device& device, DType type, const BenchLayer& layer) {
 }  // namespace
 
 BenchResult bench_kernel(const BenchSetup& setup) {
-  const OpenDevices devices = open_devices(setup.hardware.device, setup.hardware.ranks.value_or(1));
-  Device& device = *devices.ranks[0];
+  BenchSetup alone = setup;
+  alone.hardware.ranks = setup.hardware.ranks.value_or(1);
+  const Machinery machinery = open_for_bench(alone);
+  Device& device = *machinery.devices.ranks[0];
   device.make_current();
-  const DType type = choose_type(device, setup.hardware.precision);
+  const DType type = machinery.type;
   BenchResult result{.devices = device.info().name};
   for (const BenchLayer& layer : bench_layers(setup, type, {0.1, 0.3, 1})) {
     result.title = "Attention kernel, " + layer.describe();

@@ -1,4 +1,3 @@
-#include <cmath>
 #include <map>
 
 #include "bench/bench_tools.hpp"
@@ -12,14 +11,10 @@ namespace {
 
 constexpr std::size_t kPromptTokens = 60;
 
-std::unique_ptr<wan::TransformerWeights> random_weights(Device& device, DType type,
+std::unique_ptr<wan::TransformerWeights> random_weights(Device& device, const Machinery& machinery,
                                                         const wan::TransformerConfig& config) {
-  device.make_current();
-  WeightLoader loader(device, type, [&](const Matrix& tensor) {
-    fill_randomly(device, tensor,
-                  tensor.rows == 1 ? 1 : 1 / std::sqrt(static_cast<float>(tensor.columns)));
-  });
-  auto weights = std::make_unique<wan::TransformerWeights>(loader, config);
+  WeightLoader loader = random_loader(device, machinery.type);
+  auto weights = std::make_unique<wan::TransformerWeights>(loader, config, machinery.product_type);
   device.synchronize();
   return weights;
 }
@@ -50,7 +45,7 @@ BenchResult bench_step(const BenchSetup& setup) {
   LoadedWeights weights;
   for (Device* device : machinery.devices.pointers()) {
     auto& on_card = by_card[device->info().card];
-    if (!on_card) on_card = random_weights(*device, machinery.type, config);
+    if (!on_card) on_card = random_weights(*device, machinery, config);
     weights.push_back(on_card.get());
   }
   const std::vector<std::vector<float>> prompts{normal_noise(2, kPromptTokens * config.text_width)};
@@ -64,6 +59,7 @@ BenchResult bench_step(const BenchSetup& setup) {
       describe_ranks(machinery)};
   const auto make = [&](const Pattern& masks, DenoiserOptions options, const Fabric& fabric) {
     options.wire = setup.wire;
+    options.qk = setup.qk;
     auto denoiser = std::make_unique<Denoiser>(fabric, weights, masks, shape, prompts, options);
     denoiser->predict(shape.steps - 1, 500, latents);
     return denoiser;
@@ -106,6 +102,10 @@ BenchResult bench_step(const BenchSetup& setup) {
   const auto keep_masks = [&](const Telemetry& news) {
     for (const AttentionCall& call : news.calls) made[call.layer] = call.plan->mask;
   };
+  if (setup.skips_rivals) {
+    result.rows.push_back({"auto", {{"seconds", median_seconds([&] { time(*ours); })}}});
+    return result;
+  }
   compare("auto again, to show the noise", make(pattern, {}, fabric), 2);
   compare("auto, traced", make(pattern, {.on_telemetry = keep_masks}, fabric), 2);
   if (depends_on_data(pattern, shape)) {

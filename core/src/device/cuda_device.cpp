@@ -20,6 +20,7 @@ using kernels::cuda::check;
 using kernels::cuda::Owned;
 
 constexpr int kOldestCapability = 80;
+constexpr int kOldestWithFp8 = 89;
 constexpr double kGibibyte = 1 << 30;
 
 /// Once a stream is stuck, freeing any CUDA memory would wait for it for ever.
@@ -251,7 +252,7 @@ Devices open_card(const Card& card, int slices) {
     devices.push_back(std::make_unique<CudaDevice>(
         DeviceInfo{fmt::format("cuda:{} ({}{})", card.index, card.name, part), card.index, share,
                    estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices,
-                   card.pci_address},
+                   card.pci_address, card.capability >= kOldestWithFp8},
         std::move(slice)));
   }
   return devices;

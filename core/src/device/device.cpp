@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "device/tracer.hpp"
-#include "kernels/bfloat16.hpp"
+#include "kernels/host_types.hpp"
 #include "support/numbers.hpp"
 
 namespace sparsp {
 
-using kernels::Bfloat16;
+using kernels::with_host_type;
 
 // A layer of a large model takes seconds on a card, and may take an hour on two cores.
 constexpr double kCardPatienceSeconds = 120;
@@ -89,25 +89,19 @@ Tensor Device::upload(std::span<const float> values, std::int64_t columns, DType
 }
 
 void Device::write(std::span<const float> values, const Matrix& contiguous) {
-  if (contiguous.type == DType::f32) {
-    copy(contiguous.data, values.data(), contiguous.bytes(), Lane::compute);
-  } else {
-    const std::vector<Bfloat16> rounded(values.begin(), values.end());
+  with_host_type(contiguous.type, [&]<typename Value>(Value) {
+    const std::vector<Value> rounded(values.begin(), values.end());
     copy(contiguous.data, rounded.data(), contiguous.bytes(), Lane::compute);
-  }
+  });
 }
 
 std::vector<float> Device::download(const Matrix& matrix) {
   synchronize();  // the copy itself would wait without a deadline
-  std::vector<float> values(matrix.rows * matrix.columns);
-  if (matrix.type == DType::f32) {
-    copy(values.data(), matrix.data, matrix.bytes(), Lane::compute);
-  } else {
-    std::vector<Bfloat16> stored(values.size());
+  return with_host_type(matrix.type, [&]<typename Value>(Value) {
+    std::vector<Value> stored(matrix.rows * matrix.columns);
     copy(stored.data(), matrix.data, matrix.bytes(), Lane::compute);
-    std::ranges::transform(stored, values.begin(), [](Bfloat16 x) { return float(x); });
-  }
-  return values;
+    return std::vector<float>(stored.begin(), stored.end());
+  });
 }
 
 }  // namespace sparsp

@@ -99,6 +99,7 @@ struct DeviceInfo {
   double flops = 0;                  ///< An estimate of the sustained rate in bf16.
   double link_bytes_per_second = 0;  ///< An estimate, each way.
   std::string pci_address;
+  bool has_fp8 = false;
 };
 
 /// What one rank runs on: a GPU, a slice of one, or a group of CPU threads.

@@ -1,5 +1,6 @@
 #include "device/cuda_device.hpp"
 #include "device/profiler_range.hpp"
+#include "sparsp/shared_pixels.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -13,6 +14,10 @@ CardSearch find_cards() {
 
 Devices open_card(const Card& card, int /*slices*/) {
   reject("cannot open cuda:{}: {}", card.index, find_cards().obstacle);
+}
+
+std::unique_ptr<SharedPixels> SharedPixels::open(const ExportedBuffer& /*buffer*/, int /*card*/) {
+  return nullptr;
 }
 
 }  // namespace sparsp

@@ -43,6 +43,12 @@ std::vector<Device*> OpenDevices::pointers() const {
   return result;
 }
 
+std::vector<Device*> OpenDevices::wholes() const {
+  std::vector<Device*> result{whole.get()};
+  for (const auto& card : other_cards) result.push_back(card.get());
+  return result;
+}
+
 OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
   const std::vector<Card> cards = choose_cards(choice);
   const int count = ranks.value_or(std::clamp(count_of(cards), 1, kMostRanks));
@@ -51,8 +57,12 @@ OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
   OpenDevices devices;
   if (cards.empty()) devices.ranks = open_cpu(count);
   for (int i = 0; i < std::min(count, count_of(cards)); ++i) {
+    const std::size_t first = devices.ranks.size();
     std::ranges::move(open_card(cards[i], ceil_div(count - i, count_of(cards))),
                       std::back_inserter(devices.ranks));
+    if (i == 0) continue;
+    devices.other_cards.emplace_back(std::move(open_card(cards[i], 1)[0]))
+        ->count_memory_with(*devices.ranks[first]);
   }
   devices.whole = std::move(cards.empty() ? open_cpu(1)[0] : open_card(cards[0], 1)[0]);
   devices.whole->count_memory_with(*devices.ranks[0]);
@@ -68,7 +78,7 @@ OpenDevices open_one_of(const std::string& choice, int turn) {
 DType choose_type(const Device& device, Precision precision) {
   if (precision == Precision::automatic) return device.is_cpu() ? DType::f32 : DType::bf16;
   if (precision == Precision::fp32) return DType::f32;
-  require(!device.is_cpu() || kernels::cpu::supports_bf16(),
+  require(precision == Precision::fp8 || !device.is_cpu() || kernels::cpu::supports_bf16(),
           "bf16 on the CPU needs AVX-512, which this processor lacks; use fp32");
   return DType::bf16;
 }

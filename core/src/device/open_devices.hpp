@@ -12,10 +12,13 @@ constexpr int kMostRanks = 16;
 
 struct OpenDevices {
   [[nodiscard]] std::vector<Device*> pointers() const;
+  /// Each card uncut, or the processor.
+  [[nodiscard]] std::vector<Device*> wholes() const;
 
   Devices ranks;
   /// The first rank's card, or the processor, uncut: for the stages that run on one device.
   std::unique_ptr<Device> whole;
+  Devices other_cards;  ///< Likewise.
 };
 
 /// `choice` is "auto", "cpu", "cuda" or "cuda:0,2". Without `ranks` there is one to a card, and

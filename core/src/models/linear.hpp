@@ -13,11 +13,12 @@ struct Linear {
   Linear(WeightLoader& loader, const std::string& name, const Shape& shape, DType input_type,
          DType output_type, const WeightLoader::Rearrange& rearrange = {})
       : weight(loader.matrix(name + ".weight", shape, input_type, rearrange)),
-        bias(loader.matrix(name + ".bias", {shape[0]}, output_type)) {}
+        bias(loader.matrix(name + ".bias", {shape[0]}, output_type)),
+        scale(loader.scale_of(name + ".weight", shape, input_type)) {}
 
   /// Returns `output`.
   Matrix apply(Device& device, const Matrix& input, const Matrix& output, bool gelu = false) const {
-    device.kernels().matmul({input, weight, output, bias, 1, gelu});
+    device.kernels().matmul({input, weight, output, bias, scale, gelu});
     return output;
   }
 
@@ -26,12 +27,13 @@ struct Linear {
                        std::int64_t first, std::int64_t count) const {
     const Matrix part = output.column_range(first, count);
     device.kernels().matmul(
-        {input, weight.row_range(first, count), part, bias.column_range(first, count)});
+        {input, weight.row_range(first, count), part, bias.column_range(first, count), scale});
     return part;
   }
 
   Tensor weight;
   Tensor bias;
+  float scale;  ///< Of the weight.
 };
 
 /// Reorders [outputs, channels, positions] to [outputs, positions, channels].

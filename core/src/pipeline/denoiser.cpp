@@ -198,6 +198,7 @@ Denoiser::Denoiser(const Fabric& fabric, const LoadedWeights& weights, const Pat
   PassShape pass = pass_shape(config.heads, config.head_size, config.layers, config.mlp_width,
                               pattern.order.block_size, local.patch_in.weight.type);
   pass.attention.wire = options_.wire;
+  pass.attention.qk = options_.qk;
   const std::vector<RankGroup> layouts =
       arrange_ranks(typical_masks(pattern, shape), pass, fabric.topology(), options_.strategy,
                     prompts.size() == 2, options_.may_search && !depends_on_data(pattern, shape));

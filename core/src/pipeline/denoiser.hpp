@@ -21,6 +21,7 @@ struct DenoiserOptions {
   std::function<void()> check_cancelled = [] {};
   /// If set, the devices are traced. Called from the thread that makes the denoiser or calls it.
   std::function<void(const Telemetry&)> on_telemetry;
+  QkFormat qk = QkFormat::exact;
   bool may_search = true;  ///< For better homes and sites, where the masks are known.
 };
 

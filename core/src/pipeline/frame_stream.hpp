@@ -6,8 +6,14 @@
 
 namespace sparsp {
 
-/// Decodes the latents, and hands over each run of frames while the device works on the next.
-void stream_frames(const wan::DecoderWeights& weights, Device& device, const Latents& latents,
+struct DecodingDevice {
+  Device* device = nullptr;
+  const wan::DecoderWeights* weights = nullptr;
+};
+
+/// Decodes a band of the picture on each device, and hands over each run of frames while they work
+/// on the next.
+void stream_frames(std::span<const DecodingDevice> devices, const Latents& latents,
                    const std::function<void(const Frame&)>& on_frame);
 
 }  // namespace sparsp

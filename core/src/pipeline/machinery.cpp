@@ -1,5 +1,6 @@
 #include "pipeline/machinery.hpp"
 
+#include "sparsp/names.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -26,9 +27,15 @@ Machinery::Machinery(const Hardware& hardware) {
   devices = launch ? open_one_of(hardware.device, launch->local_rank)
                    : open_devices(hardware.device, hardware.ranks);
   type = choose_type(*devices.whole, hardware.precision);
+  product_type = hardware.precision == Precision::fp8 ? DType::f8 : type;
+  for (const auto& device : devices.ranks) {
+    require(product_type != DType::f8 || device->info().has_fp8,
+            "fp8 needs an RTX 40, an H100 or a later card, which {} is not; use bf16",
+            device->info().name);
+  }
   if (hardware.timeout_seconds) {
     for (const auto& device : devices.ranks) device->patience().seconds = timeout;
-    devices.whole->patience().seconds = timeout;
+    for (Device* device : devices.wholes()) device->patience().seconds = timeout;
   }
   if (launch) {
     Patience& patience = devices.ranks[0]->patience();
@@ -37,10 +44,20 @@ Machinery::Machinery(const Hardware& hardware) {
     cluster->set_deadline(patience.seconds);
     patience.check = [peers = cluster.get()] { peers->check(); };
     const bool is_cpu = devices.whole->is_cpu();
-    cluster->require_same(fmt::format("{} in {}", is_cpu ? "the CPU" : "a card",
-                                      type == DType::f32 ? "fp32" : "bf16"));
+    cluster->require_same(
+        fmt::format("{} in {}", is_cpu ? "the CPU" : "a card", name_of(precision())));
   }
   fabric = std::make_unique<Fabric>(devices.pointers(), hardware.transport, cluster.get());
+}
+
+Precision Machinery::precision() const {
+  if (product_type == DType::f8) return Precision::fp8;
+  return type == DType::f32 ? Precision::fp32 : Precision::bf16;
+}
+
+void Machinery::require_support_for(QkFormat qk) const {
+  require(qk == QkFormat::exact || (!devices.whole->is_cpu() && type == DType::bf16),
+          "int8 products of queries and keys need a GPU, and bf16 or fp8 as the precision");
 }
 
 }  // namespace sparsp

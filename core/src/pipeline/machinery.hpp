@@ -12,8 +12,13 @@ struct Machinery {
   /// Whether this process decodes and writes.
   [[nodiscard]] bool is_first() const { return !cluster || cluster->launch().rank == 0; }
 
+  [[nodiscard]] Precision precision() const;
+  /// Throws InvalidArgument if the devices cannot do that.
+  void require_support_for(QkFormat qk) const;
+
   OpenDevices devices;
   DType type = DType::f32;
+  DType product_type = DType::f32;  ///< Of the linear layers in the transformer's blocks.
   std::unique_ptr<Cluster> cluster;
   std::unique_ptr<Fabric> fabric;
 };

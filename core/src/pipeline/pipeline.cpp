@@ -56,15 +56,20 @@ std::string describe_job(const Job& job, const wan::TransformerConfig& model, co
   const Request& request = job.completed.request;
   const std::hash<std::string_view> hash;
   const std::string rest =
-      fmt::format("{} {} {} {} {} {} {} {} {} {}", fmt::join(job.prompts.front(), ","),
+      fmt::format("{} {} {} {} {} {} {} {} {} {} {}", fmt::join(job.prompts.front(), ","),
                   fmt::join(job.prompts.back(), ","), job.size.guidance, job.solver.shift,
                   static_cast<int>(job.solver.sampler), static_cast<int>(request.strategy),
-                  static_cast<int>(request.wire), model.heads, model.layers,
-                  hash(text_of_values(noise.values())));
+                  static_cast<int>(request.wire), static_cast<int>(request.qk), model.heads,
+                  model.layers, hash(text_of_values(noise.values())));
   return fmt::format("{}x{}x{} in {} steps, seed {}, {}{} (request {:04x})", job.size.width,
                      job.size.height, job.size.frames, job.size.steps, request.seed,
                      request.sparsity, is_traced ? ", recorded" : "", hash(rest) & 0xFFFFU);
 }
+
+struct OnCard {
+  std::unique_ptr<wan::TransformerWeights> transformer;
+  std::unique_ptr<wan::DecoderWeights> decoder;
+};
 
 }  // namespace
 
@@ -82,30 +87,29 @@ struct Pipeline::State : Machinery {
     });
   }
 
-  /// Loads one copy of the transformer to each card, all cards at once.
+  /// Loads one copy of the weights to each card, all cards at once.
   LoadedWeights load(const Observer& observer) {
     observer.progress(Stage::load, 0, 1);
-    std::vector<Device*> loaders;
-    for (const auto& device : devices.ranks) {
-      const int card = device->info().card;
-      const bool is_new = loaders.empty() || loaders.back()->info().card != card;
-      if (transformers[card] || !is_new) continue;
-      loaders.push_back(card == devices.whole->info().card ? devices.whole.get() : device.get());
-    }
+    const std::vector<Device*> loaders = devices.wholes();
+    for (const Device* device : loaders) on_cards.try_emplace(device->info().card);
     Team(loaders).run([&](int index) {
-      WeightLoader loader(files.transformer_files, *loaders[index], type,
-                          [&] { observer.check_cancelled(); });
-      transformers.at(loaders[index]->info().card) =
-          std::make_unique<wan::TransformerWeights>(loader, files.transformer);
+      OnCard& held = on_cards.at(loaders[index]->info().card);
+      if (!held.transformer) {
+        WeightLoader loader(files.transformer_files, *loaders[index], type,
+                            [&] { observer.check_cancelled(); });
+        held.transformer =
+            std::make_unique<wan::TransformerWeights>(loader, files.transformer, product_type);
+      }
+      if (!held.decoder && is_first()) {
+        WeightLoader loader(files.vae_files, *loaders[index], type);
+        held.decoder = std::make_unique<wan::DecoderWeights>(loader, files.vae);
+      }
     });
-    if (!decoder && is_first()) {
-      WeightLoader loader(files.vae_files, *devices.whole, type);
-      decoder = std::make_unique<wan::DecoderWeights>(loader, files.vae);
-    }
     observer.progress(Stage::load, 1, 1);
     LoadedWeights weights;
     for (const Device* device : fabric->devices()) {
-      weights.push_back(device != nullptr ? transformers[device->info().card].get() : nullptr);
+      weights.push_back(device != nullptr ? on_cards[device->info().card].transformer.get()
+                                          : nullptr);
     }
     return weights;
   }
@@ -118,7 +122,7 @@ struct Pipeline::State : Machinery {
     const Request& request = job.completed.request;
     Denoiser denoiser(*fabric, weights, job.pattern, job.shape, prompts,
                       {request.strategy, request.wire, [&] { observer.check_cancelled(); },
-                       observer.callbacks().on_telemetry});
+                       observer.callbacks().on_telemetry, request.qk});
     Solver solver(job.solver, steps);
     for (int step = 0; step < steps; ++step) {
       report.step_seconds.push_back(timed("step", [&] {
@@ -141,21 +145,27 @@ struct Pipeline::State : Machinery {
     denoiser.describe(report);
   }
 
+  [[nodiscard]] std::vector<DecodingDevice> decoders() const {
+    std::vector<DecodingDevice> all;
+    for (Device* device : devices.wholes())
+      all.push_back({device, on_cards.at(device->info().card).decoder.get()});
+    return all;
+  }
+
   /// Decodes the first frame of where the velocity leads.
   void preview(const Latents& latents, std::span<const float> velocity, float sigma, int step,
                const std::function<void(const Frame&)>& on_preview) const {
     Latents clean = latents.first_frame();
     for (std::size_t i = 0; i < clean.values().size(); ++i)
       clean.values()[i] -= sigma * velocity[i];
-    devices.whole->make_current();
-    stream_frames(*decoder, *devices.whole, clean, [&](Frame frame) {
+    stream_frames(std::array{decoders()[0]}, clean, [&](Frame frame) {
       if (std::exchange(frame.index, step) == 0) on_preview(frame);
     });
   }
 
   void decode(const Job& job, const Latents& latents, const Observer& observer) const {
     observer.progress(Stage::decode, 0, job.size.frames);
-    stream_frames(*decoder, *devices.whole, latents, [&](const Frame& frame) {
+    stream_frames(decoders(), latents, [&](const Frame& frame) {
       observer.frame(frame);
       observer.progress(Stage::decode, frame.index + 1, job.size.frames);
     });
@@ -171,6 +181,7 @@ struct Pipeline::State : Machinery {
 
   Report generate(const Request& request, const Callbacks& callbacks) {
     const Job job(files, model.info().defaults, request);
+    require_support_for(request.qk);
     std::optional<PendingFile> latents_file;
     if (!request.latents_file.empty() && is_first()) latents_file.emplace(request.latents_file);
     Latents latents(job.shape.grid, files.transformer.patch, files.transformer.channels);
@@ -195,14 +206,14 @@ struct Pipeline::State : Machinery {
     if (!is_first()) return report;
     if (latents_file) latents.save(*latents_file);
     report.seconds.decode = timed("decode", [&] { decode(job, latents, observer); });
-    report.peak_memory_bytes[0] = devices.whole->memory_use().peak;
+    for (int rank = 0; rank < count_of(devices.ranks); ++rank)
+      report.peak_memory_bytes[rank] = devices.ranks[rank]->memory_use().peak;
     return report;
   }
 
   Model model;
   const wan::Model& files;
-  std::map<int, std::unique_ptr<wan::TransformerWeights>> transformers;  ///< By card.
-  std::unique_ptr<wan::DecoderWeights> decoder;
+  std::map<int, OnCard> on_cards;
 };
 
 Pipeline::Pipeline(Model model, const Hardware& hardware)
@@ -215,9 +226,7 @@ std::vector<std::string> Pipeline::device_names() const { return state_->fabric-
 
 std::string Pipeline::transport_name() const { return state_->fabric->routes(); }
 
-Precision Pipeline::precision() const {
-  return state_->type == DType::f32 ? Precision::fp32 : Precision::bf16;
-}
+Precision Pipeline::precision() const { return state_->precision(); }
 
 Report Pipeline::generate(const Request& request, const Callbacks& callbacks) {
   try {

@@ -31,6 +31,7 @@ std::string request_as_json(const std::string& model_name, const Request& reques
     document["sparsity"] = request.sparsity.substr(0, kept) + request.sparsity.substr(slash + 1);
   }
   if (request.wire != WireFormat::exact) document["wire"] = name_of(request.wire);
+  if (request.qk != QkFormat::exact) document["qk"] = name_of(request.qk);
   if (!request.noise_file.empty()) document["noise"] = request.noise_file.filename();
   return document.dump(-1, ' ', false, Document::error_handler_t::replace);
 }

@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <numeric>
 
-#include "kernels/bfloat16.hpp"
+#include "kernels/host_types.hpp"
 
 namespace sparsp {
 namespace {
@@ -27,28 +29,21 @@ struct Float16 {
 };
 
 template <typename From, typename To>
-void convert(const char* from, std::int64_t count, To* to) {
+void convert(const char* from, std::int64_t count, To* to, float factor) {
 #pragma omp parallel for simd if (parallel : count > 100'000)
   for (std::int64_t i = 0; i < count; ++i) {
     From value;
     std::memcpy(&value, from + i * sizeof(From), sizeof(From));
-    if constexpr (std::is_same_v<From, To>) {
-      to[i] = value;
-    } else {
-      to[i] = To(static_cast<float>(value));
-    }
+    to[i] = To(static_cast<float>(value) * factor);
   }
 }
 
 template <typename From>
 void read_as(std::string_view bytes, std::int64_t first, std::int64_t count, kernels::DType to,
-             void* out) {
+             void* out, float factor) {
   const char* from = bytes.data() + first * sizeof(From);
-  if (to == kernels::DType::f32) {
-    convert<From>(from, count, static_cast<float*>(out));
-  } else {
-    convert<From>(from, count, static_cast<Bfloat16*>(out));
-  }
+  kernels::with_host_type(
+      to, [&]<typename To>(To) { convert<From>(from, count, static_cast<To*>(out), factor); });
 }
 
 auto reader_for(const std::string& type) -> decltype(&read_as<float>) {
@@ -68,9 +63,23 @@ std::int64_t element_count(const Shape& shape) {
 
 bool StoredTensor::is_readable() const { return reader_for(type) != nullptr; }
 
-void StoredTensor::read(std::int64_t first, std::int64_t count, kernels::DType to,
-                        void* out) const {
-  reader_for(type)(bytes, first, count, to, out);
+void StoredTensor::read(std::int64_t first, std::int64_t count, kernels::DType to, void* out,
+                        float factor) const {
+  reader_for(type)(bytes, first, count, to, out, factor);
+}
+
+float StoredTensor::largest() const {
+  constexpr std::int64_t kAtOnce = 4096;
+  const std::int64_t count = element_count(shape);
+  float result = 0;
+#pragma omp parallel for reduction(max : result)
+  for (std::int64_t first = 0; first < count; first += kAtOnce) {
+    std::array<float, kAtOnce> values{};
+    read(first, std::min(kAtOnce, count - first), kernels::DType::f32, values.data());
+#pragma omp simd reduction(max : result)
+    for (std::int64_t i = 0; i < kAtOnce; ++i) result = std::max(result, std::abs(values[i]));
+  }
+  return result;
 }
 
 std::vector<float> StoredTensor::floats() const {

@@ -23,8 +23,11 @@ struct StoredTensor {
 
   /// Whether read() understands the type.
   [[nodiscard]] bool is_readable() const;
-  /// Converts `count` elements from `first` on into host memory, on all threads.
-  void read(std::int64_t first, std::int64_t count, kernels::DType to, void* out) const;
+  /// Converts `count` elements from `first` on, times `factor`, into host memory, on all threads.
+  void read(std::int64_t first, std::int64_t count, kernels::DType to, void* out,
+            float factor = 1) const;
+  /// The largest size of any value.
+  [[nodiscard]] float largest() const;
   [[nodiscard]] std::vector<float> floats() const;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/float8.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -28,6 +29,14 @@ const StoredTensor& WeightLoader::stored(const std::string& name, const Shape& s
   return checkpoint_->find(name, shape);
 }
 
+float WeightLoader::scale_of(const std::string& name, const Shape& shape, DType type) {
+  if (type != DType::f8 || fill_) return 1;
+  if (latest_scale_.first != name)
+    latest_scale_ = {name,
+                     std::max(stored(name, shape).largest(), 1e-20F) / kernels::Float8::kLargest};
+  return latest_scale_.second;
+}
+
 Tensor WeightLoader::matrix(const std::string& name, const Shape& shape, DType type,
                             const Rearrange& rearrange) {
   const std::int64_t rows = shape.size() == 1 ? 1 : shape[0];
@@ -48,20 +57,20 @@ Tensor WeightLoader::matrix(const std::string& name, const Shape& shape, DType t
   if (device_->is_cpu()) {
     source.read(0, rows * columns, type, tensor.data);
   } else {
-    stream_to_device(source, tensor);
+    stream_to_device(source, tensor, 1 / scale_of(name, shape, type));
   }
   return tensor;
 }
 
 // All host threads read the file into one pinned buffer while the card copies from the other.
-void WeightLoader::stream_to_device(const StoredTensor& stored, const Matrix& to) {
+void WeightLoader::stream_to_device(const StoredTensor& stored, const Matrix& to, float factor) {
   const Matrix flat = to.reshaped(to.rows * to.columns, 1);
   const auto at_once = static_cast<std::int64_t>(kBounceBytes / size_of(to.type));
   for (std::int64_t first = 0; first < flat.rows; first += at_once) {
     const Matrix part = flat.row_range(first, std::min(at_once, flat.rows - first));
     Bounce& bounce = bounces_[next_bounce_++ % bounces_.size()];
     device_->await(*bounce.sent);
-    stored.read(first, part.rows, to.type, bounce.pinned.data());
+    stored.read(first, part.rows, to.type, bounce.pinned.data(), factor);
     device_->copy(part.data, bounce.pinned.data(), part.bytes(), Lane::compute);
     device_->record(*bounce.sent, Lane::compute);
   }

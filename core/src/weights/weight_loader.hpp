@@ -32,6 +32,8 @@ class WeightLoader {
   /// A matrix with one row for each index of the first dimension, or one row for a vector.
   [[nodiscard]] Tensor matrix(const std::string& name, const Shape& shape, DType type,
                               const Rearrange& rearrange = {});
+  /// What matrix() divides the tensor by to fit it into `type`.
+  [[nodiscard]] float scale_of(const std::string& name, const Shape& shape, DType type);
   /// For tensors that are used on the host.
   const StoredTensor& stored(const std::string& name, const Shape& shape);
 
@@ -46,7 +48,7 @@ class WeightLoader {
     std::unique_ptr<Event> sent;
   };
 
-  void stream_to_device(const StoredTensor& stored, const Matrix& to);
+  void stream_to_device(const StoredTensor& stored, const Matrix& to, float factor);
 
   const Checkpoint* checkpoint_ = nullptr;
   Device* device_ = nullptr;
@@ -54,6 +56,7 @@ class WeightLoader {
   Fill fill_;
   std::function<void()> before_each_;
   std::set<std::string> used_;
+  std::pair<std::string, float> latest_scale_;
   std::array<Bounce, 2> bounces_;
   std::size_t next_bounce_ = 0;
 };

@@ -130,6 +130,36 @@ TEST_P(SparseAttention, AnFp8WireHalvesTheKeysAndStaysWithinItsRounding) {
   }
 }
 
+TEST_P(SparseAttention, Int8LogitsStayWithinTheirRoundingDespiteOutlyingChannels) {
+  if (device().is_cpu() || type() != DType::bf16) GTEST_SKIP() << "needs a GPU and bf16";
+  for (const auto& [head_size, block_size] :
+       {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
+    SCOPED_TRACE(::testing::Message() << "head " << head_size << ", block " << block_size);
+    auto problem =
+        random_problem(3, head_size, block_size, {block_size, 1, block_size, 33, block_size - 1});
+    for (std::size_t i = 5; i < problem.keys.size(); i += head_size) problem.keys[i] *= 8;
+    problem.shape.qk = QkFormat::int8;
+    problem.shape.text_blocks = 1;
+    const BlockMask mask = random_mask(3, 5, 0.7, 4);
+    expect_exact(problem, mask, plan_for(problem, mask, 1, Strategy::automatic),
+                 0.025 / tolerance());
+    for (const Strategy strategy : {Strategy::automatic, Strategy::sparsp, Strategy::ring})
+      expect_exact(problem, mask, plan_for(problem, mask, 3, strategy), 0.025 / tolerance());
+  }
+}
+
+// Each query has one far better key, so that rounding cannot change the winner.
+TEST_P(SparseAttention, Int8LogitsMayBeInTheHundreds) {
+  if (device().is_cpu() || type() != DType::bf16) GTEST_SKIP() << "needs a GPU and bf16";
+  auto problem = random_problem(2, 128, 128, {128, 128, 77}, 6);
+  problem.queries = problem.keys;
+  std::copy_n(problem.keys.begin(), problem.block_values(),
+              problem.queries.end() - problem.block_values());
+  problem.shape.qk = QkFormat::int8;
+  const BlockMask mask = BlockMask::dense(3);
+  expect_exact(problem, mask, plan_for(problem, mask, 2, Strategy::ring));
+}
+
 TEST_P(SparseAttention, AllocatesNothingOnceReservedWhateverTheMask) {
   const auto problem = random_problem(5, 64, 64, picks(14, 1, 5));
   const std::vector<int> home = contiguous_homes(14, equal_ranks(4));

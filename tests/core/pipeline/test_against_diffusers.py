@@ -66,6 +66,15 @@ def test_bf16_on_the_gpu_stays_close(case, ranks, gpu, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("option", "limit"), [({"qk": "int8"}, 0.05), ({"precision": "fp8"}, 0.25)]
+)
+def test_eight_bit_products_stay_within_their_rounding(case, option, limit, gpu, tmp_path):
+    options = {"device": gpu, "ranks": 3, "sparsity": "dense"} | option
+    video = Video(tmp_path, model=case.model, **options, **case.settings)
+    assert relative_error(video.latents, case.expected.latents) < limit
+
+
+@pytest.mark.parametrize(
     "change",
     [
         {"guidance": 1.0},

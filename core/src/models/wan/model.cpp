@@ -45,7 +45,7 @@ Model::Model(const fs::path& folder)
       tokenizer(folder / "tokenizer" / "tokenizer.json") {
   WeightLoader transformer_checker(transformer_files);
   WeightLoader vae_checker(vae_files);
-  std::ignore = TransformerWeights(transformer_checker, transformer);
+  std::ignore = TransformerWeights(transformer_checker, transformer, DType::f32);
   std::ignore = DecoderWeights(vae_checker, vae);
   info.family = "Wan2.1 text-to-video";
   info.parts = {{"text_encoder", text_encoder.parameters()},

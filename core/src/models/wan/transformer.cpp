@@ -56,11 +56,15 @@ Transformer::Transformer(const TransformerWeights& weights, Device& device, cons
       time_projected_(device.tensor(DType::f32, 1, kModulations * config_.width())),
       modulations_(device.tensor(DType::f32, config_.layers + 1, kModulations * config_.width())),
       state_(device.tensor(type_, std::ssize(tokens), config_.width())),
-      normed_(device.tensor(type_, state_.rows, state_.columns)),
+      attended_(device.tensor(type_, state_.rows, state_.columns)),
       update_(device.tensor(type_, state_.rows, state_.columns)),
       wide_(device.tensor(type_, state_.rows,
                           std::max({3 * config_.width(), std::int64_t{config_.mlp_width},
-                                    std::int64_t{config_.patch_values()}}))) {}
+                                    std::int64_t{config_.patch_values()}}))),
+      normed_(attended_) {
+  if (weights.blocks[0].mlp_in.weight.type == DType::f8)
+    normed_ = narrow_ = device.tensor(DType::f8, state_.rows, state_.columns);
+}
 
 CrossAttention Transformer::prepare_prompt(std::vector<float> states) const {
   // The rows past the prompt are all alike, so one of them can stand for the rest.
@@ -116,9 +120,9 @@ const float* Transformer::modulation(int layer, int row) const {
 }
 
 void Transformer::add_and_normalize(Rows rows, const Matrix& update, const float* gate,
-                                    const float* weight, const float* bias) {
-  device_.kernels().normalize({rows.of(state_), rows.of(normed_), weight, bias, config_.epsilon,
-                               true, false, update, gate});
+                                    const float* weight, const float* bias, bool is_last) {
+  device_.kernels().normalize({rows.of(state_), rows.of(is_last ? attended_ : normed_), weight,
+                               bias, config_.epsilon, true, false, update, gate});
 }
 
 /// Queries, keys and values borrow the MLP's memory.
@@ -132,22 +136,27 @@ HeadRows Transformer::project(const Linear& linear, const Tensor& norm, int inde
           config_.epsilon, rotates ? rows.of(rotation_) : Matrix()};
 }
 
+Matrix Transformer::project_out(const Linear& linear, Rows rows) const {
+  if (narrow_)
+    device_.kernels().elementwise({Operation::copy, rows.of(attended_), {}, rows.of(narrow_)});
+  return linear.apply(device_, rows.of(normed_), rows.of(update_));
+}
+
 void Transformer::finish_layer(int layer, CrossAttention& prompt, Rows rows) {
   const BlockWeights& block = weights_.blocks[layer];
-  const Matrix normed = rows.of(normed_);
-  const Matrix update = rows.of(update_);
-  add_and_normalize(rows, block.self.out.apply(device_, normed, update), modulation(layer, kGate),
+  add_and_normalize(rows, project_out(block.self.out, rows), modulation(layer, kGate),
                     block.cross_norm_weight.floats(), block.cross_norm_bias.floats());
 
   prompt.attend(layer, project(block.cross.query, block.cross.query_norm, 0, rows, false),
-                third(1, rows), normed);
-  add_and_normalize(rows, block.cross.out.apply(device_, normed, update), nullptr,
-                    modulation(layer, kMlpScale), modulation(layer, kMlpShift));
+                third(1, rows), rows.of(attended_));
+  add_and_normalize(rows, project_out(block.cross.out, rows), nullptr, modulation(layer, kMlpScale),
+                    modulation(layer, kMlpShift));
 
-  const Matrix hidden =
-      block.mlp_in.apply(device_, normed, wide_.reshaped(rows.count, config_.mlp_width), true);
-  add_and_normalize(rows, block.mlp_out.apply(device_, hidden, update), modulation(layer, kMlpGate),
-                    modulation(layer + 1, kScale), modulation(layer + 1, kShift));
+  const Matrix hidden{wide_.data, normed_.type, rows.count, config_.mlp_width};
+  block.mlp_in.apply(device_, rows.of(normed_), hidden, true);
+  add_and_normalize(rows, block.mlp_out.apply(device_, hidden, rows.of(update_)),
+                    modulation(layer, kMlpGate), modulation(layer + 1, kScale),
+                    modulation(layer + 1, kShift), layer + 1 == config_.layers);
 }
 
 void Transformer::predict(const Matrix& patches, float timestep, CrossAttention& prompt,
@@ -160,7 +169,7 @@ void Transformer::predict(const Matrix& patches, float timestep, CrossAttention&
 
   for (int layer = 0; layer < config_.layers; ++layer) {
     const AttentionWeights& self = weights_.blocks[layer].self;
-    // Attention has taken all of its input from `normed_` before it writes there.
+    // Attention has taken all of its input from `normed_` before it writes its output.
     attention.attend(
         layer,
         {[&](Rows rows) { return project(self.query, self.query_norm, 0, rows, true); },
@@ -169,10 +178,10 @@ void Transformer::predict(const Matrix& patches, float timestep, CrossAttention&
            return self.value.apply_columns(device_, rows.of(normed_), third(2, rows), first, count);
          },
          [this, layer, &prompt](Rows rows) { finish_layer(layer, prompt, rows); }},
-        normed_);
+        attended_);
   }
   attention.finish_pass();
-  weights_.patch_out.apply(device_, normed_, velocity);
+  weights_.patch_out.apply(device_, attended_, velocity);
 }
 
 }  // namespace sparsp::wan

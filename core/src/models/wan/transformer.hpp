@@ -27,9 +27,10 @@ class Transformer {
   [[nodiscard]] Matrix third(int index, Rows rows) const;
   [[nodiscard]] HeadRows project(const Linear& linear, const Tensor& norm, int index, Rows rows,
                                  bool rotates) const;
+  [[nodiscard]] Matrix project_out(const Linear& linear, Rows rows) const;
   void finish_layer(int layer, CrossAttention& prompt, Rows rows);
   void add_and_normalize(Rows rows, const Matrix& update, const float* gate, const float* weight,
-                         const float* bias);
+                         const float* bias, bool is_last = false);
   [[nodiscard]] const float* modulation(int layer, int row) const;
 
   const TransformerWeights& weights_;
@@ -39,7 +40,9 @@ class Transformer {
   int block_size_;
   Tensor rotation_;
   Tensor waves_, time_hidden_, time_, time_activated_, time_projected_, modulations_;
-  Tensor state_, normed_, update_, wide_;
+  Tensor state_, attended_, update_, wide_;
+  Tensor narrow_;  ///< Only for FP8.
+  Matrix normed_;  ///< What the blocks' linear layers read: `narrow_`, or else `attended_` again.
 };
 
 }  // namespace sparsp::wan

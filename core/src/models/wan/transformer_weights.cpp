@@ -40,26 +40,29 @@ TransformerConfig::TransformerConfig(const Config& file) {
 }
 
 AttentionWeights::AttentionWeights(WeightLoader& loader, const std::string& name,
-                                   std::int64_t width)
-    : query(loader, name + ".to_q", {width, width}),
-      key(loader, name + ".to_k", {width, width}),
-      value(loader, name + ".to_v", {width, width}),
-      out(loader, name + ".to_out.0", {width, width}),
+                                   std::int64_t width, DType product_type, DType key_type)
+    : query(loader, name + ".to_q", {width, width}, product_type, loader.type()),
+      key(loader, name + ".to_k", {width, width}, key_type, loader.type()),
+      value(loader, name + ".to_v", {width, width}, key_type, loader.type()),
+      out(loader, name + ".to_out.0", {width, width}, product_type, loader.type()),
       query_norm(loader.matrix(name + ".norm_q.weight", {width}, kExact)),
       key_norm(loader.matrix(name + ".norm_k.weight", {width}, kExact)) {}
 
 BlockWeights::BlockWeights(WeightLoader& loader, const std::string& name,
-                           const TransformerConfig& config)
+                           const TransformerConfig& config, DType product_type)
     : modulation(
           load_modulation(loader, name + ".scale_shift_table", kModulations, config.width())),
-      self(loader, name + ".attn1", config.width()),
-      cross(loader, name + ".attn2", config.width()),
+      self(loader, name + ".attn1", config.width(), product_type, product_type),
+      cross(loader, name + ".attn2", config.width(), product_type, loader.type()),
       cross_norm_weight(loader.matrix(name + ".norm2.weight", {config.width()}, kExact)),
       cross_norm_bias(loader.matrix(name + ".norm2.bias", {config.width()}, kExact)),
-      mlp_in(loader, name + ".ffn.net.0.proj", {config.mlp_width, config.width()}),
-      mlp_out(loader, name + ".ffn.net.2", {config.width(), config.mlp_width}) {}
+      mlp_in(loader, name + ".ffn.net.0.proj", {config.mlp_width, config.width()}, product_type,
+             loader.type()),
+      mlp_out(loader, name + ".ffn.net.2", {config.width(), config.mlp_width}, product_type,
+              loader.type()) {}
 
-TransformerWeights::TransformerWeights(WeightLoader& loader, const TransformerConfig& sizes)
+TransformerWeights::TransformerWeights(WeightLoader& loader, const TransformerConfig& sizes,
+                                       DType product_type)
     : config(sizes),
       patch_in(loader, "patch_embedding",
                {sizes.width(), sizes.channels, sizes.patch[0], sizes.patch[1], sizes.patch[2]},
@@ -75,8 +78,10 @@ TransformerWeights::TransformerWeights(WeightLoader& loader, const TransformerCo
       text_out(loader, "condition_embedder.text_embedder.linear_2", {sizes.width(), sizes.width()}),
       patch_out(loader, "proj_out", {sizes.patch_values(), sizes.width()}, loader.type(), kExact),
       final_modulation(load_modulation(loader, "scale_shift_table", 2, sizes.width())) {
+  require(product_type != DType::f8 || sizes.mlp_width % 16 == 0,
+          "fp8 needs an \"ffn_dim\" that is a multiple of 16, not {}", sizes.mlp_width);
   for (int index = 0; index < sizes.layers; ++index) {
-    blocks.emplace_back(loader, fmt::format("blocks.{}", index), sizes);
+    blocks.emplace_back(loader, fmt::format("blocks.{}", index), sizes, product_type);
   }
 }
 

@@ -31,14 +31,16 @@ struct TransformerConfig {
 };
 
 struct AttentionWeights {
-  AttentionWeights(WeightLoader& loader, const std::string& name, std::int64_t width);
+  AttentionWeights(WeightLoader& loader, const std::string& name, std::int64_t width,
+                   DType product_type, DType key_type);
 
   Linear query, key, value, out;
   Tensor query_norm, key_norm;
 };
 
 struct BlockWeights {
-  BlockWeights(WeightLoader& loader, const std::string& name, const TransformerConfig& config);
+  BlockWeights(WeightLoader& loader, const std::string& name, const TransformerConfig& config,
+               DType product_type);
 
   Tensor modulation;  ///< With the 1 of "1 + scale" added.
   AttentionWeights self, cross;
@@ -47,7 +49,8 @@ struct BlockWeights {
 };
 
 struct TransformerWeights {
-  TransformerWeights(WeightLoader& loader, const TransformerConfig& sizes);
+  /// The linear layers that take video tokens in the blocks get `product_type`.
+  TransformerWeights(WeightLoader& loader, const TransformerConfig& sizes, DType product_type);
 
   TransformerConfig config;
   Linear patch_in, time_in, time_out, time_projection, text_in, text_out, patch_out;

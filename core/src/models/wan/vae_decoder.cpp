@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "support/numbers.hpp"
+
 namespace sparsp::wan {
 namespace {
 
@@ -13,12 +15,21 @@ std::int64_t inputs_of(const Convolution& convolution) {
 
 }  // namespace
 
-VaeDecoder::VaeDecoder(const DecoderWeights& weights, Device& device, int rows, int columns)
+VaeDecoder::VaeDecoder(const DecoderWeights& weights, Device& device, int rows, int columns,
+                       Band band)
     : weights_(weights),
       device_(device),
       type_(weights.first.weight.type),
       rows_(rows),
-      columns_(columns) {
+      columns_(columns),
+      bands_(weights.levels.size(), band),
+      latents_(device) {
+  // Each convolution reaches one row further, and the last level has one more at its end.
+  for (int level = count_of(bands_) - 1; level > 0; --level) {
+    const int reach = 2 * weights.config.blocks_per_level + (level + 1 == count_of(bands_) ? 2 : 1);
+    bands_[level - 1] = {std::max(bands_[level].first - reach, 0) / 2,
+                         ceil_div(std::min(bands_[level].end + reach, rows << level), 2)};
+  }
   const std::int64_t pixels = std::int64_t{rows} * columns;
   logits_ = device.tensor(DType::f32, std::min(pixels, kQueriesAtOnce), pixels);
   attention_weights_ = device.tensor(type_, logits_.rows, pixels);
@@ -38,6 +49,11 @@ Matrix VaeDecoder::borrow(Buffer& buffer, std::int64_t rows, std::int64_t column
 
 Matrix VaeDecoder::spare(std::int64_t rows, std::int64_t columns) {
   return borrow(spare_memory_, rows, columns);
+}
+
+Matrix VaeDecoder::band_of(std::int64_t frame, Band band) const {
+  return current_.row_range((frame * height_ + band.first - top_) * width_,
+                            std::int64_t{band.end - band.first} * width_);
 }
 
 void VaeDecoder::make_current(const Matrix& in_spare) {
@@ -113,7 +129,7 @@ void VaeDecoder::attend() {
               .accumulate = true});
 }
 
-void VaeDecoder::enlarge(const DecoderLevel& level) {
+void VaeDecoder::enlarge(const DecoderLevel& level, Band kept) {
   if (!level.in_space) return;
   const std::int64_t channels = current_.columns;
   // The first frame is not doubled, and is no part of this convolution's history either.
@@ -124,40 +140,48 @@ void VaeDecoder::enlarge(const DecoderLevel& level) {
   }
   // Doubling left each pair of frames side by side in the channels.
   const std::int64_t abreast = current_.columns / channels;
-  const Matrix large = input_for(*level.in_space, 4 * abreast * current_.rows);
-  for (std::int64_t frame = 0; frame < abreast * current_.rows / frame_size(); ++frame) {
-    const Matrix small = current_.row_range(frame / abreast * frame_size(), frame_size())
-                             .column_range(frame % abreast * channels, channels);
-    device_.kernels().upsample(small, width_,
-                               large.row_range(4 * frame * frame_size(), 4 * frame_size()));
+  const std::int64_t frames = abreast * current_.rows / frame_size();
+  const std::int64_t pixels = std::int64_t{kept.end - kept.first} * width_;
+  const Matrix large = input_for(*level.in_space, 4 * frames * pixels);
+  for (std::int64_t frame = 0; frame < frames; ++frame) {
+    const Matrix small =
+        band_of(frame / abreast, kept).column_range(frame % abreast * channels, channels);
+    device_.kernels().upsample(small, width_, large.row_range(4 * frame * pixels, 4 * pixels));
   }
-  height_ *= 2;
+  top_ = 2 * kept.first;
+  height_ = 2 * (kept.end - kept.first);
   width_ *= 2;
   make_current(convolve_to_spare(*level.in_space, large.rows));
 }
 
-Matrix VaeDecoder::decode_next(std::vector<float> latents) {
+std::vector<Matrix> VaeDecoder::decode_next(std::vector<float> latents) {
   const VaeConfig& config = weights_.config;
   for (std::size_t i = 0; i < latents.size(); ++i) {
     latents[i] =
         latents[i] * config.deviation[i % config.channels] + config.mean[i % config.channels];
   }
+  top_ = 0;
   height_ = rows_;
   width_ = columns_;
   const Matrix input = spare(frame_size(), config.channels);
-  device_.write(latents, input);
+  const Matrix sent{latents_.send({bytes_of(latents)})[0], DType::f32, input.rows, input.columns};
+  device_.kernels().elementwise({kernels::Operation::copy, sent, {}, input});
   weights_.latent_in.apply(device_, input, input_for(weights_.first, frame_size()));
   make_current(convolve_to_spare(weights_.first, frame_size()));
   apply(weights_.before_attention);
   attend();
   apply(weights_.after_attention);
-  for (const DecoderLevel& level : weights_.levels) {
-    for (const ResidualBlock& block : level.blocks) apply(block);
-    enlarge(level);
+  for (std::size_t level = 0; level < bands_.size(); ++level) {
+    for (const ResidualBlock& block : weights_.levels[level].blocks) apply(block);
+    enlarge(weights_.levels[level], bands_[level]);
   }
   activate(current_, weights_.last_norm, input_for(weights_.last, current_.rows));
   is_first_frame_ = false;
-  return convolve_to_spare(weights_.last, current_.rows);
+  make_current(convolve_to_spare(weights_.last, current_.rows));
+  std::vector<Matrix> frames(current_.rows / frame_size());
+  for (int frame = 0; frame < count_of(frames); ++frame)
+    frames[frame] = band_of(frame, bands_.back());
+  return frames;
 }
 
 }  // namespace sparsp::wan

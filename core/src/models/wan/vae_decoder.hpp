@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "device/table_stream.hpp"
 #include "models/wan/vae_weights.hpp"
 
 namespace sparsp::wan {
@@ -10,17 +11,25 @@ namespace sparsp::wan {
 /// last two frames that it saw, so memory does not grow with the video's length.
 class VaeDecoder {
  public:
-  /// `rows` and `columns` are the latents'.
-  VaeDecoder(const DecoderWeights& weights, Device& device, int rows, int columns);
+  /// Rows of pixels, from `first` up to `end`.
+  struct Band {
+    int first = 0;
+    int end = 0;
+  };
 
-  /// Takes [rows * columns][channels] as the sampler leaves them. Returns the pixels of one or more
+  /// `rows` and `columns` are the latents'. Each level computes only the rows that `band` depends
+  /// on, so bands need nothing from each other, and join without a seam.
+  VaeDecoder(const DecoderWeights& weights, Device& device, int rows, int columns, Band band);
+
+  /// Takes [rows * columns][channels] as the sampler leaves them. Returns the band of one or more
   /// frames, with RGB in -1..1 as the first three columns; they last until the next call.
-  [[nodiscard]] Matrix decode_next(std::vector<float> latents);
+  [[nodiscard]] std::vector<Matrix> decode_next(std::vector<float> latents);
 
  private:
   [[nodiscard]] std::int64_t frame_size() const { return std::int64_t{height_} * width_; }
   [[nodiscard]] Matrix borrow(Buffer& buffer, std::int64_t rows, std::int64_t columns);
   [[nodiscard]] Matrix spare(std::int64_t rows, std::int64_t columns);
+  [[nodiscard]] Matrix band_of(std::int64_t frame, Band band) const;
   void make_current(const Matrix& in_spare);
 
   [[nodiscard]] Matrix input_for(const Convolution& convolution, std::int64_t rows);
@@ -29,13 +38,15 @@ class VaeDecoder {
   void activate(const Matrix& input, const Tensor& norm, const Matrix& output, bool silu = true);
   void apply(const ResidualBlock& block);
   void attend();
-  void enlarge(const DecoderLevel& level);
+  void enlarge(const DecoderLevel& level, Band kept);
 
   const DecoderWeights& weights_;
   Device& device_;
   DType type_;
   int rows_, columns_;
-  int height_ = 0, width_ = 0;
+  std::vector<Band> bands_;  ///< [level]: the rows of its output that are needed.
+  TableStream latents_;
+  int top_ = 0, height_ = 0, width_ = 0;
   bool is_first_frame_ = true;
   Matrix current_;
   Buffer current_memory_, spare_memory_, staging_;

@@ -31,7 +31,7 @@ VaeConfig::VaeConfig(const Config& file)
   require(count_of(mean) == channels && count_of(deviation) == channels,
           "\"latents_mean\" and \"latents_std\" in {} need {} values each", file.origin(),
           channels);
-  widths.push_back(base * multiples.back());
+  widths = {base * multiples.back()};
   for (int level = count_of(multiples) - 1; level >= 0; --level)
     widths.push_back(base * multiples[level]);
   doubles_time = {doubles_time.rbegin(), doubles_time.rend()};  // the file speaks for the encoder
@@ -56,7 +56,7 @@ Convolution::Convolution(WeightLoader& loader, const std::string& name, int inpu
   weight = loader.matrix(name + ".weight", shape, loader.type(), [&](std::vector<float> values) {
     return pad(reorder(std::move(values)));
   });
-  bias = loader.matrix(name + ".bias", {outputs}, DType::f32, pad);
+  bias = loader.matrix(name + ".bias", {outputs}, loader.type(), pad);
 }
 
 ResidualBlock::ResidualBlock(WeightLoader& loader, const std::string& name, int inputs, int outputs)

@@ -9,15 +9,19 @@
 namespace sparsp::wan {
 
 struct VaeConfig {
+  /// The sizes of Wan2.1's own, without its statistics.
+  VaeConfig() = default;
   explicit VaeConfig(const Config& file);
 
   /// Frames, rows and columns of pixels to one latent. The first latent frame gives one frame.
   [[nodiscard]] Axes stride() const;
 
-  int channels, blocks_per_level;
-  std::vector<int> widths;         ///< The decoder's: the middle, then each level.
-  std::vector<bool> doubles_time;  ///< For each level but the last.
-  std::vector<float> mean, deviation;
+  int channels = 16;
+  int blocks_per_level = 3;
+  std::vector<int> widths{384, 384, 384, 192, 96};  ///< The decoder's: the middle, then each level.
+  std::vector<bool> doubles_time{true, true, false};  ///< For each level but the last.
+  std::vector<float> mean = std::vector(channels, 0.0F);
+  std::vector<float> deviation = std::vector(channels, 1.0F);
 };
 
 struct Convolution {
