@@ -3,6 +3,7 @@ project(SparSP VERSION 0.1.0 LANGUAGES CXX)
 
 set(SPARSP_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set(SPARSP_FFMPEG AUTO CACHE STRING "Encode with FFmpeg's libraries: AUTO, ON or OFF")
+set(SPARSP_HUB AUTO CACHE STRING "Download models with libcurl: AUTO, ON or OFF")
 set(SPARSP_NCCL AUTO CACHE STRING "Build the NCCL transport: AUTO, ON or OFF")
 set(SPARSP_STUDIO AUTO CACHE STRING "Build the desktop app: AUTO, ON or OFF")
 option(SPARSP_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -5,7 +5,9 @@ add_executable(sparsp
   cli/documents.cpp
   cli/generate.cpp
   cli/inspect.cpp
+  cli/interrupts.cpp
   cli/main.cpp
+  cli/models.cpp
   cli/plan.cpp
   cli/progress_bar.cpp
   cli/topology.cpp)

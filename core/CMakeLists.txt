@@ -32,25 +32,55 @@ add_library(sparsp_core STATIC
   src/device/pci.cpp
   src/device/table_stream.cpp
   src/device/tracer.cpp
-  src/models/t5_encoder.cpp
+  src/hub/pull.cpp
+  src/hub/repository.cpp
+  src/hub/settings.cpp
+  src/models/cogvideox/model.cpp
+  src/models/cogvideox/transformer.cpp
+  src/models/cogvideox/transformer_weights.cpp
+  src/models/cogvideox/vae_decoder.cpp
+  src/models/component.cpp
+  src/models/encoders/clip.cpp
+  src/models/encoders/llama.cpp
+  src/models/encoders/t5.cpp
+  src/models/expert_names.cpp
+  src/models/families.cpp
+  src/models/hunyuan/model.cpp
+  src/models/hunyuan/transformer.cpp
+  src/models/hunyuan/transformer_weights.cpp
+  src/models/hunyuan/vae_decoder.cpp
+  src/models/image_scaling.cpp
+  src/models/layers/dense_attention.cpp
+  src/models/layers/grouped_vae.cpp
+  src/models/layers/grouped_vae_weights.cpp
+  src/models/layers/linear.cpp
+  src/models/layers/plain_block.cpp
+  src/models/layers/positions.cpp
+  src/models/layers/token_state.cpp
+  src/models/recognize.cpp
+  src/models/video_model.cpp
+  src/models/wan/companions.cpp
   src/models/wan/model.cpp
+  src/models/wan/single_files.cpp
   src/models/wan/transformer.cpp
   src/models/wan/transformer_weights.cpp
+  src/models/wan/vae_config.cpp
   src/models/wan/vae_decoder.cpp
-  src/models/wan/vae_weights.cpp
+  src/models/wan/vae_encoder.cpp
+  src/models/wan/vae_stream.cpp
   src/pipeline/arrangement.cpp
   src/pipeline/denoiser.cpp
   src/pipeline/description.cpp
   src/pipeline/forecast.cpp
   src/pipeline/frame_stream.cpp
   src/pipeline/job.cpp
-  src/pipeline/latents.cpp
   src/pipeline/link_survey.cpp
   src/pipeline/machinery.cpp
   src/pipeline/memory_estimate.cpp
   src/pipeline/model.cpp
   src/pipeline/pipeline.cpp
   src/pipeline/request_json.cpp
+  src/pipeline/resident_weights.cpp
   src/pipeline/workloads.cpp
   src/plan/annealer.cpp
   src/plan/cost.cpp
@@ -63,6 +93,7 @@ add_library(sparsp_core STATIC
   src/plan/search_problem.cpp
   src/plan/spectral_cuts.cpp
   src/plan/tiling.cpp
+  src/sampling/latents.cpp
   src/sampling/noise.cpp
   src/sampling/solver.cpp
   src/sparsity/block_mask.cpp
@@ -81,10 +112,13 @@ add_library(sparsp_core STATIC
   src/telemetry/recording_format.cpp
   src/telemetry/recording_reader.cpp
   src/telemetry/recording_writer.cpp
+  src/text/byte_pairs.cpp
   src/text/character_map.cpp
   src/text/clean_prompt.cpp
   src/text/html_entities.cpp
   src/text/tokenizer.cpp
+  src/text/tokenizer_files.cpp
+  src/text/tokenizer_rules.cpp
   src/text/unicode.cpp
   src/text/unigram.cpp
   src/transfer/cluster.cpp
@@ -97,20 +131,29 @@ add_library(sparsp_core STATIC
   src/transfer/team.cpp
   src/transfer/transport.cpp
   src/weights/checkpoint.cpp
+  src/weights/gguf.cpp
+  src/weights/lora.cpp
   src/weights/safetensors.cpp
   src/weights/stored_tensor.cpp
+  src/weights/weight_file.cpp
   src/weights/weight_loader.cpp)
 add_library(SparSP::core ALIAS sparsp_core)
 target_include_directories(sparsp_core PUBLIC include)
 target_compile_definitions(sparsp_core PRIVATE SPARSP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sparsp_core PRIVATE
   sparsp_options sparsp_support sparsp_kernels
-  Metis PkgConfig::hwloc PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB)
+  Metis PkgConfig::hwloc PkgConfig::sentencepiece PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB)
 
 if(SPARSP_HAS_CUDA)
   target_sources(sparsp_core PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp src/device/shared_pixels.cpp)
 else()
   target_sources(sparsp_core PRIVATE src/device/no_cuda.cpp)
+endif()
+if(SPARSP_HAS_HUB)
+  target_sources(sparsp_core PRIVATE src/hub/http.cpp)
+  target_link_libraries(sparsp_core PRIVATE PkgConfig::download)
+else()
+  target_sources(sparsp_core PRIVATE src/hub/no_http.cpp)
 endif()
 if(TARGET nccl)
   target_sources(sparsp_core PRIVATE src/transfer/nccl_transport.cpp)

@@ -4,7 +4,8 @@ add_library(sparsp_kernels STATIC
   cpu/compact_tiles.cpp
   cpu/cpu_kernels.cpp
   cpu/onednn.cpp
-  cpu/rows.cpp)
+  cpu/rows.cpp
+  cpu/unpack.cpp)
 target_include_directories(sparsp_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sparsp_kernels PRIVATE
   sparsp_options OneDnn PkgConfig::highway OpenMP::OpenMP_CXX)
@@ -23,9 +24,11 @@ if(SPARSP_HAS_CUDA)
     cuda/cublas.cpp
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp
+    cuda/group_statistics.cu
     cuda/pointwise.cu
     cuda/rounded_tiles.cu
-    cuda/row_reductions.cu)
+    cuda/row_reductions.cu
+    cuda/unpack.cu)
   set_source_files_properties(cuda/attention_mma.cu cuda/attention_wgmma.cu
     PROPERTIES COMPILE_OPTIONS -Xptxas=--warn-on-spills)
   # Hopper's own instructions compile for that one target, whatever else is being built.

@@ -3,13 +3,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/host_device.hpp"
 #include "kernels/tiles.hpp"
-
-#ifdef __CUDACC__
-#define SPARSP_HOST_DEVICE __host__ __device__
-#else
-#define SPARSP_HOST_DEVICE
-#endif
 
 // Choosing blocks from the data. A block's score is the logit of its mean key under a block's mean
 // query, and its gap is how far that falls short of the best score in the row.
@@ -56,7 +51,7 @@ struct ProbeKeys {
 };
 
 /// For each head, the lowest gap level at which the samples keep `target` of their attention mass.
-/// A sample's own block always counts as kept.
+/// A sample's own block and the text always count as kept.
 struct CalibrateLevels {
   const float* scores = nullptr;             ///< [sample][head][block]
   const float* log_sums = nullptr;           ///< [block][head][sample]
@@ -64,8 +59,13 @@ struct CalibrateLevels {
   int heads = 0;
   int blocks = 0;
   float target = 0;
-  std::int32_t* levels = nullptr;  ///< [head]
-  float* kept_mass = nullptr;      ///< [head]: the share kept at that level.
+  std::int32_t* levels = nullptr;         ///< [head]
+  float* kept_mass = nullptr;             ///< [head]: the share kept at that level.
+  const std::uint8_t* is_text = nullptr;  ///< [block], if any is.
+
+  [[nodiscard]] SPARSP_HOST_DEVICE bool always_keeps(int sample, int block) const {
+    return block == own_blocks[sample] || (is_text != nullptr && is_text[block] != 0);
+  }
 };
 
 enum class Selection : std::uint8_t {
@@ -87,6 +87,12 @@ struct SelectBlocks {
   const std::int32_t* levels = nullptr;
   std::uint64_t* mask = nullptr;  ///< [row][head][row_words]
   int row_words = 0;
+  /// [column], if any is. Text sees everything, and is seen by everything.
+  const std::uint8_t* is_text = nullptr;
+
+  [[nodiscard]] SPARSP_HOST_DEVICE bool involves_text(int row, int column) const {
+    return is_text != nullptr && (is_text[column] != 0 || is_text[first_own_column + row] != 0);
+  }
 
   /// How many blocks top_k keeps. The slack stops 0.1 * 30 from rounding up to 4.
   [[nodiscard]] SPARSP_HOST_DEVICE int top_count() const {

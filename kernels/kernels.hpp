@@ -1,10 +1,11 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "kernels/block_selection.hpp"
+#include "kernels/encodings.hpp"
 #include "kernels/matrix.hpp"
+#include "kernels/pictures.hpp"
 #include "kernels/tiles.hpp"
 
 namespace sparsp::kernels {
@@ -23,20 +24,12 @@ struct Matmul {
   int repeats = 1;
 };
 
-/// A channels-last convolution over [frames, height, width]: zero-padded to keep the height and
-/// width, and not padded in time. All operands are contiguous.
-struct Convolution {
-  Matrix input;   ///< [frames * height * width, channels]
-  Matrix weight;  ///< [output channels, kernel frames * kernel height * kernel width * channels]
-  Matrix bias;    ///< One row.
-  Matrix output;
-  int height = 0;
-  int width = 0;
-  std::array<int, 3> kernel{};
-  bool accumulate = false;
-
-  [[nodiscard]] int input_frames() const { return static_cast<int>(input.rows / height / width); }
-  [[nodiscard]] int output_frames() const { return input_frames() - kernel[0] + 1; }
+/// Restores quantised weights, times `scale`. On a GPU they must be a multiple of 8 in number.
+struct Unpack {
+  const void* blocks = nullptr;
+  Encoding encoding = Encoding::e4m3;
+  float scale = 1;
+  Matrix output;  ///< Contiguous.
 };
 
 /// Per row: input += gate * update, then output = silu?(norm(input) * weight + bias).
@@ -51,9 +44,18 @@ struct Normalize {
   bool silu = false;
   Matrix update{};
   const float* gate = nullptr;
+  /// If set, [row]: 0 or 1. A row marked 1 finds its three vectors `second_set` values further on.
+  const std::uint8_t* sets = nullptr;
+  std::int64_t second_set = 0;
+
+  [[nodiscard]] SPARSP_HOST_DEVICE std::int64_t offset_for(std::int64_t row) const {
+    return sets != nullptr ? sets[row] * second_set : 0;
+  }
 };
 
-enum class Operation : std::uint8_t { copy, silu, add, multiply };
+enum class Operation : std::uint8_t { copy, silu, exact_gelu, quick_gelu, add, multiply };
+
+constexpr float kQuickGeluSlope = 1.702F;  ///< x * sigmoid(slope * x)
 
 /// Each operand has its own type. A `second` of one row serves every row.
 struct Elementwise {
@@ -85,8 +87,9 @@ class Kernels {
   virtual void normalize(const Normalize& args) = 0;
   virtual void elementwise(const Elementwise& args) = 0;
   virtual void softmax(const Softmax& args) = 0;
-  /// Doubles the height and width of channels-last frames by repeating pixels.
-  virtual void upsample(const Matrix& input, int width, const Matrix& output) = 0;
+  virtual void unpack(const Unpack& args) = 0;
+  virtual void resample(const Resample& args) = 0;
+  virtual void measure_groups(const MeasureGroups& args) = 0;
   /// Maps the first three columns from -1..1 to packed 8-bit RGB.
   virtual void to_rgb(const Matrix& input, std::uint8_t* rgb) = 0;
   virtual void pack_tiles(const PackTiles& args) = 0;

@@ -32,14 +32,21 @@ struct TileArray {
   }
 };
 
+/// What is done to queries or keys before they are rotated.
+struct HeadNorm {
+  const float* weight = nullptr;  ///< If set, an RMS norm.
+  float epsilon = 0;
+  bool is_per_head = false;     ///< Otherwise over the whole row.
+  const float* bias = nullptr;  ///< If set, a LayerNorm instead. Only for a norm per head.
+};
+
 /// Splits rows of all heads into tiles, on the way normalising and rotating them.
 struct PackTiles {
   Matrix input;  ///< [blocks * block_size, heads * head_size]
   TileArray tiles;
   const std::int32_t* destinations = nullptr;  ///< [block][head]: a tile index.
   int destination_offset = 0;                  ///< 1 puts values behind their keys.
-  const float* norm_weight = nullptr;          ///< If set, an RMS norm over the whole row.
-  float epsilon = 0;
+  HeadNorm norm{};
   const float* rotation = nullptr;  ///< If set, [row][head_size / 2][cosine, sine].
   /// The length of a row of `destinations`, if the input holds only some of the heads.
   int destination_stride = static_cast<int>(input.columns / tiles.head_size);

@@ -17,6 +17,7 @@ add_executable(sparsp-tests
   core/transfer/launch_test.cpp
   core/transfer/transport_test.cpp
   core/weights/safetensors_test.cpp
+  kernels/pictures_test.cpp
   kernels/products_test.cpp
   kernels/rows_test.cpp)
 target_link_libraries(sparsp-tests PRIVATE sparsp_internals GTest::gmock GTest::gtest_main)

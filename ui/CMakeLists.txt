@@ -1,4 +1,5 @@
 add_library(sparsp_ui STATIC
+  jobs/advisor.cpp
   jobs/clip.cpp
   jobs/engine.cpp
   jobs/frame_mailbox.cpp
@@ -22,6 +23,7 @@ add_library(sparsp_ui STATIC
   views/timeline_view.cpp
   views/traffic_view.cpp
   views/what_if_view.cpp
+  widgets/attachments.cpp
   widgets/gallery.cpp
   widgets/job_form.cpp
   widgets/main_window.cpp
@@ -32,7 +34,7 @@ target_link_libraries(sparsp_ui
   PUBLIC SparSP::core Qt6::Widgets Vulkan::Headers
   PRIVATE sparsp_options SparSP::encoders PkgConfig::imgui)
 # Qt's headers would otherwise be most of each file's compile time.
-set_target_properties(sparsp_ui PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(sparsp_ui PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 
 foreach(shader imgui.vert imgui.frag)
   set(source ${PROJECT_SOURCE_DIR}/assets/shaders/${shader})

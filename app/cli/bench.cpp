@@ -21,7 +21,8 @@ void bench(const BenchOptions& options) {
   require(options.recording.empty() || options.kind == "step",
           "only the step benchmark takes --record");
   const BenchResult result = benchmarks.at(options.kind)(
-      {describe_workload(model_or_demo(options.shape), options.request), options.mask,
+      {model_or_demo(options.shape),
+       describe_workload(model_or_demo(options.shape), options.request), options.mask,
        options.density, options.hardware, options.layers, options.request.wire, options.request.qk,
        options.skips_rivals, options.recording});
 

@@ -10,11 +10,16 @@
 
 namespace sparsp::cli {
 
-struct GenerateOptions {
+/// Each file may be a hub id too.
+struct ModelOptions {
   std::string model;
+  ModelFiles files;
+};
+
+struct GenerateOptions : ModelOptions {
   Request request;
   Hardware hardware;
-  std::filesystem::path prompt_file, output, report, recording;
+  std::filesystem::path prompt_file, image, output, report, recording;
   std::string codec;
   bool dry_run = false;
   bool json = false;
@@ -42,8 +47,7 @@ struct BenchOptions {
   bool json = false;
 };
 
-struct InspectOptions {
-  std::string path;
+struct InspectOptions : ModelOptions {
   std::filesystem::path trace;
   bool json = false;
 };
@@ -52,9 +56,12 @@ void generate(GenerateOptions options);
 void plan(const PlanOptions& options);
 void bench(const BenchOptions& options);
 void inspect(const InspectOptions& options);
+void pull_model(const std::string& id, bool json);
 void list_devices(const Hardware& hardware, bool json);
 
 /// `model`, or the built-in demo model's folder if that is empty.
 [[nodiscard]] std::string model_or_demo(const std::string& model);
+/// Pulls what is named by a hub id, and shows the progress.
+[[nodiscard]] Model open_model(ModelOptions options);
 
 }  // namespace sparsp::cli

@@ -12,9 +12,8 @@ Document or_null(const std::optional<Value>& value) {
 
 }  // namespace
 
-Document describe_request(const std::string& model_name, const Request& request,
-                          Precision precision) {
-  return Document::parse(request_as_json(model_name, request, precision));
+Document describe_request(const ModelInfo& model, const Request& request, Precision precision) {
+  return Document::parse(request_as_json(model, request, precision));
 }
 
 Document describe_run(const Report& report, double total_seconds) {

@@ -8,7 +8,7 @@
 namespace sparsp::cli {
 
 /// What a video's metadata holds. `request` must be complete.
-[[nodiscard]] Document describe_request(const std::string& model_name, const Request& request,
+[[nodiscard]] Document describe_request(const ModelInfo& model, const Request& request,
                                         Precision precision);
 
 [[nodiscard]] Document describe_run(const Report& report, double total_seconds);

@@ -1,15 +1,13 @@
-
-
-#include <atomic>
-#include <csignal>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
 #include "commands.hpp"
 #include "documents.hpp"
+#include "interrupts.hpp"
 #include "progress_bar.hpp"
 #include "sparsp/cards.hpp"
+#include "sparsp/image.hpp"
 #include "sparsp/names.hpp"
 #include "sparsp/recording.hpp"
 #include "sparsp/video.hpp"
@@ -21,17 +19,6 @@ namespace sparsp::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::atomic<bool> interrupted{false};  // NOLINT(*-non-const-global-variables): set by a signal
-
-/// The first signal stops the run cleanly; a second one ends the program at once.
-void catch_interrupts() {
-  struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  ::sigaction(SIGINT, &action, nullptr);
-  ::sigaction(SIGTERM, &action, nullptr);
-}
 
 std::string read_prompt(const fs::path& path) {
   const MappedFile file(path);
@@ -54,8 +41,14 @@ void require_distinct(std::initializer_list<fs::path> paths) {
 
 void announce(const ModelInfo& model, const CompletedRequest& completed, const Document& request,
               const Pipeline& pipeline, const Hardware& hardware) {
+  for (const std::string& warning : model.warnings) log_warning(warning);
   for (const std::string& note : completed.notes) log_warning(note);
   log_info(model.note.empty() ? model.name : fmt::format("{}: {}", model.name, model.note));
+  for (const ModelPart& part : model.parts) {
+    std::error_code error;
+    if (fs::is_regular_file(part.source, error))
+      log_info(fmt::format("  {}: {}", part.name, part.source.string()));
+  }
   const std::vector<std::string> devices = pipeline.device_names();
   log_info(fmt::format(
       "{}x{}, {} frames, {} steps, seed {}, {} on {}{}", request["width"].dump(),
@@ -81,7 +74,7 @@ bool join_launcher(Hardware& hardware) {
 
 /// Rank 0 alone speaks and writes.
 void follow(Pipeline& pipeline, const Request& request, const GenerateOptions& options) {
-  Callbacks callbacks{.should_cancel = [] { return interrupted.load(); }};
+  Callbacks callbacks{.should_cancel = is_interrupted};
   if (!options.recording.empty()) callbacks.on_telemetry = [](const Telemetry&) {};
   if (!options.dry_run) pipeline.generate(request, callbacks);
 }
@@ -101,18 +94,14 @@ std::string summary_of(const Report& report) {
 
 }  // namespace
 
-std::string model_or_demo(const std::string& model) {
-  if (!model.empty()) return model;
-  return (fs::read_symlink("/proc/self/exe").parent_path() / SPARSP_DEMO_FROM_PROGRAM)
-      .lexically_normal();
-}
-
 void generate(GenerateOptions options) {
   const Stopwatch stopwatch;
   require_distinct({options.output, options.report, options.recording, options.request.latents_file,
-                    options.prompt_file});
+                    options.prompt_file, options.image});
   if (!options.prompt_file.empty()) options.request.prompt = read_prompt(options.prompt_file);
-  const Model model(model_or_demo(options.model));
+  if (!options.image.empty())
+    options.request.image = std::make_shared<Image>(read_image(options.image));
+  const Model model = open_model(options);
   const CompletedRequest completed = model.complete(options.request);
   const bool is_follower = join_launcher(options.hardware);
   Pipeline pipeline(model, options.hardware);
@@ -121,8 +110,7 @@ void generate(GenerateOptions options) {
     follow(pipeline, completed.request, options);
     return;
   }
-  const Document request =
-      describe_request(model.info().name, completed.request, pipeline.precision());
+  const Document request = describe_request(model.info(), completed.request, pipeline.precision());
 
   std::optional<VideoWriter> writer;
   std::optional<PendingFile> report_file;
@@ -153,7 +141,7 @@ void generate(GenerateOptions options) {
       bar.update(progress);
     };
     Callbacks callbacks{on_progress, [&](const Frame& frame) { writer->write(frame.rgb); },
-                        [] { return interrupted.load(); }};
+                        is_interrupted};
     if (recording) callbacks.on_telemetry = [&](const Telemetry& news) { recording->write(news); };
     return pipeline.generate(completed.request, callbacks);
   }();

@@ -25,6 +25,9 @@ void add_rows(const Document& document, const std::string& indent,
     if (item.value().is_object()) {
       rows.push_back({indent + item.key()});
       add_rows(item.value(), indent + "  ", rows);
+    } else if (item.key().ends_with("_bytes") && item.value().is_number()) {
+      rows.push_back(
+          {indent + item.key().substr(0, item.key().rfind('_')), format_bytes(item.value())});
     } else if (const std::string text = plain(item.value());
                !text.empty() && !item.value().is_null()) {
       rows.push_back({indent + item.key(), text});
@@ -32,19 +35,51 @@ void add_rows(const Document& document, const std::string& indent,
   }
 }
 
-Document describe_model(const ModelInfo& info) {
+/// On one card in bf16, for a video of the model's usual size.
+std::uint64_t usual_memory(const Model& model) {
+  Request request = model.info().defaults;
+  if (model.info().image_use == ImageUse::required)
+    request.image = std::make_shared<Image>(Image{1, 1, {0, 0, 0}});
+  return model.estimate_memory(request, 1, 2);
+}
+
+Document describe_model(const Model& model) {
+  constexpr std::array kImageUses{"none", "optional", "required"};
+  const ModelInfo& info = model.info();
   Document document{{"kind", "model"},
                     {"name", info.name},
                     {"family", info.family},
                     {"note", info.note},
                     {"example_prompt", info.example_prompt}};
-  for (const ModelPart& part : info.parts) document["parameters"][part.name] = part.parameters;
-  const Document request = describe_request(info.name, info.defaults, Precision::automatic);
+  document["start_image"] = kImageUses.at(static_cast<std::size_t>(info.image_use));
+  document["memory_bytes"] = usual_memory(model);
+  document["warnings"] = info.warnings;
+  for (const ModelPart& part : info.parts) {
+    document["parameters"][part.name] = part.parameters;
+    document["files"][part.name] = part.source;
+  }
+  const Document request = describe_request(info, info.defaults, Precision::automatic);
   for (const char* key :
        {"width", "height", "frames", "fps", "steps", "guidance", "sampler", "shift"}) {
     document["defaults"][key] = request[key];
   }
   for (const WordGroup& group : info.vocabulary) document["vocabulary"][group.name] = group.words;
+  return document;
+}
+
+Document describe_weights(const WeightFileInfo& file, const InspectOptions& options) {
+  Document document{{"kind", "weights"},
+                    {"contents", file.contents},
+                    {"types", file.types},
+                    {"parameters", file.parameters},
+                    {"file_bytes", std::filesystem::file_size(options.model)}};
+  if (!file.is_transformer) return document;
+  try {
+    document.update(describe_model(open_model(options)));
+    document["missing"] = nullptr;
+  } catch (const InvalidArgument& error) {
+    document["missing"] = error.what();
+  }
   return document;
 }
 
@@ -65,8 +100,8 @@ Document describe_video(const VideoFileInfo& info) {
 }
 
 Document describe_recording(const InspectOptions& options) {
-  if (!options.trace.empty()) write_perfetto_trace(options.path, options.trace);
-  RecordingReader reader(options.path);
+  if (!options.trace.empty()) write_perfetto_trace(options.model, options.trace);
+  RecordingReader reader(options.model);
   std::vector<std::string> devices;
   int steps = 0;
   double seconds = 0;
@@ -88,14 +123,15 @@ Document describe_recording(const InspectOptions& options) {
 }
 
 Document describe(const InspectOptions& options) {
-  if (!options.trace.empty() || RecordingReader::is_recording(options.path)) {
-    require(!options.path.empty(), "name the recording to export");
+  if (!options.trace.empty() || RecordingReader::is_recording(options.model)) {
+    require(!options.model.empty(), "name the recording to export");
     return describe_recording(options);
   }
-  const std::string path = model_or_demo(options.path);
+  const std::string path = model_or_demo(options.model);
   std::error_code error;
-  return std::filesystem::is_directory(path, error) ? describe_model(Model(path).info())
-                                                    : describe_video(inspect_video(path));
+  if (std::filesystem::is_directory(path, error)) return describe_model(open_model(options));
+  const std::optional<WeightFileInfo> weights = inspect_weights(path);
+  return weights ? describe_weights(*weights, options) : describe_video(inspect_video(path));
 }
 
 }  // namespace

@@ -90,21 +90,65 @@ void add_hardware_options(CLI::App* command, Hardware& hardware) {
                      "Seconds to wait for a stuck card or rank; 120 on GPUs");
 }
 
+/// "FILE", "FILE:STRENGTH" or "FILE:HIGH,LOW". A file's own name may have a colon too.
+Lora parse_lora(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  std::error_code error;
+  if (colon == std::string::npos || std::filesystem::exists(text, error)) return {text};
+  const std::vector<std::string> strengths = split(text.substr(colon + 1), ',');
+  const auto strength = [&](std::size_t index) {
+    const auto value =
+        index < strengths.size() ? parse_number<double>(strengths[index]) : std::nullopt;
+    if (!value || strengths.size() > 2)
+      reject(
+          "--lora is \"{}\", which is no file; a strength goes after a colon, as in FILE:0.8 or "
+          "FILE:1,0.5",
+          text);
+    return *value;
+  };
+  return {text.substr(0, colon), strength(0),
+          strengths.size() > 1 ? std::optional(strength(1)) : std::nullopt};
+}
+
+void add_model_files(CLI::App* command, ModelFiles& files) {
+  add_path(command, "--model-2", files.second_expert, "The expert for low noise");
+  add_path(command, "--vae", files.vae, "Instead of the model's own, or the one beside it");
+  add_path(command, "--text-encoder", files.text_encoder, "Likewise");
+  add_path(command, "--tokenizer", files.tokenizer, "Likewise");
+  add_path(command, "--image-encoder", files.image_encoder,
+           "Likewise; CLIP, for Wan2.1 image-to-video");
+  const auto store = [&files](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) files.loras.push_back(parse_lora(text));
+  };
+  command
+      ->add_option_function<std::vector<std::string>>(
+          "--lora", store, "May come several times; a second strength is the low-noise expert's")
+      ->type_name("FILE[:STRENGTH[,STRENGTH]]")
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
 void add_generate(CLI::App& app, GenerateOptions& options) {
   CLI::App* command = app.add_subcommand("generate", "Make a video from a prompt");
   Request& request = options.request;
   command
       ->add_option("--model", options.model,
-                   "A Diffusers folder; without it, the built-in demo model")
-      ->type_name("FOLDER");
+                   "A Diffusers or ComfyUI folder, a transformer's file or a hub id; without it, "
+                   "the built-in demo model")
+      ->type_name("FOLDER|FILE|HUB_ID");
+  add_model_files(command, options.files);
   CLI::Option* prompt = command->add_option("--prompt", request.prompt, "What the video shows");
   add_path(command, "--prompt-file", options.prompt_file, "Read the prompt from a UTF-8 file")
       ->excludes(prompt);
   command->add_option("--negative-prompt", request.negative_prompt, "What the video should avoid");
+  add_path(command, "--image", options.image, "The first frame, as PNG, JPEG or WebP");
   add_path(command, "-o,--output", options.output,
            ".mp4, .mov, .mkv, .webm, .gif, .png (one a frame) or .y4m");
   command->add_option("--codec", options.codec, "For .mp4, .mov and .mkv")->type_name("h264|hevc");
   add_size_options(command, request);
+  add_number<double>(command, "--guidance-2", request.guidance_2, "That of the low-noise expert");
+  add_choice<Preset>(command, "--preset", request.preset,
+                     "distilled: four steps without guidance, for LoRAs such as Lightning");
   add_number<int>(command, "--fps", request.fps, "Frames a second");
   add_number<std::uint64_t>(command, "--seed", request.seed,
                             "Picks the noise, as in PyTorch; 0 by default");
@@ -194,9 +238,10 @@ void add_bench(CLI::App& app, BenchOptions& options) {
 
 void add_inspect(CLI::App& app, InspectOptions& options) {
   CLI::App* command =
-      app.add_subcommand("inspect", "Describe a model folder, a video or a recording");
-  command->add_option("path,--model", options.path, "Without it, the built-in demo model")
+      app.add_subcommand("inspect", "Describe a model, a file of weights, a video or a recording");
+  command->add_option("path,--model", options.model, "Without it, the built-in demo model")
       ->type_name("PATH");
+  add_model_files(command, options.files);
   add_path(command, "--perfetto", options.trace, "Export a recording as a JSON trace");
   add_json(command, options.json);
   command->callback([&options] { inspect(options); });
@@ -224,6 +269,14 @@ int run(int argc, char** argv) {
   add_placement_options(listing, hardware);
   add_json(listing, json);
   listing->callback([&] { list_devices(hardware, json); });
+  std::string id;
+  CLI::App* pulling = app.add_subcommand(
+      "pull", "Download a model from the Hugging Face hub, and print where it is");
+  pulling->add_option("id", id, "A repository, or one file in it")
+      ->required()
+      ->type_name("ORG/NAME[/FILE][@REVISION]");
+  add_json(pulling, json);
+  pulling->callback([&] { pull_model(id, json); });
   for (CLI::App* command : app.get_subcommands({})) {
     command->add_flag("-q,--quiet", quiet, "Print only warnings and errors")
         ->each([](const std::string&) { be_quiet(); });
@@ -262,7 +315,7 @@ int main(int argc, char** argv) {
     log_error(error.what());
     return kBadRequest;
   } catch (const sparsp::Cancelled&) {
-    log_error("interrupted; no video was written");
+    log_error("interrupted");
     return kInterrupted;
   } catch (const std::bad_alloc&) {
     log_error("the computer is out of memory; ask for a smaller or shorter video");

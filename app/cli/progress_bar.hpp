@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "sparsp/hub.hpp"
 #include "sparsp/pipeline.hpp"
 #include "support/numbers.hpp"
 
@@ -17,8 +18,14 @@ class ProgressBar {
   ~ProgressBar();
 
   void update(const Progress& progress);
+  void update(const PullProgress& progress);
 
  private:
+  [[nodiscard]] bool is_due(bool is_new);
+  void draw(const std::string& doing, double share, const std::string& detail);
+
+  bool has_drawn_ = false;
+  std::optional<PullProgress> first_pulled_;
   bool is_terminal_;
   std::optional<Stage> stage_;
   Stopwatch since_print_;

@@ -25,7 +25,8 @@ void calibrate_head(const CalibrateLevels& args, std::int64_t head) {
     const double scale = kWholeMass / std::accumulate(masses.begin(), masses.end(), 0.0);
     const float best = std::ranges::max(scores);
     for (int b = 0; b < args.blocks; ++b) {
-      const int level = b == args.own_blocks[sample] ? 0 : gap_level(best - scores[b]);
+      const int level =
+          args.always_keeps(static_cast<int>(sample), b) ? 0 : gap_level(best - scores[b]);
       mass_at[level] += static_cast<std::uint32_t>(std::lround(masses[b] * scale));
     }
   }
@@ -90,7 +91,8 @@ void select_blocks(const SelectBlocks& args) {
       const bool keep = by_level ? gap_level(gaps[column]) <= args.levels[index % args.heads] ||
                                        column == args.first_own_column + index / args.heads
                                  : gaps[column] <= widest;
-      if (keep) words[block / 64] |= std::uint64_t{1} << (block % 64);
+      if (keep || args.involves_text(index / args.heads, column))
+        words[block / 64] |= std::uint64_t{1} << (block % 64);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include "kernels/cpu/compact_tiles.hpp"
 #include "kernels/cpu/onednn.hpp"
 #include "kernels/cpu/rows.hpp"
+#include "kernels/cpu/unpack.hpp"
 
 namespace sparsp::kernels::cpu {
 namespace {
@@ -25,9 +26,9 @@ class CpuKernels final : public Kernels {
   void normalize(const Normalize& args) override { cpu::normalize(args); }
   void elementwise(const Elementwise& args) override { cpu::elementwise(args); }
   void softmax(const Softmax& args) override { cpu::softmax(args); }
-  void upsample(const Matrix& input, int width, const Matrix& output) override {
-    cpu::upsample(input, width, output);
-  }
+  void unpack(const Unpack& args) override { cpu::unpack(args); }
+  void resample(const Resample& args) override { cpu::resample(args); }
+  void measure_groups(const MeasureGroups& args) override { cpu::measure_groups(args); }
   void to_rgb(const Matrix& input, std::uint8_t* rgb) override { cpu::to_rgb(input, rgb); }
   void pack_tiles(const PackTiles& args) override { cpu::pack_tiles(args); }
   void convert_tiles(const ConvertTiles& args) override { cpu::convert_tiles(args); }

@@ -159,21 +159,23 @@ void OneDnn::convolve(const Convolution& args) {
   const auto type = type_of(args.input);
   const auto [frames, rows, columns] = args.kernel;
   const memory::dims filter{args.output.columns, args.input.columns, frames, rows, columns};
-  const Operands layouts{
-      {{1, args.input.columns, args.input_frames(), args.height, args.width}, type, Tag::ndhwc},
-      {filter, type, Tag::odhwi},
-      {{args.output.columns}, type, Tag::x},
-      {{1, args.output.columns, args.output_frames(), args.height, args.width}, type, Tag::ndhwc}};
+  const auto video = [&](const Matrix& pixels, const std::array<int, 3>& size) {
+    return Layout({1, pixels.columns, size[0], size[1], size[2]}, type, Tag::ndhwc);
+  };
+  const Operands layouts{video(args.input, args.input_size()),
+                         {filter, type, Tag::odhwi},
+                         {{args.output.columns}, type, Tag::x},
+                         video(args.output, args.output_size())};
   const auto key = key_of({args.input, args.weight, args.output},
                           {1.0 * args.width, 1.0 * args.height, 1.0 * rows, 1.0 * columns,
-                           args.accumulate ? 1.0 : 0.0});
-  const memory::dims padding{0, rows / 2, columns / 2};
+                           args.accumulate ? 1.0 : 0.0, args.pads ? 1.0 : 0.0, 1.0 * args.stride});
+  const memory::dims padding{0, args.padding(1), args.padding(2)};
   const Compiled& entry = state_->find(key, [&] {
     return compile<dnnl::convolution_forward>(
         state_->engine, attributes_for(1, false, args.accumulate),
         dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, layouts.input,
-        Layout(filter, type, Tag::any), layouts.bias, layouts.output, memory::dims{1, 1, 1},
-        padding, padding);
+        Layout(filter, type, Tag::any), layouts.bias, layouts.output,
+        memory::dims{1, args.stride, args.stride}, padding, padding);
   });
   state_->run(entry, layouts, args);
 }

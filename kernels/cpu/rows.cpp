@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <vector>
 
@@ -59,16 +58,17 @@ void normalize_rows(const Normalize& args, std::int64_t begin, std::int64_t end)
   std::vector<float> x(count);
   std::vector<float> update(count);
   for (std::int64_t row = begin; row < end; ++row) {
+    const std::int64_t set = args.offset_for(row);
     load_row(args.input, row, x.data());
     if (args.update) {
       load_row(args.update, row, update.data());
-      if (args.gate != nullptr) multiply(update.data(), args.gate, count);
+      if (args.gate != nullptr) multiply(update.data(), args.gate + set, count);
       add(x.data(), update.data(), count);
       store_row(x.data(), args.input, row);
     }
     if (args.subtract_mean) center(x.data(), count);
-    scale_to_unit_rms(x.data(), count, args.weight, args.epsilon);
-    if (args.bias != nullptr) add(x.data(), args.bias, count);
+    scale_to_unit_rms(x.data(), count, args.weight + set, args.epsilon);
+    if (args.bias != nullptr) add(x.data(), args.bias + set, count);
     if (args.silu) apply_silu(x.data(), count);
     store_row(x.data(), args.output, row);
   }
@@ -82,6 +82,12 @@ void elementwise_rows(const Elementwise& args, std::int64_t begin, std::int64_t 
     load_row(args.first, row, x.data());
     if (args.second) load_row(args.second, args.second.rows == 1 ? 0 : row, y.data());
     if (args.operation == Operation::silu) apply_silu(x.data(), count);
+    if (args.operation == Operation::exact_gelu) {
+      for (float& value : x) value *= (1 + std::erf(value / std::numbers::sqrt2_v<float>)) / 2;
+    }
+    if (args.operation == Operation::quick_gelu) {
+      for (float& value : x) value = silu(kQuickGeluSlope * value) / kQuickGeluSlope;
+    }
     if (args.operation == Operation::add) add(x.data(), y.data(), count);
     if (args.operation == Operation::multiply) multiply(x.data(), y.data(), count);
     store_row(x.data(), args.output, row);
@@ -108,6 +114,31 @@ void softmax_rows(const Softmax& args, std::int64_t begin, std::int64_t end) {
   }
 }
 
+void resample_rows(const Resample& args, std::int64_t begin, std::int64_t end) {
+  const std::int64_t count = args.output.columns;
+  std::vector<float> x(count);
+  std::vector<float> modulation(2 * count);
+  const auto apply = [&](const float* affine) {
+    multiply(x.data(), affine, count);
+    add(x.data(), affine + count, count);
+  };
+  for (std::int64_t pixel = begin; pixel < end; ++pixel) {
+    const Resample::Source source = args.source_of(static_cast<int>(pixel));
+    if (source.pixel < 0) {
+      std::ranges::fill(x, 0.0F);
+    } else {
+      load_row(args.input.column_range(source.first_column, count), source.pixel, x.data());
+      if (args.affine != nullptr) apply(args.affine);
+      if (args.modulation) {
+        load_row(args.modulation, source.modulation_pixel, modulation.data());
+        apply(modulation.data());
+      }
+      if (args.silu) apply_silu(x.data(), count);
+    }
+    store_row(x.data(), args.output, pixel);
+  }
+}
+
 HWY_INLINE void rotate(float* x, const float* rotation, int count) {
 #pragma omp simd
   for (int i = 0; i < count; i += 2) {
@@ -125,8 +156,12 @@ void pack_rows(const PackTiles& args, std::int64_t begin, std::int64_t end) {
   std::vector<float> x(count);
   for (std::int64_t row = begin; row < end; ++row) {
     load_row(args.input, row, x.data());
-    if (args.norm_weight != nullptr) {
-      scale_to_unit_rms(x.data(), count, args.norm_weight, args.epsilon);
+    const HeadNorm& norm = args.norm;
+    const std::int64_t span = norm.is_per_head ? head_size : count;
+    for (std::int64_t first = 0; norm.weight != nullptr && first < count; first += span) {
+      if (norm.bias != nullptr) center(&x[first], span);
+      scale_to_unit_rms(&x[first], span, norm.weight, norm.epsilon);
+      if (norm.bias != nullptr) add(&x[first], norm.bias, span);
     }
     const std::int32_t* destinations =
         args.destinations + row / args.tiles.block_size * args.destination_stride;
@@ -151,6 +186,7 @@ HWY_EXPORT(normalize_rows);
 HWY_EXPORT(elementwise_rows);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(pack_rows);
+HWY_EXPORT(resample_rows);
 
 template <typename Args>
 void share_rows(void (*kernel)(const Args&, std::int64_t, std::int64_t), const Args& args,
@@ -205,14 +241,35 @@ void pack_tiles(const PackTiles& args) {
   share_rows(HWY_DYNAMIC_DISPATCH(pack_rows), args, args.input.rows);
 }
 
-void upsample(const Matrix& input, int width, const Matrix& output) {
-  const std::size_t bytes = input.row_range(0, 1).bytes();
-  const std::int64_t wide = 2 * std::int64_t{width};
+void resample(const Resample& args) {
+  share_rows(HWY_DYNAMIC_DISPATCH(resample_rows), args, args.output.rows);
+}
+
+void measure_groups(const MeasureGroups& args) {
+  const std::int64_t channels = args.input.columns;
+  const int parts = args.parts();
 #pragma omp parallel for
-  for (std::int64_t line = 0; line < output.rows / wide; ++line) {
-    for (std::int64_t x = 0; x < wide; ++x) {
-      std::memcpy(output.at(line * wide + x), input.at(line / 2 * width + x / 2), bytes);
+  for (std::int64_t part = 0; part < parts; ++part) {
+    double* sums = args.workspace + 2 * part * channels;
+    std::fill_n(sums, 2 * channels, 0.0);
+    std::vector<float> x(channels);
+    for (std::int64_t row = args.input.rows * part / parts;
+         row < args.input.rows * (part + 1) / parts; ++row) {
+      load_row(args.input, row, x.data());
+      for (std::int64_t c = 0; c < channels; ++c) {
+        sums[c] += x[c];
+        sums[channels + c] += double{x[c]} * x[c];
+      }
     }
+  }
+  const std::int64_t size = channels / args.groups;
+  for (std::int64_t first = 0; first < channels; first += size) {
+    std::array<double, 2> totals{};
+    for (std::int64_t row = 0; row < std::int64_t{2} * parts; ++row) {
+      for (std::int64_t c = first; c < first + size; ++c)
+        totals[row % 2] += args.workspace[row * channels + c];
+    }
+    for (std::int64_t c = first; c < first + size; ++c) args.finish(c, totals[0], totals[1]);
   }
 }
 

@@ -9,7 +9,8 @@ namespace sparsp::kernels::cpu {
 void normalize(const Normalize& args);
 void elementwise(const Elementwise& args);
 void softmax(const Softmax& args);
-void upsample(const Matrix& input, int width, const Matrix& output);
+void resample(const Resample& args);
+void measure_groups(const MeasureGroups& args);
 void to_rgb(const Matrix& input, std::uint8_t* rgb);
 void pack_tiles(const PackTiles& args);
 void merge_tiles(const MergeTiles& args);

@@ -147,7 +147,7 @@ __global__ void __launch_bounds__(kSamples * 8) calibrate_kernel(CalibrateLevels
   for (int b = lane; b < args.blocks; b += 8) total += exp2f(log_sum(b) - largest);
   const float scale = kWholeMass / reduce(total, 8, Sum());
   for (int b = lane; b < args.blocks; b += 8) {
-    const int level = b == args.own_blocks[sample] ? 0 : gap_level(best - scores[b]);
+    const int level = args.always_keeps(sample, b) ? 0 : gap_level(best - scores[b]);
     atomicAdd(&mass_at[level], __float2uint_rn(exp2f(log_sum(b) - largest) * scale));
   }
   __syncthreads();
@@ -213,6 +213,7 @@ __global__ void select_kernel(SelectBlocks args) {
                  ? gap <= widest
                  : gap_level(gap) <= args.levels[index % args.heads] ||
                        column == args.first_own_column + index / args.heads;
+      keep = keep || args.involves_text(index / args.heads, column);
     }
     const unsigned bits = __ballot_sync(kWholeWarp, keep);
     if (lane == 0) words[word] = bits;

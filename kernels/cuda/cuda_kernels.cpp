@@ -41,9 +41,9 @@ class CudaKernels final : public Kernels {
   void normalize(const Normalize& args) override { cuda::normalize(args, stream_); }
   void elementwise(const Elementwise& args) override { cuda::elementwise(args, stream_); }
   void softmax(const Softmax& args) override { cuda::softmax(args, stream_); }
-  void upsample(const Matrix& input, int width, const Matrix& output) override {
-    cuda::upsample(input, width, output, stream_);
-  }
+  void unpack(const Unpack& args) override { cuda::unpack(args, stream_); }
+  void resample(const Resample& args) override { cuda::resample(args, stream_); }
+  void measure_groups(const MeasureGroups& args) override { cuda::measure_groups(args, stream_); }
   void to_rgb(const Matrix& input, std::uint8_t* rgb) override {
     cuda::to_rgb(input, rgb, stream_);
   }

@@ -38,17 +38,18 @@ Cudnn::Prepared Cudnn::describe(const Convolution& args) {
   // A kernel one frame deep runs as a batch of 2D convolutions, which are better served.
   const bool is_flat = frames == 1;
   const int rank = is_flat ? 4 : 5;
-  const auto describe_tensor = [&](Tensor& tensor, const Matrix& matrix, int count) {
+  const auto describe_tensor = [&](Tensor& tensor, const Matrix& matrix, std::array<int, 3> size) {
+    const auto [count, height, width] = size;
     const int channels = static_cast<int>(matrix.columns);
-    const auto sizes = is_flat ? std::array{count, channels, args.height, args.width, 0}
-                               : std::array{1, channels, count, args.height, args.width};
+    const auto sizes = is_flat ? std::array{count, channels, height, width, 0}
+                               : std::array{1, channels, count, height, width};
     create(tensor, cudnnCreateTensorDescriptor);
     check(cudnnSetTensorNdDescriptorEx(tensor.get(), CUDNN_TENSOR_NHWC, type, rank, sizes.data()));
   };
 
   Prepared prepared;
-  describe_tensor(prepared.input, args.input, args.input_frames());
-  describe_tensor(prepared.output, args.output, args.output_frames());
+  describe_tensor(prepared.input, args.input, args.input_size());
+  describe_tensor(prepared.output, args.output, args.output_size());
   const int inputs = static_cast<int>(args.input.columns);
   const int outputs = static_cast<int>(args.output.columns);
   const std::array bias{1, outputs, 1, 1, 1};
@@ -60,12 +61,13 @@ Cudnn::Prepared Cudnn::describe(const Convolution& args) {
   create(prepared.filter, cudnnCreateFilterDescriptor);
   check(cudnnSetFilterNdDescriptor(prepared.filter.get(), type, CUDNN_TENSOR_NHWC, rank,
                                    filter.data()));
-  const std::array padding{0, rows / 2, columns / 2};
+  const std::array padding{0, args.padding(1), args.padding(2)};
+  const std::array strides{1, args.stride, args.stride};
   const std::array ones{1, 1, 1};
   create(prepared.convolution, cudnnCreateConvolutionDescriptor);
   check(cudnnSetConvolutionNdDescriptor(prepared.convolution.get(), rank - 2,
-                                        &padding[is_flat ? 1 : 0], ones.data(), ones.data(),
-                                        CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+                                        &padding[is_flat ? 1 : 0], &strides[is_flat ? 1 : 0],
+                                        ones.data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
   // Left to itself, cuDNN would round fp32 operands to TF32.
   check(cudnnSetConvolutionMathType(prepared.convolution.get(),
                                     is_fp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
@@ -84,9 +86,10 @@ void Cudnn::reserve_workspace(const Prepared& prepared) {
 
 void Cudnn::convolve(const Convolution& args) {
   const std::vector<std::int64_t> key{
-      args.input.rows, args.input.columns, args.output.columns,
-      args.height,     args.width,         args.kernel[0],
-      args.kernel[1],  args.kernel[2],     static_cast<std::int64_t>(args.input.type)};
+      args.input.rows,   args.input.columns, args.output.columns,
+      args.height,       args.width,         args.kernel[0],
+      args.kernel[1],    args.kernel[2],     static_cast<std::int64_t>(args.input.type),
+      args.pads ? 1 : 0, args.stride};
   auto found = prepared_.find(key);
   if (found == prepared_.end()) {
     Prepared fresh = describe(args);

@@ -36,6 +36,9 @@ __global__ void elementwise_kernel(Elementwise args) {
 #pragma unroll
   for (int i = 0; i < Width; ++i) {
     if (args.operation == Operation::silu) x[i] = silu(x[i]);
+    if (args.operation == Operation::exact_gelu) x[i] *= normcdff(x[i]);
+    if (args.operation == Operation::quick_gelu)
+      x[i] = silu(kQuickGeluSlope * x[i]) / kQuickGeluSlope;
     if (args.operation == Operation::add) x[i] += y[i];
     if (args.operation == Operation::multiply) x[i] *= y[i];
   }
@@ -43,14 +46,32 @@ __global__ void elementwise_kernel(Elementwise args) {
 }
 
 template <int Width>
-__global__ void upsample_kernel(Matrix input, unsigned width, Matrix output) {
-  const Position<Width> at(input);
+__device__ void apply_affine(Chunk<Width>& x, const Chunk<Width>& scale,
+                             const Chunk<Width>& shift) {
+#pragma unroll
+  for (int i = 0; i < Width; ++i) x[i] = x[i] * scale[i] + shift[i];
+}
+
+template <int Width>
+__global__ void resample_kernel(Resample args) {
+  const Position<Width> at(args.output);
   if (!at.inside) return;
-  const auto pixel = load<Width>(input, at.row, at.column);
-  const std::int64_t corner = std::int64_t{at.row / width} * 4 * width + at.row % width * 2;
-  for (const unsigned offset : {0U, 1U, 2 * width, 2 * width + 1}) {
-    store(pixel, output, corner + offset, at.column);
+  const Resample::Source source = args.source_of(static_cast<int>(at.row));
+  const int shift_column = static_cast<int>(args.output.columns) + at.column;
+  Chunk<Width> x{};
+  if (source.pixel >= 0) {
+    x = load<Width>(args.input, source.pixel, source.first_column + at.column);
+    if (args.affine != nullptr)
+      apply_affine(x, load<Width>(args.affine + at.column),
+                   load<Width>(args.affine + shift_column));
+    if (args.modulation.data != nullptr) {
+      apply_affine(x, load<Width>(args.modulation, source.modulation_pixel, at.column),
+                   load<Width>(args.modulation, source.modulation_pixel, shift_column));
+    }
+#pragma unroll
+    for (int i = 0; i < Width; ++i) x[i] = args.silu ? silu(x[i]) : x[i];
   }
+  store(x, args.output, at.row, at.column);
 }
 
 __global__ void to_rgb_kernel(Matrix colours, std::uint8_t* rgb) {
@@ -117,10 +138,10 @@ void elementwise(const Elementwise& args, cudaStream_t stream) {
               wide ? elementwise_kernel<kWide> : elementwise_kernel<1>, stream, args);
 }
 
-void upsample(const Matrix& input, int width, const Matrix& output, cudaStream_t stream) {
-  const bool wide = are_wide({input, output});
-  launch_over(input, wide ? kWide : 1, wide ? upsample_kernel<kWide> : upsample_kernel<1>, stream,
-              input, static_cast<unsigned>(width), output);
+void resample(const Resample& args, cudaStream_t stream) {
+  const bool wide = are_wide({args.input, args.output, args.modulation});
+  launch_over(args.output, wide ? kWide : 1, wide ? resample_kernel<kWide> : resample_kernel<1>,
+              stream, args);
 }
 
 void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream) {

@@ -65,13 +65,14 @@ __device__ Element* row_of(const Matrix& matrix, std::int64_t row) {
 template <typename Element, int Width>
 __global__ void __launch_bounds__(kLargestTeam) normalize_kernel(Normalize args, int team) {
   Row<Width> row(args.input, team);
+  const std::int64_t set = row.index < args.input.rows ? args.offset_for(row.index) : 0;
   Element* input = row_of<Element>(args.input, row.index);
   row.each([&](Chunk<Width>& chunk, int column) { chunk = load<Width>(input + column); });
   if (args.update.data != nullptr) {
     row.each([&](Chunk<Width>& chunk, int column) {
       auto update = load<Width>(row_of<Element>(args.update, row.index) + column);
       if (args.gate != nullptr) {
-        const auto gate = load<Width>(args.gate + column);
+        const auto gate = load<Width>(args.gate + set + column);
 #pragma unroll
         for (int i = 0; i < Width; ++i) update[i] *= gate[i];
       }
@@ -80,10 +81,10 @@ __global__ void __launch_bounds__(kLargestTeam) normalize_kernel(Normalize args,
     });
     row.each([&](Chunk<Width>& chunk, int column) { store(chunk, input + column); });
   }
-  row.normalize(args.weight, args.epsilon, args.subtract_mean);
+  row.normalize(args.weight + set, args.epsilon, args.subtract_mean);
   row.each([&](Chunk<Width>& chunk, int column) {
     if (args.bias != nullptr) {
-      const auto bias = load<Width>(args.bias + column);
+      const auto bias = load<Width>(args.bias + set + column);
 #pragma unroll
       for (int i = 0; i < Width; ++i) chunk[i] += bias[i];
     }
@@ -95,12 +96,35 @@ __global__ void __launch_bounds__(kLargestTeam) normalize_kernel(Normalize args,
   });
 }
 
-template <typename Element>
+/// A head's chunks lie in neighbouring lanes, which all take part or all do not.
+__device__ void normalize_head(Chunk<kWide>& chunk, const HeadNorm& norm, int head_size,
+                               int channel) {
+  const int lanes = head_size / kWide;
+  const unsigned members = ((1U << lanes) - 1) << (threadIdx.x % 32 & ~(lanes - 1));
+  const auto mean = [&](auto term) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kWide; ++i) sum += term(chunk[i]);
+    for (int distance = lanes / 2; distance > 0; distance /= 2)
+      sum += __shfl_xor_sync(members, sum, distance);
+    return sum / static_cast<float>(head_size);
+  };
+  const float centre = norm.bias != nullptr ? mean([](float x) { return x; }) : 0;
+  const float scale =
+      rsqrtf(mean([=](float x) { return (x - centre) * (x - centre); }) + norm.epsilon);
+  const auto weights = load<kWide>(norm.weight + channel);
+  const auto bias = norm.bias != nullptr ? load<kWide>(norm.bias + channel) : Chunk<kWide>{};
+#pragma unroll
+  for (int i = 0; i < kWide; ++i) chunk[i] = (chunk[i] - centre) * scale * weights[i] + bias[i];
+}
+
+template <typename Element, bool IsPerHead>
 __global__ void __launch_bounds__(kLargestTeam) pack_kernel(PackTiles args, int team) {
   Row<kWide> row(args.input, team);
   const Element* input = row_of<Element>(args.input, row.index);
   row.each([&](Chunk<kWide>& chunk, int column) { chunk = load<kWide>(input + column); });
-  if (args.norm_weight != nullptr) row.normalize(args.norm_weight, args.epsilon, false);
+  const HeadNorm& norm = args.norm;
+  if (norm.weight != nullptr && !IsPerHead) row.normalize(norm.weight, norm.epsilon, false);
 
   const int head_size = args.tiles.head_size;
   const int block_size = args.tiles.block_size;
@@ -109,6 +133,7 @@ __global__ void __launch_bounds__(kLargestTeam) pack_kernel(PackTiles args, int 
   const std::int32_t* destinations = args.destinations + block * args.destination_stride;
   row.each([&](Chunk<kWide>& chunk, int column) {
     const int channel = column & (head_size - 1);
+    if constexpr (IsPerHead) normalize_head(chunk, norm, head_size, channel);
     if (args.rotation != nullptr) {
       const auto turn = load<kWide>(args.rotation + row.index * head_size + channel);
 #pragma unroll
@@ -143,9 +168,9 @@ __global__ void softmax_kernel(Softmax args) {
 }
 
 template <typename Args>
-void launch_teams(void (*kernel)(Args, int), const Args& args, int width, cudaStream_t stream) {
+void launch_teams(void (*kernel)(Args, int), const Args& args, int width, cudaStream_t stream,
+                  int team = 1) {
   if (args.input.rows == 0) return;
-  int team = 1;
   while (std::int64_t{team} * kChunksPerThread * width < args.input.columns) team *= 2;
   if (team > kLargestTeam) {
     throw std::runtime_error("rows of " + std::to_string(args.input.columns) +
@@ -174,8 +199,12 @@ void normalize(const Normalize& args, cudaStream_t stream) {
 }
 
 void pack_tiles(const PackTiles& args, cudaStream_t stream) {
-  launch_teams(args.input.type == DType::f32 ? pack_kernel<float> : pack_kernel<__nv_bfloat16>,
-               args, kWide, stream);
+  const bool is_fp32 = args.input.type == DType::f32;
+  const auto kernel =
+      args.norm.is_per_head
+          ? (is_fp32 ? pack_kernel<float, true> : pack_kernel<__nv_bfloat16, true>)
+          : (is_fp32 ? pack_kernel<float, false> : pack_kernel<__nv_bfloat16, false>);
+  launch_teams(kernel, args, kWide, stream, args.tiles.head_size / kWide);
 }
 
 void softmax(const Softmax& args, cudaStream_t stream) {

@@ -17,7 +17,7 @@ from statistics import median
 import diffusers
 import numpy as np
 import torch
-from reference.wan_checkpoints import FULL_SIZES
+from reference.families import FAMILIES
 from support.program import DEMO, command, run_json
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
@@ -25,6 +25,9 @@ from torch.nn.attention.flex_attention import BlockMask, flex_attention
 BLOCK = HEAD = 128
 GIB = 2**30
 ON_CARD = {"device": "cuda", "dtype": torch.bfloat16}
+FULL_SIZES = {
+    size: FAMILIES[f"wan-{size.lower()}"].parts["transformer"].config for size in ("1.3B", "14B")
+}
 # The model, and its latents' frames, rows and columns.
 SHAPES = {"wan-1.3b-480p": ("1.3B", (21, 60, 104)), "wan-14b-720p": ("14B", (21, 90, 160))}
 

@@ -1,33 +1,27 @@
-"""Write a full-size Wan2.1 folder with random weights, for timing `sparsp generate`.
+"""Write a full-size model's folder with random weights, for timing `sparsp generate`.
 
-PYTHONPATH=tests python tests/benchmarks/random_model.py 1.3B FOLDER
+PYTHONPATH=tests python tests/benchmarks/random_model.py wan-1.3b FOLDER
 """
 
 import argparse
 from pathlib import Path
 
 import torch
-from reference.wan_checkpoints import (
-    FULL_SIZES,
-    UMT5_XXL,
-    write_descriptions,
-    write_tokenizer,
-    write_weights,
-)
+from reference.checkpoints import seeded_tensor, write_descriptions, write_weights
+from reference.families import FAMILIES
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("size", choices=FULL_SIZES)
+    parser.add_argument("family", choices=FAMILIES)
     parser.add_argument("folder", type=Path)
     args = parser.parse_args()
     generator = torch.Generator("cuda" if torch.cuda.is_available() else "cpu").manual_seed(0)
-    parts = write_descriptions(args.folder, FULL_SIZES[args.size], UMT5_XXL, {})
-    write_tokenizer(args.folder / "tokenizer")
-    for part, shapes in parts.items():
-        write_weights(
-            args.folder / part, shapes, torch.bfloat16, generator, 1 if part == "vae" else 5
-        )
+    for part, shapes in write_descriptions(args.folder, args.family).items():
+        tensors = {
+            n: seeded_tensor(n, shape, generator).bfloat16().cpu() for n, shape in shapes.items()
+        }
+        write_weights(args.folder / part, tensors)
 
 
 if __name__ == "__main__":

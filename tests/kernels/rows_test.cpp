@@ -1,4 +1,5 @@
 #include <complex>
+#include <map>
 #include <numeric>
 
 #include "tests/support/backends.hpp"
@@ -75,8 +76,11 @@ TEST_P(Rows, ElementwiseMixesTypesAndRepeatsASingleRow) {
       std::vector<double> expected;
       for (std::size_t i = 0; i < x.size(); ++i) {
         const double a = x[i];
-        const std::array results{a, a / (1 + std::exp(-a)), a + y[i % columns], a * y[i % columns]};
-        expected.push_back(results[static_cast<std::size_t>(operation)]);
+        const std::map<Operation, double> results{{Operation::copy, a},
+                                                  {Operation::silu, a / (1 + std::exp(-a))},
+                                                  {Operation::add, a + y[i % columns]},
+                                                  {Operation::multiply, a * y[i % columns]}};
+        expected.push_back(results.at(operation));
       }
       EXPECT_LT(error_of(device().download(output), expected), 1e-5) << columns;
     }
@@ -101,18 +105,60 @@ TEST_P(Rows, SoftmaxAddsTheBiasForEachDistanceAndSurvivesLargeLogits) {
   EXPECT_LT(error_of(device().download(output), expected), tolerance());
 }
 
-TEST_P(Rows, UpsampleRepeatsEachPixelOfAColumnRange) {
-  for (const std::int64_t channels : {3, 8}) {
-    const auto x = random(12 * channels);  // 2 x 3 pixels, of two frames side by side
-    const Tensor output = device().tensor(type(), 24, channels);
-    ops().upsample(device().upload(x, 2 * channels, type()).column_range(channels, channels), 3,
-                   output);
-    std::vector<float> expected;
-    for (std::int64_t i = 0; i < 24 * channels; ++i) {
-      const std::int64_t source = i / channels / 12 * 3 + i / channels % 6 / 2;
-      expected.push_back(x[(2 * source + 1) * channels + i % channels]);
-    }
-    EXPECT_EQ(device().download(output), expected);
+TEST_P(Rows, MarkedRowsTakeTheSecondSetOfVectors) {
+  const auto x = random(48);
+  const auto vectors = random(96);  // [set][weight, bias, gate][16]
+  const std::vector<std::uint8_t> sets{0, 1, 0};
+  const Tensor table = device().upload(vectors, 16, DType::f32);
+  const Tensor output = device().tensor(type(), 3, 16);
+  ops().normalize({device().upload(x, 16, type()), output, table.floats(), table.floats() + 16,
+                   1e-6F, true, false, device().upload(x, 16, type()), table.floats() + 32,
+                   device().upload_table(sets).as<std::uint8_t>(), 48});
+  const auto vector = [&](int which, int i) {
+    return vectors[48 * sets[i / 16] + 16 * which + i % 16];
+  };
+  std::vector<double> expected(48);
+  for (int i = 0; i < 48; ++i) expected[i] = x[i] * (1.0 + vector(2, i));
+  expected = normalized(expected, 16, true, 1e-6);
+  for (int i = 0; i < 48; ++i) expected[i] = expected[i] * vector(0, i) + vector(1, i);
+  EXPECT_LT(error_of(device().download(output), expected), tolerance());
+}
+
+TEST_P(Rows, BothGelusFollowTheirFormulas) {
+  const auto x = random(64, 2);
+  for (const Operation operation : {Operation::exact_gelu, Operation::quick_gelu}) {
+    const Tensor values = device().upload(x, 16, type());
+    ops().elementwise({operation, values, {}, values});
+    std::vector<double> expected(x.begin(), x.end());
+    for (double& value : expected)
+      value *= operation == Operation::exact_gelu ? std::erfc(-value / std::sqrt(2.0)) / 2
+                                                  : 1 / (1 + std::exp(-1.702 * value));
+    EXPECT_LT(error_of(device().download(values), expected), tolerance());
+  }
+}
+
+TEST_P(Rows, PackNormalisesEachHeadOnItsOwn) {
+  for (const auto [size, heads, has_bias] :
+       {std::array{64, 1, 1}, {64, 30, 1}, {128, 1, 0}, {128, 3, 0}, {128, 24, 0}}) {
+    const std::int64_t width = std::int64_t{size} * heads;
+    const auto x = random(64 * width);
+    const auto vectors = random(std::int64_t{2} * size);
+    const Tensor table = device().upload(vectors, size, DType::f32);
+    std::vector<std::int32_t> places(heads);
+    std::iota(places.begin(), places.end(), 0);
+    const Tensor tiles = device().tensor(type(), std::int64_t{64} * heads, size);
+    ops().pack_tiles(
+        {device().upload(x, width, type()),
+         {tiles.data, type(), 64, size},
+         device().upload_table(places).as<std::int32_t>(),
+         0,
+         {table.floats(), 1e-6F, true, has_bias != 0 ? table.floats() + size : nullptr}});
+    const auto unit = normalized({x.begin(), x.end()}, size, has_bias != 0, 1e-6);
+    std::vector<double> expected(x.size());
+    for (std::int64_t i = 0; i < std::ssize(x); ++i)
+      expected[(i % width / size * 64 + i / width) * size + i % size] =
+          unit[i] * vectors[i % size] + (has_bias != 0 ? vectors[size + i % size] : 0);
+    EXPECT_LT(error_of(device().download(tiles), expected), tolerance()) << size << " " << heads;
   }
 }
 
@@ -137,8 +183,7 @@ TEST_P(Rows, PackNormalisesAcrossHeadsThenRotatesAdjacentPairs) {
                     {tiles.data, type(), kSize, kSize},
                     device().upload_table(places).as<std::int32_t>(),
                     1,
-                    device().upload(weight, 1, DType::f32).floats(),
-                    1e-6F,
+                    {device().upload(weight, 1, DType::f32).floats(), 1e-6F},
                     device().upload(turns, 1, DType::f32).floats()});
 
   const auto unit = normalized({x.begin(), x.end()}, kWidth, false, 1e-6);

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import diffusers
 import numpy as np
 import torch
+from PIL import Image
+
+NAMES = {"frames": "num_frames", "steps": "num_inference_steps"}
+NAMES |= {"guidance": "guidance_scale", "guidance_2": "guidance_scale_2"}
 
 
 @dataclass
@@ -14,30 +18,42 @@ class Expected:
     frames: np.ndarray
 
 
-def run_diffusers(model, settings, scheduler=None, noise=None):
-    pipeline = diffusers.DiffusionPipeline.from_pretrained(model, dtype=torch.float32)
+def run_diffusers(model, settings, scheduler=None, noise=None, prepare=None):
+    loader = (
+        diffusers.WanImageToVideoPipeline if "image" in settings else diffusers.DiffusionPipeline
+    )
+    pipeline = loader.from_pretrained(model, dtype=torch.float32)
     pipeline.set_progress_bar_config(disable=True)
     if scheduler is not None:
         pipeline.scheduler = scheduler
-    token_ids, latents = [], []
-    pipeline.text_encoder.register_forward_pre_hook(
-        lambda _, inputs: token_ids.append(inputs[0][inputs[1] > 0].tolist())
-    )
+    if prepare is not None:
+        prepare(pipeline)
+    token_ids, latents, first_frames = [], [], []
+
+    def keep_ids(_encoder, inputs):
+        if len(inputs) == 2:
+            token_ids.append(inputs[0][inputs[1] > 0].tolist())
 
     def keep_latents(_pipeline, _step, _timestep, values):
         latents.append(values["latents"].numpy())
         return values
 
+    pipeline.text_encoder.register_forward_pre_hook(keep_ids)
+    pipeline.transformer.register_forward_pre_hook(
+        lambda _model, _, named: first_frames.append(named["hidden_states"][:, :, 0]),
+        with_kwargs=True,
+    )
+    arguments = {NAMES.get(name, name): value for name, value in settings.items()}
+    generator = torch.Generator("cpu").manual_seed(arguments.pop("seed"))
+    if "image" in arguments:
+        arguments["image"] = Image.open(arguments["image"])
     frames = pipeline(
-        prompt=settings["prompt"],
-        negative_prompt=settings.get("negative_prompt", ""),
-        width=settings["width"],
-        height=settings["height"],
-        num_frames=settings["frames"],
-        num_inference_steps=settings["steps"],
-        guidance_scale=settings["guidance"],
-        generator=torch.Generator("cpu").manual_seed(settings["seed"]),
+        **arguments,
+        generator=generator,
         latents=noise,
         callback_on_step_end=keep_latents,
+        output_type="np",
     ).frames[0]
+    if "image" in arguments and pipeline.config.expand_timesteps:
+        latents[-1][:, :, 0] = first_frames[-1]  # as the pipeline does after its last callback
     return Expected(token_ids, latents[-1], frames)

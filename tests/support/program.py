@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,7 @@ def assert_refused(result, *words):
     assert not result.stdout
 
 
+@cache
 def has_ffmpeg():
     return "needs FFmpeg" not in run("inspect", ROOT / "LICENSE").stderr
 
@@ -103,3 +105,9 @@ def relative_error(actual, expected):
 def psnr(actual, expected):
     assert actual.shape == expected.shape
     return -10 * np.log10(np.mean((actual - expected) ** 2) + 1e-12)
+
+
+def assert_agrees_in_fp32(video, expected):
+    assert relative_error(video.latents, expected.latents) < 1e-3
+    # Y4M's own rounding, in a build without FFmpeg, allows only about 52 dB.
+    assert psnr(video.frames, expected.frames) > (55 if video.is_lossless else 50)

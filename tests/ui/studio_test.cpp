@@ -267,6 +267,38 @@ TEST_F(Studio, TheQueueAndThePromptSurviveAnErrorAndARestart) {
   EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), "a green cross");
 }
 
+TEST_F(Studio, TakesDroppedLorasAndImagesAndSaysWhatTheModelMakesOfThem) {
+  const QString lora = data_.filePath("my 风格.safetensors");
+  const QByteArray header =
+      R"({"proj_out.diff_b": {"dtype": "F32", "shape": [64], "data_offsets": [0, 256]}})";
+  QFile file(lora);
+  ASSERT_TRUE(file.open(QIODevice::WriteOnly));
+  file.write(QByteArray(1, static_cast<char>(header.size())) + QByteArray(7, 0) + header +
+             QByteArray(256, 0x3C));
+  file.close();
+  make_it_small();
+  window_->open_path(lora);
+  type("strength", "0.5");
+  click("generate");
+  ASSERT_TRUE(eventually([&] { return state_of(0) > JobState::running; }));
+  const Job job = window_->library().jobs()[0];
+  EXPECT_THAT(job.comment.toStdString(),
+              HasSubstr(R"("loras":[{"file":"my 风格.safetensors","strength":0.5}])"));
+  EXPECT_THAT(command_line(job.settings).toStdString(),
+              HasSubstr("--lora '" + lora.toStdString() + ":0.5'"));
+
+  QImage picture(90, 60, QImage::Format_RGB888);
+  picture.fill(Qt::darkCyan);
+  ASSERT_TRUE(picture.save(data_.filePath("start.png")));
+  window_->open_path(data_.filePath("start.png"));
+  ASSERT_TRUE(eventually([&] { return !find<QAbstractButton>("generate").isEnabled(); }));
+  EXPECT_THAT(find<QLabel>("warning").text().toStdString(), HasSubstr("takes no start image"));
+  std::ignore = screenshot("attachments");
+  start(vulkan_);
+  EXPECT_EQ(find<QLabel>("image").text(), "start.png");
+  EXPECT_EQ(find<QDoubleSpinBox>("strength").value(), 0.5);
+}
+
 TEST_F(Studio, FollowsARecordingThatAnotherProcessIsWriting) {
   const QString recording = data_.filePath("server.rec");
   QProcess server;

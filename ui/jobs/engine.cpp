@@ -34,11 +34,17 @@ std::optional<Job> Engine::poll() {
 }
 
 void Engine::load(const JobSettings& settings) {
-  const QJsonObject wanted = to_json({settings.model, {}, settings.hardware});
+  const QJsonObject wanted = to_json({settings.model, {}, settings.hardware, {}, settings.loras});
   if (pipeline_ && wanted == loaded_) return;
   pipeline_.reset();  // first, or both models would need the cards at once
-  model_ =
-      std::make_unique<Model>(path_of(settings.model.isEmpty() ? demo_model_ : settings.model));
+  const auto on_progress = [&](const PullProgress& progress) {
+    const std::scoped_lock lock(mutex_);
+    status_.download = progress;
+  };
+  model_ = std::make_unique<Model>(
+      locate_model(path_of(settings.model.isEmpty() ? demo_model_ : settings.model),
+                   {on_progress, [this] { return is_cancelled_.load(); }}),
+      ModelFiles{.loras = settings.loras});
   pipeline_ = std::make_unique<Pipeline>(*model_, settings.hardware);
   loaded_ = wanted;
 }
@@ -48,7 +54,9 @@ void Engine::generate(Job& job) {
   QElapsedTimer stage_clock;
   clock.start();
   load(job.settings);
-  const Request& request = job.settings.request = model_->complete(job.settings.request).request;
+  const Request request = job.settings.request =
+      model_->complete(whole_request(job.settings)).request;
+  job.settings.request.image.reset();
   QDir().mkpath(job.frame_folder());
   RecordingWriter recording(path_of(job.recording_file()));
   const auto show = [&](const Frame& frame, const QImage& picture) {
@@ -60,6 +68,7 @@ void Engine::generate(Job& job) {
   Callbacks callbacks{.should_cancel = [this] { return is_cancelled_.load(); }};
   callbacks.on_progress = [&](const Progress& progress) {
     const std::scoped_lock lock(mutex_);
+    status_.download.reset();
     status_.progress = progress;
     status_.seconds_left.reset();
     if (progress.done == 0) {
@@ -84,7 +93,7 @@ void Engine::generate(Job& job) {
   recording.finish();
   job.bytes_moved = total_of(report.traffic);
   job.comment =
-      QString::fromStdString(request_as_json(model_->info().name, request, pipeline_->precision()));
+      QString::fromStdString(request_as_json(model_->info(), request, pipeline_->precision()));
   job.seconds = 1e-3 * static_cast<double>(clock.elapsed());
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "sparsp/hub.hpp"
 #include "ui/jobs/background.hpp"
 #include "ui/jobs/frame_mailbox.hpp"
 #include "ui/jobs/job.hpp"
@@ -15,6 +16,7 @@ namespace sparsp::ui {
 class Engine {
  public:
   struct Status {
+    std::optional<PullProgress> download;  ///< Until the model is here.
     Progress progress;
     std::optional<double> seconds_left;  ///< In this stage.
     QImage picture;                      ///< The latest preview or frame.

@@ -1,10 +1,12 @@
 #include "ui/jobs/job.hpp"
 
 #include <QFile>
+#include <QJsonArray>
 #include <QLocale>
 #include <QRegularExpression>
 #include <QStringList>
 
+#include "sparsp/image.hpp"
 #include "sparsp/names.hpp"
 
 namespace sparsp::ui {
@@ -16,12 +18,15 @@ void for_each_setting(auto& settings, const auto& visit) {
   visit("model", settings.model);
   visit("prompt", request.prompt);
   visit("negative-prompt", request.negative_prompt);
+  visit("image", settings.image);
+  visit("preset", request.preset);
   visit("width", request.width);
   visit("height", request.height);
   visit("frames", request.frames);
   visit("fps", request.fps);
   visit("steps", request.steps);
   visit("guidance", request.guidance);
+  visit("guidance-2", request.guidance_2);
   visit("sampler", request.sampler);
   visit("shift", request.shift);
   visit("seed", request.seed);
@@ -79,6 +84,13 @@ QJsonObject to_json(const JobSettings& settings) {
   for_each_setting(settings, [&](const char* flag, const auto& value) {
     if (const QString text = text_of(value); !text.isEmpty()) json[flag] = text;
   });
+  QJsonArray loras;
+  for (const Lora& lora : settings.loras) {
+    QJsonObject entry{{"file", name_of_path(lora.file)}, {"strength", lora.strength}};
+    if (lora.strength_2) entry["strength_2"] = *lora.strength_2;
+    loras << entry;
+  }
+  if (!loras.isEmpty()) json["loras"] = loras;
   return json;
 }
 
@@ -87,6 +99,12 @@ JobSettings settings_from_json(const QJsonObject& json) {
   for_each_setting(settings, [&](const char* flag, auto& value) {
     if (json.contains(flag)) assign(value, json[flag].toString());
   });
+  for (const auto& entry : json["loras"].toArray()) {
+    const QJsonObject lora = entry.toObject();
+    settings.loras.push_back({path_of(lora["file"].toString()), lora["strength"].toDouble(1)});
+    if (lora.contains("strength_2"))
+      settings.loras.back().strength_2 = lora["strength_2"].toDouble();
+  }
   return settings;
 }
 
@@ -98,8 +116,22 @@ QString command_line(const JobSettings& settings) {
     if (text != usual[flag].toString() || flag == "prompt")
       words << "--" + flag << quoted_for_shell(text);
   });
+  for (const Lora& lora : settings.loras) {
+    const QString second = lora.strength_2 ? "," + text_of(lora.strength_2) : "";
+    words << "--lora"
+          << quoted_for_shell(name_of_path(lora.file) + ":" + text_of(lora.strength) + second);
+  }
   return words.join(' ') + " -o video.mp4";
 }
+
+Request whole_request(const JobSettings& settings) {
+  Request request = settings.request;
+  if (!settings.image.isEmpty())
+    request.image = std::make_shared<Image>(read_image(path_of(settings.image)));
+  return request;
+}
+
+QString name_of_path(const std::filesystem::path& path) { return QFile::decodeName(path.c_str()); }
 
 std::filesystem::path path_of(const QString& name) { return QFile::encodeName(name).toStdString(); }
 

@@ -9,9 +9,11 @@ namespace sparsp::ui {
 
 /// What the user asks for.
 struct JobSettings {
-  QString model;  ///< A folder, or empty for the demo model.
-  Request request;
+  QString model;    ///< A folder, a file or a hub id, or empty for the demo model.
+  Request request;  ///< Without its image.
   Hardware hardware;
+  QString image;
+  std::vector<Lora> loras;
 };
 
 enum class JobState : std::uint8_t { waiting, running, done, failed, cancelled };
@@ -39,6 +41,10 @@ struct Job {
 /// A `sparsp generate` for a POSIX shell that makes the same video.
 [[nodiscard]] QString command_line(const JobSettings& settings);
 
+/// The request with its image read. Throws InvalidArgument if that fails.
+[[nodiscard]] Request whole_request(const JobSettings& settings);
+
 [[nodiscard]] std::filesystem::path path_of(const QString& name);
+[[nodiscard]] QString name_of_path(const std::filesystem::path& path);
 
 }  // namespace sparsp::ui

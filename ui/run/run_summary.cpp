@@ -50,6 +50,7 @@ void RunSummary::add(const Telemetry& news) {
       step.begin_seconds = span.begin_seconds;
     }
     step.spans.push_back(span);
+    step.passes_seen = std::max(step.passes_seen, span.pass + 1);
     step.begin_seconds = std::min(step.begin_seconds, span.begin_seconds);
     step.end_seconds = std::max(step.end_seconds, span.end_seconds);
     seconds = std::max(seconds, span.end_seconds);
@@ -83,7 +84,7 @@ ByteMatrix RunSummary::traffic_up_to(int step) const {
 int RunSummary::calls_up_to(int step) const {
   int calls = 0;
   for (int earlier = 0; earlier <= step && earlier < std::ssize(steps); ++earlier)
-    calls += steps[earlier].layers_seen * layout.passes;
+    calls += steps[earlier].layers_seen * steps[earlier].passes_seen;
   return calls;
 }
 

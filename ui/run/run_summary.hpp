@@ -11,6 +11,7 @@ struct StepSummary {
   double begin_seconds = 0;
   double end_seconds = 0;
   int layers_seen = 0;
+  int passes_seen = 0;                ///< An expert may go without guidance.
   ByteMatrix traffic;                 ///< Empty until the step has a span.
   std::vector<std::uint64_t> memory;  ///< [rank], or empty until the step has ended.
 };
@@ -35,6 +36,9 @@ struct RunSummary {
 
   [[nodiscard]] int ranks() const { return static_cast<int>(layout.devices.size()); }
   [[nodiscard]] int blocks() const { return static_cast<int>(layout.home.size()); }
+  [[nodiscard]] bool is_text(int block) const {
+    return block >= blocks() - layout.shape.text_blocks;
+  }
   [[nodiscard]] ByteMatrix traffic_up_to(int step) const;
   /// Attention calls, in all passes.
   [[nodiscard]] int calls_up_to(int step) const;

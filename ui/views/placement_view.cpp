@@ -54,7 +54,8 @@ void PlacementView::draw(Scene& scene) {
   const int stride = times > 1 ? std::max(1, (frames - 1) / (times - 1)) : 1;
   scene.frame = std::min(scene.frame, frames - 1);
   int time = std::min((scene.frame + stride - 1) / stride, times - 1);
-  if (std::exchange(shown_block_, scene.facts.block) != scene.facts.block && shown_block_ >= 0) {
+  if (std::exchange(shown_block_, scene.facts.block) != scene.facts.block && shown_block_ >= 0 &&
+      !run.is_text(shown_block_)) {
     const auto [first, last] = times_of(shown_block_, run.layout);
     if (time < first || time > last) scene.frame = stride * (time = (first + last) / 2);
   }
@@ -105,14 +106,13 @@ void draw_block_facts(const Scene& scene) {
   } else {
     const auto attended =
         std::ranges::count_if(facts.attends, [](double share) { return share > 0; });
-    paragraph(
-        QString(
-            "Lives on rank %1, and is white above.\nAttends to %2 blocks; darker means in fewer "
-            "heads.\nComputed on %3.\nIts keys go to %4.")
-            .arg(run.layout.home[facts.block])
-            .arg(attended)
-            .arg(ranks_in(facts.sites), ranks_in(facts.fetchers)),
-        ink());
+    paragraph(QString("Lives on rank %1, and %5.\nAttends to %2 blocks; darker means in fewer "
+                      "heads.\nComputed on %3.\nIts keys go to %4.")
+                  .arg(run.layout.home[facts.block])
+                  .arg(attended)
+                  .arg(ranks_in(facts.sites), ranks_in(facts.fetchers),
+                       run.is_text(facts.block) ? "holds text" : "is white above"),
+              ink());
   }
   if (scene.plan && scene.plan->plan.ranks < run.ranks()) {
     paragraph("The other ranks do the same for the negative prompt.", faint_ink());

@@ -5,6 +5,8 @@
 #include <QFormLayout>
 #include <QLabel>
 #include <QLineEdit>
+#include <QListView>
+#include <QMimeDatabase>
 #include <QPlainTextEdit>
 #include <QPushButton>
 #include <QRandomGenerator>
@@ -16,9 +18,9 @@
 #include <cmath>
 
 #include "sparsp/cards.hpp"
-#include "sparsp/errors.hpp"
 #include "sparsp/names.hpp"
 #include "ui/format.hpp"
+#include "ui/widgets/controls.hpp"
 
 namespace sparsp::ui {
 namespace {
@@ -33,43 +35,13 @@ constexpr std::array kQualities{Quality{"auto:quality=0.8", "Fastest: keeps 80% 
                                 Quality{"auto", "Close: keeps 99% of attention"},
                                 Quality{"dense", "Exact: skips nothing"}};
 
-QLabel* plain_label(const char* name) {
-  auto* label = new QLabel;
-  label->setObjectName(name);
-  label->setTextFormat(Qt::PlainText);
-  label->setWordWrap(true);
-  label->setForegroundRole(QPalette::PlaceholderText);
-  label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-  return label;
-}
-
-QComboBox* narrow_combo(const char* name) {
-  auto* combo = new QComboBox;
-  combo->setObjectName(name);
-  combo->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
-  combo->setMinimumContentsLength(6);
-  return combo;
-}
-
-QLayout* with_button(QWidget* field, const QString& text, const QString& tip,
-                     const std::function<void()>& action) {
-  auto* button = new QToolButton;
-  button->setText(text);
-  button->setToolTip(tip);
-  QObject::connect(button, &QToolButton::clicked, button, action);
-  auto* row = new QHBoxLayout;
-  row->addWidget(field, 1);
-  row->addWidget(button);
-  return row;
-}
-
 }  // namespace
 
 JobForm::JobForm(QString demo_model, const std::function<void()>& on_generate)
-    : demo_model_(std::move(demo_model)),
-      warning_(plain_label("warning")),
+    : warning_(plain_label("warning")),
       memory_(plain_label("memory")),
-      generate_(new QPushButton("Generate")) {
+      generate_(new QPushButton("Generate")),
+      advisor_(std::move(demo_model)) {
   auto* fields = new QWidget;
   auto* column = new QVBoxLayout(fields);
   auto* form = new QFormLayout;
@@ -163,16 +135,25 @@ void JobForm::add_main_rows(QFormLayout& form) {
   Request& request = settings_.request;
   models_ = narrow_combo("model");
   models_->addItem("Demo model", "");
+  for (const HubModel& model : kHubModels)
+    models_->addItem(QString("%1 (%2 GB)").arg(model.name).arg(model.gigabytes), model.id);
+  models_->view()->setMinimumWidth(models_->view()->sizeHintForColumn(0) + 24);
+  models_->setMaxVisibleItems(20);
   connect(models_, &QComboBox::activated, this,
           [this] { choose_model(models_->currentData().toString()); });
-  form.addRow("Model",
-              with_button(models_, "Open…", "Open a Diffusers folder, or drop one on the window",
-                          [this] { browse_for_model(); }));
+  form.addRow("Model", with_button(models_, "Open…",
+                                   "Open a model, or drop its file or folder on the window",
+                                   [this] { browse_for_model(); }));
   form.addRow(about_model_ = plain_label("about"));
   form.addRow(new QLabel("Prompt"));
   form.addRow(edit_of(request.prompt, "prompt", 4));
   form.addRow(new QLabel("Negative prompt"));
   form.addRow(edit_of(request.negative_prompt, "negative", 1));
+  form.addRow(attachments_ = new Attachments(settings_, [this] { changed(); }));
+  showers_.emplace_back([this] { attachments_->show_settings(); });
+  QComboBox* preset = combo_of(request.preset);
+  preset->setToolTip("distilled: four steps without guidance, for LoRAs such as Lightning");
+  form.addRow("Preset", preset);
 
   form.addRow("Size", sizes_ = narrow_combo("size"));
   connect(sizes_, &QComboBox::activated, this, [this] {
@@ -245,6 +226,8 @@ void JobForm::add_advanced_rows(QFormLayout& form) {
   form.addRow("Height", spin_of<QSpinBox>(request.height, "height", 0, 8192, usual));
   form.addRow("Steps", spin_of<QSpinBox>(request.steps, "steps", 0, 1000, usual));
   form.addRow("Guidance", spin_of<QDoubleSpinBox>(request.guidance, "guidance", 0.0, 100.0, usual));
+  form.addRow("Guidance 2",
+              spin_of<QDoubleSpinBox>(request.guidance_2, "guidance-2", 0.0, 100.0, usual));
   form.addRow("Shift", spin_of<QDoubleSpinBox>(request.shift, "shift", 0.0, 100.0, usual));
   form.addRow("Frame rate", spin_of<QSpinBox>(request.fps, "fps", 0, 240, usual));
   form.addRow("Sparsity", edit_of(request.sparsity, "sparsity", 1));
@@ -262,25 +245,46 @@ void JobForm::set_settings(const JobSettings& settings) {
   changed();
 }
 
-void JobForm::choose_model(const QString& folder) {
+void JobForm::choose_model(const QString& model) {
   const Request& old = settings_.request;
-  set_settings({folder,
+  set_settings({model,
                 {.prompt = old.prompt, .negative_prompt = old.negative_prompt, .seed = old.seed},
-                settings_.hardware});
+                settings_.hardware,
+                settings_.image});
+}
+
+bool JobForm::take_file(const QString& path) {
+  const QFileInfo file(path);
+  const auto weights = file.isFile() ? inspect_weights(path_of(path)) : std::nullopt;
+  if (weights && weights->is_lora) {
+    settings_.loras.push_back({path_of(path)});
+  } else if (file.fileName() == "model_index.json") {
+    choose_model(file.path());
+  } else if (weights || file.isDir()) {
+    choose_model(path);
+  } else if (QMimeDatabase().mimeTypeForFile(file).name().startsWith("image/")) {
+    settings_.image = path;
+    settings_.request.width = settings_.request.height = std::nullopt;
+  } else {
+    return false;
+  }
+  changed();
+  return true;
 }
 
 void JobForm::browse_for_model() {
-  if (const QString folder =
-          QFileDialog::getExistingDirectory(this, "Open a Diffusers folder", settings_.model);
-      !folder.isEmpty())
-    choose_model(folder);
+  const QFileInfo file(QFileDialog::getOpenFileName(
+      this, "Open a transformer's file, or a Diffusers folder's model_index.json", settings_.model,
+      "Models (*.safetensors *.gguf model_index.json)"));
+  if (file.isFile())
+    choose_model(file.fileName() == "model_index.json" ? file.path() : file.filePath());
 }
 
 QStringList JobForm::known_models() const {
-  QStringList folders;
-  for (int index = 1; index < models_->count(); ++index)
-    folders << models_->itemData(index).toString();
-  return folders;
+  QStringList paths;
+  for (int index = 1 + kHubModels.size(); index < models_->count(); ++index)
+    paths << models_->itemData(index).toString();
+  return paths;
 }
 
 void JobForm::add_known_model(const QString& folder) {
@@ -290,30 +294,7 @@ void JobForm::add_known_model(const QString& folder) {
 
 void JobForm::changed() {
   show_settings();
-  checker_.start([this, settings = settings_] {
-    if (!opened_.second || opened_.first != settings.model) {
-      opened_ = {settings.model, std::make_unique<Model>(path_of(
-                                     settings.model.isEmpty() ? demo_model_ : settings.model))};
-    }
-    const Model& model = *opened_.second;
-    Advice advice{model.info()};
-    const Hardware& hardware = settings.hardware;
-    const int cards = hardware.device == "cpu"    ? 0
-                      : hardware.device == "auto" ? static_cast<int>(find_cards().usable.size())
-                                                  : 1;
-    const bool is_wide = hardware.precision == Precision::fp32 ||
-                         (hardware.precision == Precision::automatic && cards == 0);
-    try {
-      for (const std::string& note : model.complete(settings.request).notes)
-        advice.notes << QString::fromStdString(note);
-      advice.memory_bytes = static_cast<double>(model.estimate_memory(
-          settings.request, std::clamp(hardware.ranks.value_or(cards), 1, std::max(cards, 1)),
-          is_wide ? 4 : 2));
-    } catch (const InvalidArgument& error) {
-      advice.refusal = error.what();
-    }
-    return advice;
-  });
+  checker_.start([this, settings = settings_] { return advisor_.check(settings); });
 }
 
 void JobForm::show_settings() {
@@ -326,7 +307,10 @@ void JobForm::show_settings() {
 
 void JobForm::show_sizes() {
   sizes_->clear();
-  if (usual_size_.isEmpty()) return;
+  if (usual_size_.isEmpty()) {
+    sizes_->setPlaceholderText("The model's own");
+    return;
+  }
   const auto offer = [&](const QString& name, QSize size) {
     if (sizes_->findData(size) < 0)
       sizes_->addItem(QString("%1 × %2, %3").arg(size.width()).arg(size.height()).arg(name), size);
@@ -348,9 +332,12 @@ void JobForm::show_sizes() {
 }
 
 void JobForm::show_advice(const Advice& advice) {
-  const ModelInfo& model = advice.model;
-  QString about = QString::fromStdString(model.note.empty() ? model.name
+  const ModelInfo model = advice.model.value_or(ModelInfo());
+  attachments_->show_model(advice.model ? &model : nullptr, advice.thumbnail);
+  QString about = QString::fromStdString(model.note.empty() ? model.family
                                                             : model.name + ": " + model.note + ".");
+  if (!advice.model && advice.refusal.isEmpty())
+    about = "The first video downloads it from Hugging Face.";
   for (const WordGroup& group : model.vocabulary) {
     if (group.name == "other") continue;
     QStringList words;
@@ -361,7 +348,8 @@ void JobForm::show_advice(const Advice& advice) {
   }
   about_model_->setText(model.vocabulary.empty() ? about : about + " Point here for its words.");
   QStringList first_sentences;
-  for (const QString& note : advice.notes) first_sentences << note.section(". ", 0, 0);
+  for (const QString& note : advice.notes)
+    first_sentences << note.section(". ", 0, 0).section(": ", 0, 0);
   warning_->setText(advice.refusal.isEmpty() ? first_sentences.join('\n') : advice.refusal);
   warning_->setToolTip("<p>" + advice.notes.join('\n').toHtmlEscaped() +
                        advice.refusal.toHtmlEscaped() + "</p>");
@@ -370,8 +358,7 @@ void JobForm::show_advice(const Advice& advice) {
                        ? "Needs about " + format_bytes(advice.memory_bytes) + " on a device."
                        : "");
   generate_->setEnabled(advice.refusal.isEmpty());
-  const QSize usual(model.defaults.width.value_or(0), model.defaults.height.value_or(0));
-  if (std::exchange(usual_size_, usual) != usual) show_settings();
+  if (std::exchange(usual_size_, advice.usual_size) != advice.usual_size) show_settings();
   if (std::exchange(wants_example_, false) && settings_.request.prompt.empty()) {
     settings_.request.prompt = model.example_prompt;
     changed();

@@ -2,8 +2,9 @@
 
 #include <QWidget>
 
+#include "ui/jobs/advisor.hpp"
 #include "ui/jobs/background.hpp"
-#include "ui/jobs/job.hpp"
+#include "ui/widgets/attachments.hpp"
 
 class QComboBox;
 class QFormLayout;
@@ -19,8 +20,10 @@ class JobForm : public QWidget {
 
   [[nodiscard]] const JobSettings& settings() const { return settings_; }
   void set_settings(const JobSettings& settings);
-  /// An empty folder is the demo model. Sizes and steps go back to the model's own.
-  void choose_model(const QString& folder);
+  /// An empty name is the demo model. Sizes and steps go back to the model's own, and LoRAs go.
+  void choose_model(const QString& model);
+  /// Takes a model, a LoRA or a start image, and says whether it was one. Throws InvalidArgument.
+  bool take_file(const QString& path);
   void browse_for_model();
   [[nodiscard]] QStringList known_models() const;
   void add_known_model(const QString& folder);
@@ -29,13 +32,6 @@ class JobForm : public QWidget {
   void poll();
 
  private:
-  struct Advice {
-    ModelInfo model;
-    QStringList notes;
-    QString refusal;
-    double memory_bytes = 0;
-  };
-
   void add_main_rows(QFormLayout& form);
   void add_hardware_rows(QFormLayout& form);
   void add_advanced_rows(QFormLayout& form);
@@ -52,7 +48,6 @@ class JobForm : public QWidget {
   void show_sizes();
   void show_advice(const Advice& advice);
 
-  QString demo_model_;
   JobSettings settings_;
   std::vector<std::function<void()>> showers_;
   bool is_showing_ = false;
@@ -64,8 +59,8 @@ class JobForm : public QWidget {
   QLabel* warning_;
   QLabel* memory_;
   QPushButton* generate_;
-  /// The checker's thread alone touches this.
-  std::pair<QString, std::unique_ptr<Model>> opened_;
+  Attachments* attachments_ = nullptr;
+  Advisor advisor_;  ///< The checker's thread alone touches it.
   Background<Advice> checker_;
 };
 

@@ -70,15 +70,12 @@ void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
 }
 
 void MainWindow::dropEvent(QDropEvent* event) {
-  open_path(event->mimeData()->urls()[0].toLocalFile());
+  for (const QUrl& url : event->mimeData()->urls()) open_path(url.toLocalFile());
 }
 
 void MainWindow::open_path(const QString& path) {
-  if (QFileInfo(path).isDir()) {
-    form_->choose_model(path);
-    return;
-  }
   guarded([&] {
+    if (!RecordingReader::is_recording(path_of(path)) && form_->take_file(path)) return;
     std::ignore = RecordingReader(path_of(path));
     gallery_->clearSelection();
     banner_->hide();
@@ -171,9 +168,16 @@ void MainWindow::show_progress() {
   if (text.contains('%')) text = text.arg(std::min(done + 1, total)).arg(total);
   if (status.seconds_left > 1.0)
     text += ", " + format_seconds(std::round(status.seconds_left.value_or(0))) + " left";
+  progress_->setRange(0, status.download ? 1000 : total);
+  if (const auto& download = status.download) {
+    const auto here = static_cast<double>(download->done_bytes);
+    const auto all = static_cast<double>(download->total_bytes);
+    text = "Downloading the model, " + format_bytes(here) + " of " + format_bytes(all);
+    progress_->setValue(qRound(1000 * here / all));
+  } else {
+    progress_->setValue(done);
+  }
   stage_->setText(text);
-  progress_->setRange(0, total);
-  progress_->setValue(done);
   if (running->folder != shown_folder_ ||
       (scene_.preview.cacheKey() == status.picture.cacheKey() && scene_.notice.startsWith(text)))
     return;

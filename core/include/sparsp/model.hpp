@@ -14,8 +14,31 @@ struct WordGroup {
   std::vector<std::string> words;
 };
 
+struct Lora {
+  std::filesystem::path file;
+  double strength = 1;
+  /// For a second expert. If unset, `strength` serves both, unless the file's name says which
+  /// expert it is for.
+  std::optional<double> strength_2;
+
+  bool operator==(const Lora&) const = default;
+};
+
+/// Files that add to a model or replace its parts. Those left empty are looked for beside it.
+struct ModelFiles {
+  std::filesystem::path vae;
+  std::filesystem::path text_encoder;
+  std::filesystem::path tokenizer;
+  std::filesystem::path image_encoder;
+  std::filesystem::path second_expert;  ///< The one for low noise.
+  std::vector<Lora> loras;
+};
+
+enum class ImageUse : std::uint8_t { none, optional, required };
+
 struct ModelPart {
   std::string name;
+  std::filesystem::path source;
   std::int64_t parameters = 0;  ///< Those that SparSP uses.
 };
 
@@ -26,6 +49,9 @@ struct ModelInfo {
   std::string example_prompt;
   std::vector<WordGroup> vocabulary;  ///< Empty unless the model knows only these words.
   std::vector<ModelPart> parts;
+  std::vector<Lora> loras;            ///< With the strengths that apply.
+  std::vector<std::string> warnings;  ///< Keys of LoRAs that fit nothing, and the like.
+  ImageUse image_use = ImageUse::none;
   Request defaults;
 };
 
@@ -38,8 +64,9 @@ struct CompletedRequest {
 /// A checked, mapped checkpoint. It holds nothing on a device, and copies share it.
 class Model {
  public:
-  /// Opens a Diffusers folder. Throws InvalidArgument if any file or tensor is missing or wrong.
-  explicit Model(const std::filesystem::path& folder);
+  /// Opens a Diffusers folder, a Wan transformer's safetensors or GGUF file, or a ComfyUI `models`
+  /// folder that holds one. Throws InvalidArgument if any file or tensor is missing or wrong.
+  explicit Model(const std::filesystem::path& path, const ModelFiles& files = {});
 
   [[nodiscard]] const ModelInfo& info() const;
 
@@ -57,5 +84,17 @@ class Model {
   struct State;
   std::shared_ptr<const State> state_;
 };
+
+struct WeightFileInfo {
+  std::string contents;         ///< What its tensors show it to be, in words.
+  bool is_transformer = false;  ///< One that Model opens.
+  bool is_lora = false;
+  std::int64_t parameters = 0;
+  std::vector<std::string> types;  ///< Of its tensors, the most used first.
+};
+
+/// Nothing unless the file is of a kind that holds weights. Throws InvalidArgument if it is damaged
+/// or a pickle.
+[[nodiscard]] std::optional<WeightFileInfo> inspect_weights(const std::filesystem::path& file);
 
 }  // namespace sparsp

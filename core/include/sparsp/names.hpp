@@ -50,7 +50,14 @@ inline Names<PeerAccess> names_like(PeerAccess /*any*/) {
 }
 
 inline Names<Sampler> names_like(Sampler /*any*/) {
-  return {{"unipc", Sampler::unipc}, {"euler", Sampler::euler}};
+  return {{"unipc", Sampler::unipc},
+          {"euler", Sampler::euler},
+          {"euler-even", Sampler::euler_even},
+          {"ddim", Sampler::ddim}};
+}
+
+inline Names<Preset> names_like(Preset /*any*/) {
+  return {{"none", Preset::none}, {"distilled", Preset::distilled}};
 }
 
 /// `Value` is one of the enumerations above.

@@ -43,7 +43,7 @@ struct Hardware {
 [[nodiscard]] std::optional<int> launched_rank();
 
 /// What SparSP stores as a video's comment, for `sparsp inspect` to show.
-[[nodiscard]] std::string request_as_json(const std::string& model_name, const Request& request,
+[[nodiscard]] std::string request_as_json(const ModelInfo& model, const Request& request,
                                           Precision precision);
 
 enum class Stage : std::uint8_t { encode_text, load, denoise, decode };
@@ -79,7 +79,7 @@ struct Callbacks {
 };
 
 struct StageSeconds {
-  double encode_text = 0;
+  double encode_text = 0;  ///< Includes a start image.
   double load = 0;
   double denoise = 0;
   double decode = 0;  ///< Includes the time spent in on_frame.

@@ -2,25 +2,51 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sparsp/plan.hpp"
 
 namespace sparsp {
 
-enum class Sampler : std::uint8_t { unipc, euler };
+enum class Sampler : std::uint8_t {
+  unipc,
+  euler,
+  euler_even,  ///< With noise levels 1, 1 - 1/N, ..., 1/N before the shift, as distilled models
+               ///< take.
+  ddim,        ///< CogVideoX's, and its only one.
+};
 
-/// One video. What is left unset comes from the model.
+enum class Preset : std::uint8_t {
+  none,
+  distilled,  ///< For step-distilled models and LoRAs: 4 steps of euler_even, shift 5, no guidance.
+};
+
+/// Packed 8-bit RGB, top row first.
+struct Image {
+  int width = 0;
+  int height = 0;
+  std::vector<std::uint8_t> rgb;
+  std::string name;  ///< For a video's comment.
+};
+
+/// One video. What is left unset comes from the preset, or else from the model.
 struct Request {
   std::string prompt;  ///< UTF-8.
   std::string negative_prompt;
+  /// The first frame. Its aspect decides a width or height that is unset; if both are set and
+  /// disagree with it, its middle is used.
+  std::shared_ptr<const Image> image;
+  Preset preset = Preset::none;
   std::optional<int> width;
   std::optional<int> height;
   std::optional<int> frames;
   std::optional<int> fps;
   std::optional<int> steps;
-  std::optional<double> guidance;  ///< At 1 or below, a step takes one pass instead of two.
+  std::optional<double> guidance;    ///< At 1 or below, a step takes one pass instead of two.
+  std::optional<double> guidance_2;  ///< A second expert's; `guidance` if unset.
   std::optional<Sampler> sampler;
   std::optional<double> shift;    ///< Higher spends more of the steps on strong noise.
   std::uint64_t seed = 0;         ///< Gives the noise of PyTorch's CPU generator.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "device/device.hpp"
@@ -17,18 +18,32 @@ struct Rows {
 /// Rows of Q, K or V for all heads, and what is done to them on the way into tiles.
 struct HeadRows {
   Matrix rows;
-  const float* norm_weight = nullptr;
-  float epsilon = 0;
+  kernels::HeadNorm norm{};
   Matrix rotation{};  ///< If set, [row][head_size / 2][cosine, sine].
+  /// If set, the norm's weight for the blocks from `first_text_row` on.
+  const float* text_norm_weight = nullptr;
+  std::int64_t first_text_row = 0;
 
   [[nodiscard]] HeadRows part(Rows range) const {
-    return {range.of(rows), norm_weight, epsilon, rotation ? range.of(rotation) : Matrix()};
+    return {range.of(rows), norm, rotation ? range.of(rotation) : Matrix(), text_norm_weight,
+            first_text_row - range.first};
   }
 
   void pack(Device& device, const kernels::TileArray& tiles, const std::int32_t* destinations,
             int offset = 0) const {
-    device.kernels().pack_tiles(
-        {rows, tiles, destinations, offset, norm_weight, epsilon, rotation.floats()});
+    const std::int64_t split = text_norm_weight != nullptr
+                                   ? std::clamp<std::int64_t>(first_text_row, 0, rows.rows)
+                                   : rows.rows;
+    const auto pack_part = [&](Rows range, const float* weight) {
+      if (range.count == 0) return;
+      HeadRows some = part(range);
+      some.norm.weight = weight;
+      const std::int64_t skipped = range.first / tiles.block_size * rows.columns / tiles.head_size;
+      device.kernels().pack_tiles(
+          {some.rows, tiles, destinations + skipped, offset, some.norm, some.rotation.floats()});
+    };
+    pack_part({0, split}, norm.weight);
+    pack_part({split, rows.rows - split}, text_norm_weight);
   }
 };
 

@@ -67,6 +67,12 @@ MaskMaker::MaskMaker(Team& team, Transport& transport, int rank, const Attention
   sample_columns_ = device_.upload_table(sample_columns);
   ranges_ = device_.upload_table(ranges);
   columns_ = device_.upload_table(column_of_block_);
+  if (shape.text_blocks > 0) {
+    std::vector<std::uint8_t> is_text(blocks_);
+    for (const int column : std::span(column_of_block_).last(shape.text_blocks))
+      is_text[column] = 1;
+    text_columns_ = device_.upload_table(is_text);
+  }
   query_tiles_ = device_.upload_table(layout.query_tiles.values());
   key_tiles_ = device_.upload_table(layout.key_tiles.values());
   keys_ = device_.upload_table(keys);
@@ -120,14 +126,15 @@ RowRange MaskMaker::range_into(const Region& region, int row, int head, int tile
   return {tile * shape_.block_size + first, count, static_cast<int>(output) + head};
 }
 
-/// One token from each of kSamples equal stretches, at an irregular place in it.
+/// One token from each of kSamples equal stretches of the video, at an irregular place in it.
 void MaskMaker::choose_samples(const std::vector<int>& home, const std::vector<int>& block_lengths,
                                const RankSchedule& layout, std::vector<RowRange>& ranges) {
   constexpr double kGoldenRatio = 0.6180339887498949;
   std::vector<std::pair<int, int>> picks;  // block and row
   std::vector<int> owners;
   for (int i = 0; i < kSamples; ++i) {
-    const double place = (i + std::fmod((i + 1) * kGoldenRatio, 1.0)) / kSamples * blocks_;
+    const double place =
+        (i + std::fmod((i + 1) * kGoldenRatio, 1.0)) / kSamples * (blocks_ - shape_.text_blocks);
     const auto block = static_cast<int>(place);
     picks.emplace_back(block, static_cast<int>((place - block) * block_lengths[block]));
     owners.push_back(home[block]);
@@ -175,7 +182,8 @@ void MaskMaker::probe(const kernels::TileArray& tiles) {
 void MaskMaker::calibrate(const float* scores, double target, int slot) {
   device_.kernels().calibrate_levels(
       {scores, at<float>(log_sums_), sample_columns_.as<std::int32_t>(), shape_.heads, blocks_,
-       static_cast<float>(target), at<std::int32_t>(levels_), at<float>(kept_mass_, slot)});
+       static_cast<float>(target), at<std::int32_t>(levels_), at<float>(kept_mass_, slot),
+       text_columns_.as<std::uint8_t>()});
 }
 
 void MaskMaker::select(const PooledSelection& rule, const kernels::TileArray& tiles) {
@@ -191,11 +199,11 @@ void MaskMaker::select(const PooledSelection& rule, const kernels::TileArray& ti
     calibrate(scores_.floats(), rule.amount, 0);
   }
   const int first = first_column_[rank_];
-  device_.kernels().select_blocks({static_cast<const float*>(scores_.at(kSamples)),
-                                   first_column_[rank_ + 1] - first, shape_.heads, blocks_,
-                                   columns_.as<std::int32_t>(), first, rule.selection,
-                                   static_cast<float>(rule.amount), at<std::int32_t>(levels_),
-                                   at<std::uint64_t>(rows_, first), row_words_});
+  device_.kernels().select_blocks(
+      {static_cast<const float*>(scores_.at(kSamples)), first_column_[rank_ + 1] - first,
+       shape_.heads, blocks_, columns_.as<std::int32_t>(), first, rule.selection,
+       static_cast<float>(rule.amount), at<std::int32_t>(levels_), at<std::uint64_t>(rows_, first),
+       row_words_, text_columns_.as<std::uint8_t>()});
   exchange(kRows);
 }
 

@@ -79,7 +79,7 @@ class MaskMaker {
   Buffer memory_;
   Tensor scores_;
   Buffer candidate_scores_;
-  Buffer query_tiles_, key_tiles_, keys_, ranges_, columns_, sample_columns_;
+  Buffer query_tiles_, key_tiles_, keys_, ranges_, columns_, sample_columns_, text_columns_;
   std::vector<Exchange> exchanges_;
   Buffer result_;
   std::unique_ptr<Event> result_ready_;

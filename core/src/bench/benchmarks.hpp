@@ -8,6 +8,7 @@
 namespace sparsp {
 
 struct BenchSetup {
+  std::string model;  ///< What `workload` was described from.
   Workload workload;
   std::filesystem::path mask;     ///< If set, replaces the workload's tokens.
   std::optional<double> density;  ///< Of a random mask.
@@ -45,7 +46,7 @@ struct BenchResult {
 /// One transformer pass under each strategy, and what making its masks costs.
 [[nodiscard]] BenchResult bench_step(const BenchSetup& setup);
 
-/// Wan's VAE decoder, from latents to 8-bit frames in host memory, with a band for each rank.
+/// The VAE's decoder, from latents to 8-bit frames in host memory; Wan's with a band for each rank.
 /// The bands of one card take turns on all of it.
 [[nodiscard]] BenchResult bench_decode(const BenchSetup& setup);
 

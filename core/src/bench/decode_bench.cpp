@@ -1,27 +1,25 @@
-#include <deque>
+#include <fmt/core.h>
 
 #include "bench/bench_tools.hpp"
 #include "pipeline/frame_stream.hpp"
-#include "support/require.hpp"
+#include "pipeline/workloads.hpp"
 
 namespace sparsp {
 
 BenchResult bench_decode(const BenchSetup& setup) {
   const Workload& workload = setup.workload;
-  require(workload.text_tokens == 0, "the decode benchmark runs Wan's VAE, which {} does not have",
-          workload.name);
   const Machinery machinery = open_for_bench(setup);
-  const wan::VaeConfig config;
-  std::deque<wan::DecoderWeights> weights;
+  const Architecture model = architecture_named(setup.model);
+  std::vector<std::unique_ptr<DecoderWeights>> weights;
   std::vector<DecodingDevice> decoders;
   for (Device* device : machinery.devices.wholes()) {
     WeightLoader loader = random_loader(*device, machinery.type);
-    decoders.push_back({device, &weights.emplace_back(loader, config)});
+    decoders.push_back({device, weights.emplace_back(model.load_decoder(loader)).get()});
   }
   const std::size_t cards = decoders.size();
-  while (decoders.size() < machinery.devices.ranks.size())
+  while (weights[0]->takes_bands && decoders.size() < machinery.devices.ranks.size())
     decoders.push_back(decoders[decoders.size() - cards]);
-  Latents latents(workload.grid, {1, 2, 2}, config.channels);
+  Latents latents(workload.grid, model.latents);
   latents.draw_noise(1);
   Frame last;
   const double seconds = median_seconds(

@@ -2,71 +2,78 @@
 
 #include "bench/bench_tools.hpp"
 #include "pipeline/denoiser.hpp"
+#include "pipeline/workloads.hpp"
 #include "sampling/noise.hpp"
+#include "sparsity/mask_tools.hpp"
 #include "sparsp/recording.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
 namespace {
 
-constexpr std::size_t kPromptTokens = 60;
+constexpr int kPromptTokens = 60;
+constexpr std::size_t kImageTokens = 257;
 
-std::unique_ptr<wan::TransformerWeights> random_weights(Device& device, const Machinery& machinery,
-                                                        const wan::TransformerConfig& config) {
-  WeightLoader loader = random_loader(device, machinery.type);
-  auto weights = std::make_unique<wan::TransformerWeights>(loader, config, machinery.product_type);
-  device.synchronize();
-  return weights;
+Prompt random_prompt(const Architecture& model, std::size_t tokens) {
+  const auto noise = [](std::size_t count) {
+    return count > 0 ? normal_noise(2, count) : std::vector<float>();
+  };
+  return {noise(tokens * model.sizes.text_width), noise(model.pooled_width),
+          noise(kImageTokens * model.image_width)};
 }
 
 }  // namespace
 
 BenchResult bench_step(const BenchSetup& setup) {
   const Workload& workload = setup.workload;
-  require(workload.text_tokens == 0,
-          "the step benchmark runs Wan's transformer, which {} does not have", workload.name);
   require(!setup.density,
           "the step benchmark takes --sparsity, as in top-k:keep=0.25, not --density");
-  wan::TransformerConfig config;
-  config.heads = workload.heads;
-  config.head_size = workload.head_size;
-  config.mlp_width = workload.mlp_width;
-  config.layers = setup.layers.value_or(workload.layers);
-  require(config.layers >= 1 && config.layers <= workload.layers, "--layers must be from 1 to {}",
+  const Architecture model = architecture_named(setup.model);
+  const int layers = setup.layers.value_or(workload.layers);
+  require(layers >= 1 && layers <= workload.layers, "--layers must be from 1 to {}",
           workload.layers);
-  const VideoShape shape{workload.grid, config.heads, config.layers, workload.steps};
+  const VideoShape shape{workload.grid, workload.heads, layers, workload.steps};
   const Pattern pattern = make_pattern(
       setup.mask.empty() ? workload.sparsity : "npy:file=" + setup.mask.string(), shape);
 
   std::optional<RecordingWriter> recording;
   if (!setup.recording.empty()) recording.emplace(setup.recording);
   const Machinery machinery = open_for_bench(setup);
-  std::map<int, std::unique_ptr<wan::TransformerWeights>> by_card;
+  std::map<int, std::unique_ptr<TransformerWeights>> by_card;
   LoadedWeights weights;
   for (Device* device : machinery.devices.pointers()) {
     auto& on_card = by_card[device->info().card];
-    if (!on_card) on_card = random_weights(*device, machinery, config);
+    if (!on_card) {
+      WeightLoader loader = random_loader(*device, machinery.type);
+      on_card = model.load_transformer(loader, machinery.product_type, layers);
+      device->synchronize();
+    }
     weights.push_back(on_card.get());
   }
-  const std::vector<std::vector<float>> prompts{normal_noise(2, kPromptTokens * config.text_width)};
+  const Prompt prompt =
+      random_prompt(model, workload.text_tokens > 0 ? workload.text_tokens : kPromptTokens);
   const std::vector<float> latents =
-      normal_noise(3, std::size_t(volume_of(shape.grid)) * config.patch_values());
+      normal_noise(3, std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) *
+                          model.input_channels);
 
   BenchResult result{
-      fmt::format("One transformer pass of {}, {} of {} layers, {}", workload.name, config.layers,
+      fmt::format("One transformer pass of {}, {} of {} layers, {}", workload.name, layers,
                   workload.layers,
                   setup.mask.empty() ? workload.sparsity : setup.mask.filename().string()),
       describe_ranks(machinery)};
   const auto make = [&](const Pattern& masks, DenoiserOptions options, const Fabric& fabric) {
     options.wire = setup.wire;
     options.qk = setup.qk;
-    auto denoiser = std::make_unique<Denoiser>(fabric, weights, masks, shape, prompts, options);
-    denoiser->predict(shape.steps - 1, 500, latents);
+    auto denoiser = std::make_unique<Denoiser>(
+        fabric, model, machinery.type, DenoiserInput{shape, masks, {prompt}, workload.text_tokens},
+        options);
+    denoiser->use_weights([&] { return weights; });
+    denoiser->predict(shape.steps - 1, 500, latents, 1);
     return denoiser;
   };
   const auto time = [&](Denoiser& denoiser) {
     const Stopwatch stopwatch;
-    denoiser.predict(shape.steps - 1, 500, latents);
+    denoiser.predict(shape.steps - 1, 500, latents, 1);
     return stopwatch.seconds();
   };
   const Fabric& fabric = *machinery.fabric;
@@ -98,7 +105,7 @@ BenchResult bench_step(const BenchSetup& setup) {
     result.rows.push_back({name, {{"seconds", median(times)}, {"over_auto", median(ratios)}}});
   };
   // These two differ from `auto` by little, and take more turns to tell apart.
-  std::vector<std::shared_ptr<const BlockMask>> made(config.layers);
+  std::vector<std::shared_ptr<const BlockMask>> made(layers);
   const auto keep_masks = [&](const Telemetry& news) {
     for (const AttentionCall& call : news.calls) made[call.layer] = call.plan->mask;
   };
@@ -111,7 +118,9 @@ BenchResult bench_step(const BenchSetup& setup) {
   if (depends_on_data(pattern, shape)) {
     const Pattern replay{pattern.order, [&](int, int layer) {
                            return FixedMask{std::to_string(layer),
-                                            [&made, layer] { return *made[layer]; }};
+                                            [&made, layer, blocks = pattern.order.blocks()] {
+                                              return refine(*made[layer], 1, blocks);
+                                            }};
                          }};
     compare("auto, with the same masks made beforehand",
             make(replay, {.may_search = false}, fabric), 2);

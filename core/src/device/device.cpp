@@ -82,6 +82,17 @@ Tensor Device::zeros(DType type, std::int64_t rows, std::int64_t columns) {
   return result;
 }
 
+Matrix Device::fit(Buffer& buffer, DType type, std::int64_t rows, std::int64_t columns) {
+  Matrix matrix{nullptr, type, rows, columns};
+  if (buffer.size() < matrix.bytes()) {
+    synchronize();
+    buffer = {};
+    buffer = allocate(matrix.bytes());
+  }
+  matrix.data = buffer.data();
+  return matrix;
+}
+
 Tensor Device::upload(std::span<const float> values, std::int64_t columns, DType type) {
   Tensor result = tensor(type, std::ssize(values) / columns, columns);
   write(values, result);

@@ -155,6 +155,11 @@ class Device {
   [[nodiscard]] Tensor tensor(DType type, std::int64_t rows, std::int64_t columns);
   [[nodiscard]] Tensor zeros(DType type, std::int64_t rows, std::int64_t columns);
 
+  /// A view of `buffer`, which grows if it must, and then loses its contents.
+  [[nodiscard]] Matrix fit(Buffer& buffer, DType type, std::int64_t rows, std::int64_t columns);
+  /// Room on the compute lane for quantised weights to be unpacked into, one at a time.
+  [[nodiscard]] Buffer& scratch() { return scratch_; }
+
   /// A new tensor that holds `values`, rounded to `type`.
   [[nodiscard]] Tensor upload(std::span<const float> values, std::int64_t columns, DType type);
   void write(std::span<const float> values, const Matrix& contiguous);
@@ -186,6 +191,7 @@ class Device {
   Patience patience_;
   Tracer* tracer_ = nullptr;
   std::array<std::unique_ptr<Event>, kLanes.size()> marks_;
+  Buffer scratch_;
   std::shared_ptr<MemoryUse> memory_use_ = std::make_shared<MemoryUse>();
 };
 

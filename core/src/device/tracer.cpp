@@ -25,8 +25,14 @@ class TracedKernels final : public kernels::Kernels {
   void softmax(const kernels::Softmax& args) override {
     run(&Kernels::softmax, Activity::pointwise, args);
   }
-  void upsample(const Matrix& input, int width, const Matrix& output) override {
-    run(&Kernels::upsample, Activity::pointwise, input, width, output);
+  void unpack(const kernels::Unpack& args) override {
+    run(&Kernels::unpack, Activity::pointwise, args);
+  }
+  void resample(const kernels::Resample& args) override {
+    run(&Kernels::resample, Activity::pointwise, args);
+  }
+  void measure_groups(const kernels::MeasureGroups& args) override {
+    run(&Kernels::measure_groups, Activity::pointwise, args);
   }
   void to_rgb(const Matrix& input, std::uint8_t* rgb) override {
     run(&Kernels::to_rgb, Activity::pointwise, input, rgb);

@@ -1,6 +1,8 @@
 #include "pipeline/denoiser.hpp"
 
 #include <future>
+#include <numeric>
+#include <utility>
 
 #include "device/profiler_range.hpp"
 #include "plan/cost.hpp"
@@ -15,20 +17,20 @@ constexpr double kLoadingPatience = 15;
 
 /// What a rank needs to run its share of the tokens.
 struct Worker {
-  Worker(Device& own_device, const wan::TransformerWeights& weights, const TokenOrder& order,
-         std::span<const int> own_tokens)
+  Worker(Device& own_device, const Architecture& model, const RankTokens& own_tokens)
       : device(own_device),
         tokens(own_tokens),
-        transformer(weights, device, order.grid, order.block_size, tokens),
-        patches(device.tensor(DType::f32, std::ssize(tokens), weights.config.patch_values())),
-        velocity(device.tensor(DType::f32, patches.rows, patches.columns)),
+        patches(device.tensor(DType::f32, std::ssize(tokens.tokens),
+                              std::int64_t{volume_of(model.latents.patch)} * model.input_channels)),
+        velocity(device.tensor(DType::f32, patches.rows, model.latents.token_values())),
         pinned(device.allocate_pinned(patches.bytes())) {}
 
   void send(std::span<const float> latents) {
     auto* row = pinned.as<float>();
-    for (const std::int64_t token : tokens) {
-      row = token < 0 ? std::fill_n(row, patches.columns, 0.0F)
-                      : std::copy_n(&latents[token * patches.columns], patches.columns, row);
+    for (const int token : tokens.tokens) {
+      row = tokens.is_video(token)
+                ? std::copy_n(&latents[token * patches.columns], patches.columns, row)
+                : std::fill_n(row, patches.columns, 0.0F);
     }
     device.copy(patches.data, pinned.data(), patches.bytes(), Lane::compute);
   }
@@ -42,12 +44,11 @@ struct Worker {
   }
 
   Device& device;
-  std::span<const int> tokens;
-  wan::Transformer transformer;
+  RankTokens tokens;
   Tensor patches;
   Tensor velocity;
   Buffer pinned;
-  std::vector<CrossAttention> prompts;
+  std::unique_ptr<Transformer> transformer;
   std::optional<Tracer> tracer;
 };
 
@@ -58,14 +59,24 @@ struct RankTotals {
   std::uint64_t mask_bytes = 0;
 };
 
-std::vector<int> tokens_of(const TokenOrder& order, const std::vector<int>& home, int rank) {
-  std::vector<int> tokens;
-  for (int block = 0; block < order.blocks(); ++block) {
-    if (home[block] != rank) continue;
-    tokens.insert(tokens.end(), order.block(block).begin(), order.block(block).end());
-    tokens.resize(round_up(count_of(tokens), order.block_size), -1);
+/// [block]: its tokens, as RankTokens numbers them. The text starts a block of its own.
+std::vector<std::vector<int>> blocks_of(const DenoiserInput& input) {
+  const TokenOrder& order = input.pattern.order;
+  std::vector<std::vector<int>> blocks;
+  blocks.reserve(order.blocks());
+  for (int block = 0; block < order.blocks(); ++block)
+    blocks.emplace_back(order.block(block).begin(), order.block(block).end());
+  for (int first = 0; first < input.joint_text_tokens; first += order.block_size) {
+    auto& block = blocks.emplace_back(std::min(order.block_size, input.joint_text_tokens - first));
+    std::iota(block.begin(), block.end(), volume_of(order.grid) + first);
   }
-  return tokens;
+  return blocks;
+}
+
+std::vector<int> lengths_of(const std::vector<std::vector<int>>& blocks) {
+  std::vector<int> lengths(blocks.size());
+  std::ranges::transform(blocks, lengths.begin(), count_of<std::vector<int>>);
+  return lengths;
 }
 
 /// The baselines move the same whatever the mask.
@@ -81,38 +92,56 @@ std::uint64_t bytes_of_baseline(Strategy strategy, const RunLayout& run) {
 /// Ranks that run the passes from `first_pass` on together.
 class Denoiser::Group {
  public:
-  Group(const Fabric& fabric, const Pattern& pattern, const AttentionShape& shape,
-        const DenoiserOptions& options, const RankGroup& layout, int first_pass, int passes)
-      : pattern_(pattern),
+  Group(const Denoiser& owner, const AttentionShape& shape,
+        const std::vector<std::vector<int>>& blocks, const RankGroup& layout, int first_pass,
+        int passes)
+      : input_(owner.input_),
         first_pass_(first_pass),
         passes_(passes),
-        team_({fabric.devices().begin() + layout.first_rank,
-               fabric.devices().begin() + layout.first_rank + count_of(layout.topology.ranks)},
-              layout.first_rank),
-        transport_(fabric.connect(
-            team_,
-            memory_for_tiles(4 * shape.heads * pattern.order.blocks() / team_.size(), shape))),
+        team_(
+            {owner.fabric_.devices().begin() + layout.first_rank,
+             owner.fabric_.devices().begin() + layout.first_rank + count_of(layout.topology.ranks)},
+            layout.first_rank),
+        transport_(owner.fabric_.connect(
+            team_, memory_for_tiles(4 * shape.heads * count_of(blocks) / team_.size(), shape))),
         attention_(team_, *transport_,
-                   {shape, pattern.order.block_lengths(), layout.topology, options.strategy,
-                    layout.home, options.may_search}),
+                   {shape, lengths_of(blocks), layout.topology, owner.options_.strategy,
+                    layout.home, owner.options_.may_search}),
+        tokens_(team_.size()),
         workers_(team_.size()) {
-    for (int rank = 0; rank < team_.size(); ++rank)
-      tokens_.push_back(tokens_of(pattern.order, layout.home, rank));
+    for (int block = 0; block < count_of(blocks); ++block) {
+      std::vector<int>& own = tokens_[layout.home[block]];
+      own.insert(own.end(), blocks[block].begin(), blocks[block].end());
+      own.resize(round_up(count_of(own), shape.block_size), -1);
+    }
   }
 
-  /// Allocates all that the steps will need.
-  void prepare(const LoadedWeights& weights, std::span<const std::vector<float>> prompts,
-               const MaskRule& last_rule, TelemetryQueue* news) {
+  /// With start_transformers(), allocates all that the steps will need.
+  void prepare(const Architecture& model, TelemetryQueue* news) {
     news_ = news;
+    const TokenOrder& order = input_.pattern.order;
     team_.run([&](int rank) {
-      const int world_rank = team_.first_rank() + rank;
       auto& worker = workers_[rank] = std::make_unique<Worker>(
-          team_.device(rank), *weights[world_rank], pattern_.order, tokens_[rank]);
-      for (const std::vector<float>& states : prompts.subspan(first_pass_, passes_)) {
-        worker->prompts.push_back(worker->transformer.prepare_prompt(states));
-      }
-      attention_.reserve(rank, last_rule);
-      if (news != nullptr) worker->tracer.emplace(worker->device, world_rank, *news);
+          team_.device(rank), model,
+          RankTokens{order.grid, order.block_size, tokens_[rank], input_.first_frame_is_clean});
+      attention_.reserve(rank,
+                         input_.pattern.rule(input_.shape.steps - 1, input_.shape.layers - 1));
+      if (news != nullptr) worker->tracer.emplace(worker->device, team_.first_rank() + rank, *news);
+    });
+  }
+
+  void drop_transformers() {
+    team_.run([&](int rank) { workers_[rank]->transformer.reset(); });
+  }
+
+  void start_transformers(const LoadedWeights& weights) {
+    team_.run([&](int rank) {
+      Worker& worker = *workers_[rank];
+      const TransformerWeights& own = *weights[team_.first_rank() + rank];
+      if (worker.device.scratch().size() < own.scratch_bytes)
+        worker.device.scratch() = worker.device.allocate(own.scratch_bytes);
+      worker.transformer = own.start(worker.device, worker.tokens,
+                                     std::span(input_.prompts).subspan(first_pass_, passes_));
     });
   }
 
@@ -126,17 +155,17 @@ class Denoiser::Group {
       const auto attend = [&](int layer, const LayerWork& work, const Matrix& output) {
         check_cancelled();
         if (worker.tracer) worker.tracer->begin_layer(layer);
-        attention_.attend(rank, pattern_.rule(step, layer), work, output);
+        attention_.attend(rank, input_.pattern.rule(step, layer), work, output);
         if (news_ != nullptr && team_.leads(rank) && first_pass_ + pass == 0)
           news_->add({step, layer, attention_.latest_plan()});
       };
-      for (; pass < passes_; ++pass) {
+      for (; pass < passes_among(velocities); ++pass) {
         const ProfilerRange range("transformer pass");
         if (worker.tracer) worker.tracer->begin_pass(step, first_pass_ + pass);
         if (pass == 0) worker.send(latents);
-        worker.transformer.predict(worker.patches, timestep, worker.prompts[pass],
-                                   {attend, [&] { attention_.finish_pass(rank); }},
-                                   worker.velocity);
+        worker.transformer->predict(worker.patches, timestep, pass,
+                                    {attend, [&] { attention_.finish_pass(rank); }},
+                                    worker.velocity);
         const std::span<const float> rows = worker.fetch();
         place(rank, rows, velocities[first_pass_ + pass]);
         if (!results.empty()) results[team_.first_rank() + rank] += text_of_values(rows);
@@ -149,9 +178,11 @@ class Denoiser::Group {
     for (int rank = 0; rank < team_.size(); ++rank) {
       if (workers_[rank]) continue;
       const std::vector<float> rows = values_in<float>(results[team_.first_rank() + rank]);
-      const std::size_t count = rows.size() / passes_;
-      for (int pass = 0; pass < passes_; ++pass)
+      const int passes = passes_among(velocities);
+      for (int pass = 0; pass < passes; ++pass) {
+        const std::size_t count = rows.size() / passes;
         place(rank, std::span(rows).subspan(pass * count, count), velocities[first_pass_ + pass]);
+      }
     }
   }
 
@@ -168,17 +199,22 @@ class Denoiser::Group {
   }
 
  private:
+  [[nodiscard]] int passes_among(std::span<std::vector<float>> velocities) const {
+    return std::min(passes_, count_of(velocities) - first_pass_);
+  }
+
   void place(int rank, std::span<const float> rows, std::span<float> whole) const {
-    const std::size_t width = whole.size() / volume_of(pattern_.order.grid);
+    const int video_tokens = volume_of(input_.shape.grid);
+    const std::size_t width = whole.size() / video_tokens;
     if (rows.size() != width * tokens_[rank].size())
       throw std::runtime_error("the processes disagree on where the tokens are");
     for (std::size_t row = 0; row < tokens_[rank].size(); ++row) {
-      if (const int token = tokens_[rank][row]; token >= 0)
+      if (const int token = tokens_[rank][row]; token >= 0 && token < video_tokens)
         std::copy_n(&rows[row * width], width, &whole[token * width]);
     }
   }
 
-  const Pattern& pattern_;
+  const DenoiserInput& input_;
   int first_pass_;
   int passes_;
   TelemetryQueue* news_ = nullptr;
@@ -189,51 +225,66 @@ class Denoiser::Group {
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 
-Denoiser::Denoiser(const Fabric& fabric, const LoadedWeights& weights, const Pattern& pattern,
-                   const VideoShape& shape, const std::vector<std::vector<float>>& prompts,
+Denoiser::Denoiser(const Fabric& fabric, const Architecture& model, DType type, DenoiserInput input,
                    DenoiserOptions options)
-    : fabric_(fabric), options_(std::move(options)), velocities_(prompts.size()) {
-  const wan::TransformerWeights& local = **std::ranges::find_if(weights, std::identity());
-  const wan::TransformerConfig& config = local.config;
-  PassShape pass = pass_shape(config.heads, config.head_size, config.layers, config.mlp_width,
-                              pattern.order.block_size, local.patch_in.weight.type);
+    : fabric_(fabric),
+      model_(model),
+      input_(std::move(input)),
+      options_(std::move(options)),
+      velocities_(input_.prompts.size()) {
+  const VideoShape& shape = input_.shape;
+  const TokenOrder& order = input_.pattern.order;
+  const std::vector<std::vector<int>> blocks = blocks_of(input_);
+  const int text_blocks = count_of(blocks) - order.blocks();
+  PassShape pass = pass_shape(shape.heads, model.sizes.head_size, shape.layers,
+                              model.sizes.mlp_width, order.block_size, type);
+  pass.attention.text_blocks = text_blocks;
   pass.attention.wire = options_.wire;
   pass.attention.qk = options_.qk;
+  const int all_passes = count_of(input_.prompts);
   const std::vector<RankGroup> layouts =
-      arrange_ranks(typical_masks(pattern, shape), pass, fabric.topology(), options_.strategy,
-                    prompts.size() == 2, options_.may_search && !depends_on_data(pattern, shape));
-  const int passes = count_of(prompts) / count_of(layouts);
+      arrange_ranks(typical_masks(input_.pattern, shape, text_blocks), pass, fabric.topology(),
+                    options_.strategy, all_passes == 2 && options_.may_split_guidance,
+                    options_.may_search && !depends_on_data(input_.pattern, shape));
+  input_.pattern = with_text(input_.pattern, text_blocks);
+  const int passes = all_passes / count_of(layouts);
   for (const RankGroup& layout : layouts) {
-    groups_.push_back(std::make_unique<Group>(fabric, pattern, pass.attention, options_, layout,
+    groups_.push_back(std::make_unique<Group>(*this, pass.attention, blocks, layout,
                                               count_of(groups_) * passes, passes));
-    groups_.back()->prepare(weights, prompts, pattern.rule(shape.steps - 1, shape.layers - 1),
-                            options_.on_telemetry ? &news_ : nullptr);
+    groups_.back()->prepare(model, options_.on_telemetry ? &news_ : nullptr);
   }
-  std::vector<std::string> nothing(weights.size());
-  fabric.complete(nothing, kLoadingPatience);
   if (options_.on_telemetry) {
-    RunLayout run{fabric.names(),    fabric.topology(),    shape.steps,
-                  count_of(prompts), config.layers,        pass.attention,
-                  shape.grid,        pattern.order.tokens, layouts[0].home};
+    RunLayout run{fabric.names(), fabric.topology(), shape.steps,  all_passes,     shape.layers,
+                  pass.attention, shape.grid,        order.tokens, layouts[0].home};
     run.ulysses_bytes = bytes_of_baseline(Strategy::ulysses, run);
     run.ring_bytes = bytes_of_baseline(Strategy::ring, run);
     options_.on_telemetry({run});
   }
-  news_.restart_clock();
 }
 
 Denoiser::~Denoiser() = default;
 
+void Denoiser::use_weights(const std::function<LoadedWeights()>& load) {
+  for (const auto& group : groups_) group->drop_transformers();
+  const LoadedWeights weights = load();
+  for (const auto& group : groups_) group->start_transformers(weights);
+  std::vector<std::string> nothing(weights.size());
+  fabric_.complete(nothing, kLoadingPatience);
+  if (!std::exchange(has_begun_, true)) news_.restart_clock();
+}
+
 std::span<std::vector<float>> Denoiser::predict(int step, float timestep,
-                                                std::span<const float> latents) {
+                                                std::span<const float> latents, int passes) {
   constexpr std::chrono::milliseconds kNewsInterval(50);
-  for (std::vector<float>& velocity : velocities_) velocity.resize(latents.size());
+  const std::span<std::vector<float>> velocities = std::span(velocities_).first(passes);
+  for (std::vector<float>& velocity : velocities)
+    velocity.resize(latents.size() / model_.input_channels * model_.latents.channels);
   std::vector<std::string> results(fabric_.spans_processes() ? fabric_.devices().size() : 0);
   std::vector<std::future<void>> running;
   running.reserve(groups_.size());
   for (const auto& group : groups_) {
     running.push_back(std::async(std::launch::async, [&] {
-      group->predict(step, timestep, latents, velocities_, results, options_.check_cancelled);
+      group->predict(step, timestep, latents, velocities, results, options_.check_cancelled);
     }));
   }
   for (std::future<void>& group : running) {
@@ -244,10 +295,10 @@ std::span<std::vector<float>> Denoiser::predict(int step, float timestep,
   }
   if (fabric_.spans_processes()) {
     fabric_.complete(results);
-    for (const auto& group : groups_) group->place_remote(results, velocities_);
+    for (const auto& group : groups_) group->place_remote(results, velocities);
   }
   pass_on_news(step);
-  return velocities_;
+  return velocities;
 }
 
 void Denoiser::pass_on_news(std::optional<int> finished_step) {

@@ -4,7 +4,7 @@
 
 #include "attention/distributed_attention.hpp"
 #include "device/tracer.hpp"
-#include "models/wan/transformer.hpp"
+#include "models/architecture.hpp"
 #include "pipeline/arrangement.hpp"
 #include "sparsp/pipeline.hpp"
 #include "transfer/fabric.hpp"
@@ -12,7 +12,7 @@
 namespace sparsp {
 
 /// [rank]: the transformer's weights on that rank's card. Null for ranks of other processes.
-using LoadedWeights = std::vector<const wan::TransformerWeights*>;
+using LoadedWeights = std::vector<const TransformerWeights*>;
 
 struct DenoiserOptions {
   Strategy strategy = Strategy::automatic;
@@ -22,22 +22,36 @@ struct DenoiserOptions {
   /// If set, the devices are traced. Called from the thread that makes the denoiser or calls it.
   std::function<void(const Telemetry&)> on_telemetry;
   QkFormat qk = QkFormat::exact;
-  bool may_search = true;  ///< For better homes and sites, where the masks are known.
+  bool may_search = true;          ///< For better homes and sites, where the masks are known.
+  bool may_split_guidance = true;  ///< Off if some steps take only one of the two passes.
+};
+
+/// What the transformer is asked, at every step.
+struct DenoiserInput {
+  VideoShape shape;
+  Pattern pattern;
+  std::vector<Prompt> prompts;  ///< [pass]
+  int joint_text_tokens = 0;
+  bool first_frame_is_clean = false;
 };
 
 /// Runs the transformer over the ranks, for one video.
 class Denoiser {
  public:
-  /// `prompts` holds the text encoder's states for each pass of a step.
-  Denoiser(const Fabric& fabric, const LoadedWeights& weights, const Pattern& pattern,
-           const VideoShape& shape, const std::vector<std::vector<float>>& prompts,
+  Denoiser(const Fabric& fabric, const Architecture& model, DType type, DenoiserInput input,
            DenoiserOptions options);
   Denoiser(const Denoiser&) = delete;
   Denoiser& operator=(const Denoiser&) = delete;
   ~Denoiser();
 
-  /// [prompt]: the velocity at `latents`, both token by token. They last until the next call.
-  std::span<std::vector<float>> predict(int step, float timestep, std::span<const float> latents);
+  /// Comes before the first step, and again for another expert. `load` may free the earlier
+  /// weights.
+  void use_weights(const std::function<LoadedWeights()>& load);
+
+  /// [pass]: the velocity at `latents`, both token by token, for the first `passes`. They last
+  /// until the next call.
+  std::span<std::vector<float>> predict(int step, float timestep, std::span<const float> latents,
+                                        int passes);
 
   /// Adds what all ranks have measured so far.
   void describe(Report& report) const;
@@ -48,7 +62,10 @@ class Denoiser {
   void pass_on_news(std::optional<int> finished_step);
 
   const Fabric& fabric_;
+  const Architecture& model_;
+  DenoiserInput input_;
   DenoiserOptions options_;
+  bool has_begun_ = false;
   TelemetryQueue news_;
   std::vector<std::unique_ptr<Group>> groups_;
   std::vector<std::vector<float>> velocities_;

@@ -7,8 +7,8 @@ namespace sparsp {
 
 void read_description(const std::filesystem::path& folder, ModelInfo& info) {
   constexpr int kVersion = 1;
-  info.name = std::filesystem::canonical(folder).filename();
-  if (!std::filesystem::exists(folder / "sparsp.json")) return;
+  std::error_code error;
+  if (!std::filesystem::exists(folder / "sparsp.json", error)) return;
   const Config file(folder / "sparsp.json");
   const int version = file.size("version", 1);
   require(version <= kVersion, "{} has version {}; update SparSP, which reads up to {}",

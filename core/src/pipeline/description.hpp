@@ -4,8 +4,8 @@
 
 namespace sparsp {
 
-/// Names the model after its folder, then applies the folder's sparsp.json, in which a model may
-/// give its own name, defaults and vocabulary.
+/// Applies the folder's sparsp.json, if it has one, in which a model may give its own name,
+/// defaults and vocabulary.
 void read_description(const std::filesystem::path& folder, ModelInfo& info);
 
 }  // namespace sparsp

@@ -2,7 +2,6 @@
 
 #include <deque>
 
-#include "models/wan/vae_decoder.hpp"
 #include "support/numbers.hpp"
 
 namespace sparsp {
@@ -11,19 +10,20 @@ namespace {
 /// One device's rows of every frame. Runs of frames take turns in two slots.
 class BandDecoder {
  public:
-  BandDecoder(const DecodingDevice& place, const Axes& latents, wan::VaeDecoder::Band band)
-      : device_(*place.device), decoder_(*place.weights, device_, latents[1], latents[2], band) {
-    const Axes stride = place.weights->config.stride();
-    const std::size_t row_bytes = std::size_t{3} * latents[2] * stride[2];
+  BandDecoder(const DecodingDevice& place, const Latents& latents, Band band)
+      : device_(*place.device), decoder_(place.weights->start(device_, latents, band)) {
+    const std::size_t row_bytes =
+        std::size_t{3} * latents.size()[2] * place.weights->pixels_per_latent;
     offset_ = band.first * row_bytes;
     bytes_ = (band.end - band.first) * row_bytes;
-    for (Slot& slot : slots_) slot = {device_.allocate(stride[0] * bytes_), device_.make_event()};
+    for (Slot& slot : slots_)
+      slot = {device_.allocate(place.weights->longest_run * bytes_), device_.make_event()};
   }
 
   /// Queues the next run into whole frames at `pinned`, and returns its length.
-  int start(int slot, std::vector<float> latents, std::byte* pinned, std::size_t frame_bytes) {
+  int start(int slot, std::byte* pinned, std::size_t frame_bytes) {
     device_.make_current();
-    const std::vector<Matrix> frames = decoder_.decode_next(std::move(latents));
+    const std::vector<Matrix> frames = decoder_->decode_next();
     for (int i = 0; i < count_of(frames); ++i) device_.kernels().to_rgb(frames[i], rgb(slot, i));
     device_.order(Lane::compute, Lane::outgoing);
     for (int i = 0; i < count_of(frames); ++i)
@@ -44,7 +44,7 @@ class BandDecoder {
   };
 
   Device& device_;
-  wan::VaeDecoder decoder_;
+  std::unique_ptr<Decoder> decoder_;
   std::size_t offset_ = 0;
   std::size_t bytes_ = 0;
   std::array<Slot, 2> slots_;
@@ -54,30 +54,32 @@ class BandDecoder {
 
 void stream_frames(std::span<const DecodingDevice> devices, const Latents& latents,
                    const std::function<void(const Frame&)>& on_frame) {
-  const auto [latent_frames, rows, columns] = latents.size();
-  const Axes stride = devices[0].weights->config.stride();
-  Frame frame{0, columns * stride[2], rows * stride[1], {}};
+  const DecoderWeights& weights = *devices[0].weights;
+  Frame frame{0,
+              latents.size()[2] * weights.pixels_per_latent,
+              latents.size()[1] * weights.pixels_per_latent,
+              {}};
   const std::size_t frame_bytes = std::size_t{3} * frame.width * frame.height;
-  const int count = std::min(count_of(devices), rows);
+  const int count = weights.takes_bands ? std::min(count_of(devices), latents.size()[1]) : 1;
   if (count == 1) frame.card = devices[0].device->info().card;
   std::array<Buffer, 2> pinned;
   std::deque<BandDecoder> bands;
   for (int i = 0; i < count; ++i) {
     devices[i].device->make_current();
     bands.emplace_back(
-        devices[i], latents.size(),
-        wan::VaeDecoder::Band{frame.height * i / count, frame.height * (i + 1) / count});
+        devices[i], latents,
+        Band{frame.height / 2 * i / count * 2, frame.height / 2 * (i + 1) / count * 2});
   }
-  for (Buffer& run : pinned) run = devices[0].device->allocate_pinned(stride[0] * frame_bytes);
+  for (Buffer& run : pinned)
+    run = devices[0].device->allocate_pinned(weights.longest_run * frame_bytes);
 
   std::array<int, 2> lengths{};
   try {
-    for (int index = 0; index <= latent_frames; ++index) {
+    for (int index = 0; index == 0 || lengths[(index + 1) % 2] > 0; ++index) {
       const int next = index % 2;
       const int ready = 1 - next;
-      for (int i = 0; i < count && index < latent_frames; ++i)
-        lengths[next] =
-            bands[i].start(next, latents.frame(index), pinned[next].data(), frame_bytes);
+      for (BandDecoder& band : bands)
+        lengths[next] = band.start(next, pinned[next].data(), frame_bytes);
       for (const BandDecoder& band : bands) band.await(ready);
       for (int i = 0; i < lengths[ready]; ++i, ++frame.index) {
         frame.rgb = {pinned[ready].as<std::uint8_t>() + i * frame_bytes, frame_bytes};

@@ -1,18 +1,17 @@
 #pragma once
 
-#include "models/wan/vae_weights.hpp"
-#include "pipeline/latents.hpp"
+#include "models/architecture.hpp"
 #include "sparsp/pipeline.hpp"
 
 namespace sparsp {
 
 struct DecodingDevice {
   Device* device = nullptr;
-  const wan::DecoderWeights* weights = nullptr;
+  const DecoderWeights* weights = nullptr;
 };
 
-/// Decodes a band of the picture on each device, and hands over each run of frames while they work
-/// on the next.
+/// Decodes a band of the picture on each device if the decoder can, and hands over each run of
+/// frames while they work on the next.
 void stream_frames(std::span<const DecodingDevice> devices, const Latents& latents,
                    const std::function<void(const Frame&)>& on_frame);
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "models/wan/transformer.hpp"
+#include "sparsp/names.hpp"
 #include "support/require.hpp"
 #include "text/unicode.hpp"
 
@@ -26,10 +26,43 @@ Value settle(const char* name, std::optional<Value>& asked, const std::optional<
   return value;
 }
 
+Request with_preset(Request defaults, Preset preset) {
+  if (preset == Preset::distilled) {
+    defaults.steps = 4;
+    defaults.guidance = defaults.guidance_2 = 1;
+    defaults.sampler = Sampler::euler_even;
+    defaults.shift = 5;
+  }
+  return defaults;
+}
+
+/// Gives the sides that are unset the image's aspect, at the usual area if both are.
+void follow_image(const Image& image, const Request& defaults, const Axes& stride,
+                  Request& request) {
+  require(image.width > 0 && image.height > 0 &&
+              image.rgb.size() == std::size_t{3} * image.width * image.height,
+          "an image of {}x{} pixels cannot have {} bytes", image.width, image.height,
+          image.rgb.size());
+  const double aspect = 1.0 * image.width / image.height;
+  const auto rounded = [](double side, int step) {
+    return step * static_cast<int>(std::clamp(std::round(side / step), 1.0, 1e6));
+  };
+  const double area = 1.0 * defaults.width.value_or(1) * defaults.height.value_or(1);
+  const double width = request.width    ? *request.width
+                       : request.height ? *request.height * aspect
+                                        : std::sqrt(area * aspect);
+  if (!request.width) request.width = rounded(width, stride[2]);
+  if (!request.height) request.height = rounded(width / aspect, stride[1]);
+}
+
 }  // namespace
 
-VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults, const Axes& stride) {
+VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults,
+                     const Architecture& model) {
   Request& request = completed.request;
+  const Axes stride = model.token_stride();
+  const int multiple = model.frame_multiple;
+  if (request.image) follow_image(*request.image, defaults, stride, request);
   const auto settle_side = [&](const char* name, std::optional<int>& side,
                                std::optional<int> fallback, int step) {
     const int wanted = settle(name, side, fallback, 1, kLongestSide);
@@ -45,14 +78,15 @@ VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults, const
   height = settle_side("height", request.height, defaults.height, stride[1]);
   const int wanted_frames =
       settle("the number of frames", request.frames, defaults.frames, 1, kMostFrames);
-  const bool is_whole = (wanted_frames - 1) % stride[0] == 0;
-  request.frames = frames = is_whole ? wanted_frames : wanted_frames / stride[0] * stride[0] + 1;
+  const bool is_whole = (wanted_frames - 1) % multiple == 0;
+  request.frames = frames = is_whole ? wanted_frames : wanted_frames / multiple * multiple + 1;
   if (!is_whole) {
     completed.notes.push_back(fmt::format("the number of frames must be {}k+1; rounded {} to {}",
-                                          stride[0], wanted_frames, frames));
+                                          multiple, wanted_frames, frames));
   }
   steps = settle("the number of steps", request.steps, defaults.steps, 1, kMostSteps);
   guidance = settle("the guidance", request.guidance, defaults.guidance, 0, 100);
+  is_guided = !model.embeds_guidance && guidance > 1;
   grid = {(frames - 1) / stride[0] + 1, height / stride[1], width / stride[2]};
   const std::int64_t tokens = std::int64_t{grid[0]} * grid[1] * grid[2];
   require(tokens <= kMostTokens,
@@ -61,38 +95,91 @@ VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults, const
           width, height, frames, tokens, kMostTokens);
 }
 
-Job::Job(const wan::Model& model, const Request& defaults, const Request& asked)
+Job::Job(const VideoModel& model, const Request& asked)
     : completed{asked, {}},
-      size(completed, defaults, model.token_stride()),
+      size(completed, with_preset(model.info.defaults, asked.preset), model.architecture),
       solver(model.solver),
-      shape{size.grid, model.transformer.heads, model.transformer.layers, size.steps} {
+      shape{size.grid, model.architecture.sizes.heads, model.architecture.sizes.layers,
+            size.steps} {
+  const Architecture& architecture = model.architecture;
+  require(
+      asked.preset == Preset::none || (architecture.predicts_flow && !architecture.embeds_guidance),
+      "the preset \"{}\" is for Wan, not for {}", name_of(asked.preset), architecture.family);
+  settle_sampling(model, with_preset(model.info.defaults, asked.preset), !asked.guidance);
+  require(std::ranges::max(shape.grid) <= architecture.longest_side,
+          "{}x{} with {} frames is past the model's {} positions along one axis", size.width,
+          size.height, size.frames, architecture.longest_side);
+  check_image(model);
+  pattern = make_pattern(completed.request.sparsity, shape);
+  tokenize(model);
+}
+
+void Job::settle_sampling(const VideoModel& model, const Request& defaults,
+                          bool takes_usual_guidance) {
   Request& request = completed.request;
+  const std::string& family = model.architecture.family;
   settle("the frame rate", request.fps, defaults.fps, 1, 240);
   solver.shift = settle("the shift", request.shift, defaults.shift, 0.01, 100);
-  request.sampler = solver.sampler = request.sampler.value_or(solver.sampler);
-  require(std::ranges::max(shape.grid) <= model.transformer.longest_side,
-          "{}x{} with {} frames is past the model's {} positions along one axis", size.width,
-          size.height, size.frames, model.transformer.longest_side);
-  pattern = make_pattern(request.sparsity, shape);
+  request.sampler = solver.sampler =
+      request.sampler.value_or(defaults.sampler.value_or(solver.sampler));
+  require((solver.sampler != Sampler::ddim) == model.architecture.predicts_flow,
+          "{} cannot be sampled with {}; use {}", family, name_of(solver.sampler),
+          model.architecture.predicts_flow ? "unipc, euler or euler-even" : "ddim");
+  guidances = {size.guidance, size.guidance};
+  if (model.experts.size() == 1) {
+    require(!request.guidance_2, "a second guidance is for a second expert, which {} does not have",
+            model.info.name);
+    return;
+  }
+  guidances[1] =
+      settle("the second guidance", request.guidance_2,
+             std::optional(takes_usual_guidance ? defaults.guidance_2.value_or(size.guidance)
+                                                : size.guidance),
+             0, 100);
+  size.is_guided = size.is_guided || guidances[1] > 1;
+}
 
+void Job::check_image(const VideoModel& model) {
+  constexpr double kMostStretch = 0.05;
+  const Image* image = completed.request.image.get();
+  const std::string& family = model.architecture.family;
+  require(image != nullptr || model.info.image_use != ImageUse::required, "{} needs a start image",
+          family);
+  if (image == nullptr) return;
+  require(model.info.image_use != ImageUse::none,
+          "{} takes no start image; Wan2.2 TI2V-5B and Wan's image-to-video models do", family);
+  // What the rounding of the sides explains is stretched, as Diffusers does.
+  const double stretch =
+      std::abs(std::log(1.0 * image->width * size.height / image->height / size.width));
+  crops_image = stretch > std::min(0.5 / size.grid[1] + 0.5 / size.grid[2], kMostStretch);
+  if (crops_image) {
+    completed.notes.push_back(
+        fmt::format("the image is {}x{} and the video {}x{}, so only the image's middle is used",
+                    image->width, image->height, size.width, size.height));
+  }
+}
+
+void Job::tokenize(const VideoModel& model) {
+  const Request& request = completed.request;
   for (const auto& [name, text] : {std::pair("prompt", &request.prompt),
                                    std::pair("negative prompt", &request.negative_prompt)}) {
     require(text->size() <= kLongestPromptBytes, "the {} has {} bytes, over the limit of {}", name,
             text->size(), kLongestPromptBytes);
     require(is_valid_utf8(*text), "the {} is not valid UTF-8", name);
-    if (!prompts.empty() && !size.is_guided()) {
-      if (!text->empty())
-        completed.notes.emplace_back(
-            "the negative prompt has no effect unless the guidance is above 1");
+    if (!prompts.empty() && !size.is_guided) {
+      if (!text->empty()) {
+        completed.notes.push_back(fmt::format("the negative prompt has no effect {}",
+                                              model.architecture.embeds_guidance
+                                                  ? "on " + model.architecture.family
+                                                  : "unless the guidance is above 1"));
+      }
       break;
     }
-    auto [ids, dropped] = model.tokenize(*text);
-    if (dropped > 0) {
+    const PromptTokens& tokens = prompts.emplace_back(model.tokenize(*text));
+    if (tokens.dropped > 0)
       completed.notes.push_back(
-          fmt::format("the model reads {} tokens; the last {} of the {} are left out",
-                      wan::kTextRows, dropped, name));
-    }
-    prompts.push_back(std::move(ids));
+          fmt::format("the model reads {} tokens; the last {} of the {} are left out", tokens.limit,
+                      tokens.dropped, name));
   }
 }
 

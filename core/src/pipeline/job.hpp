@@ -1,35 +1,39 @@
 #pragma once
 
-#include "models/wan/model.hpp"
-#include "sampling/solver.hpp"
+#include "models/video_model.hpp"
 #include "sparsity/pattern.hpp"
 
 namespace sparsp {
 
 /// What of a request decides how much work it is.
 struct VideoSize {
-  /// Fills these fields of the request too, rounding them to the model's `stride` with a note.
-  VideoSize(CompletedRequest& completed, const Request& defaults, const Axes& stride);
-
-  [[nodiscard]] bool is_guided() const { return guidance > 1; }
+  /// Fills these fields of the request too, rounding them to what the model takes with a note.
+  VideoSize(CompletedRequest& completed, const Request& defaults, const Architecture& model);
 
   int width, height, frames, steps;
   double guidance;
+  bool is_guided;  ///< A step may take two passes.
   Axes grid{};
 };
 
 /// A request that has been checked against a model, with nothing left open.
 struct Job {
   /// Throws InvalidArgument for a request that cannot be run.
-  Job(const wan::Model& model, const Request& defaults, const Request& asked);
+  Job(const VideoModel& model, const Request& asked);
 
   CompletedRequest completed;
   VideoSize size;
+  std::array<double, 2> guidances{};  ///< [expert]
+  bool crops_image = false;
   SolverConfig solver;
   VideoShape shape;
   Pattern pattern;
-  std::vector<std::vector<int>>
-      prompts;  ///< Token ids: the prompt, then the negative one if guided.
+  std::vector<PromptTokens> prompts;  ///< The prompt, and then the negative one if guided.
+
+ private:
+  void settle_sampling(const VideoModel& model, const Request& defaults, bool takes_usual_guidance);
+  void check_image(const VideoModel& model);
+  void tokenize(const VideoModel& model);
 };
 
 }  // namespace sparsp

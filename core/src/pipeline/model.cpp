@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "models/families.hpp"
 #include "pipeline/description.hpp"
 #include "pipeline/job.hpp"
 #include "pipeline/model_state.hpp"
@@ -28,16 +29,16 @@ std::vector<std::string> unknown_words(const std::string& text,
 
 }  // namespace
 
-Model::State::State(const std::filesystem::path& folder) : files(folder), info(files.info) {
-  read_description(folder, info);
+Model::Model(const std::filesystem::path& path, const ModelFiles& files) {
+  std::unique_ptr<VideoModel> model = open_model(path, files);
+  read_description(path, model->info);
+  state_ = std::make_shared<State>(State{std::move(model)});
 }
 
-Model::Model(const std::filesystem::path& folder) : state_(std::make_shared<State>(folder)) {}
-
-const ModelInfo& Model::info() const { return state_->info; }
+const ModelInfo& Model::info() const { return state_->files->info; }
 
 CompletedRequest Model::complete(const Request& request) const {
-  CompletedRequest completed = Job(state_->files, info().defaults, request).completed;
+  CompletedRequest completed = Job(*state_->files, request).completed;
   if (info().vocabulary.empty()) return completed;
   const auto unknown =
       unknown_words(request.prompt + " " + request.negative_prompt, info().vocabulary);

@@ -1,14 +1,11 @@
 #pragma once
 
-#include "models/wan/model.hpp"
+#include "models/video_model.hpp"
 
 namespace sparsp {
 
 struct Model::State {
-  explicit State(const std::filesystem::path& folder);
-
-  wan::Model files;
-  ModelInfo info;
+  std::unique_ptr<const VideoModel> files;
 };
 
 }  // namespace sparsp

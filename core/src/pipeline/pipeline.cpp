@@ -3,15 +3,13 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <map>
 #include <utility>
 
 #include "device/profiler_range.hpp"
-#include "pipeline/denoiser.hpp"
-#include "pipeline/frame_stream.hpp"
+#include "models/image_scaling.hpp"
 #include "pipeline/job.hpp"
-#include "pipeline/machinery.hpp"
 #include "pipeline/model_state.hpp"
+#include "pipeline/resident_weights.hpp"
 #include "support/bytes.hpp"
 #include "support/require.hpp"
 
@@ -51,121 +49,114 @@ double timed(const char* name, const Work& work) {
 }
 
 /// Whatever would make the processes of a job fall out of step if they disagreed on it.
-std::string describe_job(const Job& job, const wan::TransformerConfig& model, const Latents& noise,
+std::string describe_job(const Job& job, const ModelInfo& model, const Latents& noise,
                          bool is_traced) {
   const Request& request = job.completed.request;
   const std::hash<std::string_view> hash;
-  const std::string rest =
-      fmt::format("{} {} {} {} {} {} {} {} {} {} {}", fmt::join(job.prompts.front(), ","),
-                  fmt::join(job.prompts.back(), ","), job.size.guidance, job.solver.shift,
-                  static_cast<int>(job.solver.sampler), static_cast<int>(request.strategy),
-                  static_cast<int>(request.wire), static_cast<int>(request.qk), model.heads,
-                  model.layers, hash(text_of_values(noise.values())));
+  ModelInfo nameless = model;  // each host may keep the model under another name
+  nameless.name.clear();
+  const std::string rest = fmt::format(
+      "{} {} {} {} {} {} {} {}", request_as_json(nameless, request, Precision::automatic),
+      fmt::join(job.prompts.front().ids, ","), fmt::join(job.prompts.back().ids, ","),
+      static_cast<int>(request.strategy), job.shape.heads, job.shape.layers,
+      hash(text_of_values(noise.values())),
+      request.image ? hash(text_of_values(request.image->rgb)) : 0);
   return fmt::format("{}x{}x{} in {} steps, seed {}, {}{} (request {:04x})", job.size.width,
                      job.size.height, job.size.frames, job.size.steps, request.seed,
                      request.sparsity, is_traced ? ", recorded" : "", hash(rest) & 0xFFFFU);
 }
 
-struct OnCard {
-  std::unique_ptr<wan::TransformerWeights> transformer;
-  std::unique_ptr<wan::DecoderWeights> decoder;
+void require_finite(const Latents& latents, int step, int steps) {
+  if (std::ranges::all_of(latents.values(), [](float x) { return std::isfinite(x); })) return;
+  throw std::runtime_error(fmt::format(
+      "the transformer gave a NaN or an infinity at step {} of {}; its weights may be damaged",
+      step + 1, steps));
+}
+
+/// What the encoders made of a request.
+struct Conditions {
+  std::vector<Prompt> prompts;
+  EncodedImage image;
 };
 
 }  // namespace
 
 struct Pipeline::State : Machinery {
   State(Model checked_model, const Hardware& hardware)
-      : Machinery(hardware), model(std::move(checked_model)), files(model.state_->files) {}
+      : Machinery(hardware),
+        model(std::move(checked_model)),
+        files(*model.state_->files),
+        weights(files, *this) {}
 
-  [[nodiscard]] std::vector<std::vector<float>> encode_text(const Job& job,
-                                                            const Observer& observer) const {
-    const int layers = files.text_encoder.layers();
-    observer.progress(Stage::encode_text, 0, layers);
-    devices.whole->make_current();
-    return files.text_encoder.encode(*devices.whole, type, job.prompts, [&](int done) {
-      observer.progress(Stage::encode_text, done, layers);
-    });
-  }
-
-  /// Loads one copy of the weights to each card, all cards at once.
-  LoadedWeights load(const Observer& observer) {
-    observer.progress(Stage::load, 0, 1);
-    const std::vector<Device*> loaders = devices.wholes();
-    for (const Device* device : loaders) on_cards.try_emplace(device->info().card);
-    Team(loaders).run([&](int index) {
-      OnCard& held = on_cards.at(loaders[index]->info().card);
-      if (!held.transformer) {
-        WeightLoader loader(files.transformer_files, *loaders[index], type,
-                            [&] { observer.check_cancelled(); });
-        held.transformer =
-            std::make_unique<wan::TransformerWeights>(loader, files.transformer, product_type);
-      }
-      if (!held.decoder && is_first()) {
-        WeightLoader loader(files.vae_files, *loaders[index], type);
-        held.decoder = std::make_unique<wan::DecoderWeights>(loader, files.vae);
-      }
-    });
-    observer.progress(Stage::load, 1, 1);
-    LoadedWeights weights;
-    for (const Device* device : fabric->devices()) {
-      weights.push_back(device != nullptr ? on_cards[device->info().card].transformer.get()
-                                          : nullptr);
+  [[nodiscard]] Conditions encode(const Job& job, const Observer& observer) const {
+    Device& device = *devices.whole;
+    device.make_current();
+    Conditions conditions{files.encode_text(device, type, job.prompts, [&](int done, int total) {
+      observer.progress(Stage::encode_text, done, total);
+    })};
+    if (const auto& image = job.completed.request.image) {
+      conditions.image = files.encode_image(
+          device, type,
+          job.crops_image ? crop_to_aspect(*image, job.size.width, job.size.height) : *image,
+          job.shape.grid, [&] { observer.check_cancelled(); });
     }
-    return weights;
+    for (Prompt& prompt : conditions.prompts) {
+      prompt.image_states = conditions.image.states;
+      prompt.guidance = job.size.guidance;
+    }
+    return conditions;
   }
 
-  void denoise(const Job& job, const LoadedWeights& weights,
-               const std::vector<std::vector<float>>& prompts, Latents& latents,
-               const Observer& observer, Report& report) const {
+  void denoise(const Job& job, Conditions conditions, Latents& latents, const Observer& observer,
+               Report& report) {
     const int steps = job.shape.steps;
-    observer.progress(Stage::denoise, 0, steps);
     const Request& request = job.completed.request;
-    Denoiser denoiser(*fabric, weights, job.pattern, job.shape, prompts,
-                      {request.strategy, request.wire, [&] { observer.check_cancelled(); },
-                       observer.callbacks().on_telemetry, request.qk});
+    const auto check_cancelled = [&] { observer.check_cancelled(); };
+    auto& [input, first_frame, states] = conditions.image;
+    observer.progress(Stage::denoise, 0, steps);
+    Denoiser denoiser(
+        *fabric, files.architecture, type,
+        {job.shape, job.pattern, std::move(conditions.prompts), job.prompts[0].joint_tokens,
+         first_frame.has_value()},
+        {request.strategy, request.wire, check_cancelled, observer.callbacks().on_telemetry,
+         request.qk, true, std::ranges::min(job.guidances) > 1});
     Solver solver(job.solver, steps);
-    for (int step = 0; step < steps; ++step) {
+    if (first_frame) latents.overlay(*first_frame);
+    for (int step = 0, expert = -1; step < steps; ++step) {
+      const float timestep = solver.timestep(step);
+      if (std::exchange(expert, files.expert_at(timestep)) != files.expert_at(timestep))
+        denoiser.use_weights([&] { return weights.load(expert, check_cancelled); });
       report.step_seconds.push_back(timed("step", [&] {
-        const auto velocities = denoiser.predict(step, solver.timestep(step), latents.values());
-        if (job.size.is_guided()) apply_guidance(velocities[0], velocities[1], job.size.guidance);
+        const double guidance = job.guidances.at(expert);
+        const bool is_guided = job.size.is_guided && guidance > 1;
+        if (input) input->overlay(latents);
+        const auto velocities = denoiser.predict(
+            step, timestep, (input ? *input : latents).values(), is_guided ? 2 : 1);
+        if (is_guided) apply_guidance(velocities[0], velocities[1], guidance);
         if (observer.callbacks().on_preview && is_first()) {
-          preview(latents, velocities[0], solver.sigma(step), step,
-                  observer.callbacks().on_preview);
+          Latents guess = first_frame.value_or(latents.first_frame());
+          if (!first_frame) solver.guess_clean(step, velocities[0], guess.values());
+          preview(guess, step, observer.callbacks().on_preview);
         }
         solver.advance(step, velocities[0], latents.values());
-        if (!std::ranges::all_of(latents.values(), [](float x) { return std::isfinite(x); })) {
-          throw std::runtime_error(
-              fmt::format("the transformer gave a NaN or an infinity at step {} of {}; its weights "
-                          "may be damaged",
-                          step + 1, steps));
-        }
+        if (first_frame) latents.overlay(*first_frame);
+        require_finite(latents, step, steps);
       }));
       observer.progress(Stage::denoise, step + 1, steps);
     }
     denoiser.describe(report);
   }
 
-  [[nodiscard]] std::vector<DecodingDevice> decoders() const {
-    std::vector<DecodingDevice> all;
-    for (Device* device : devices.wholes())
-      all.push_back({device, on_cards.at(device->info().card).decoder.get()});
-    return all;
-  }
-
-  /// Decodes the first frame of where the velocity leads.
-  void preview(const Latents& latents, std::span<const float> velocity, float sigma, int step,
+  void preview(const Latents& first_frame, int step,
                const std::function<void(const Frame&)>& on_preview) const {
-    Latents clean = latents.first_frame();
-    for (std::size_t i = 0; i < clean.values().size(); ++i)
-      clean.values()[i] -= sigma * velocity[i];
-    stream_frames(std::array{decoders()[0]}, clean, [&](Frame frame) {
+    stream_frames(std::array{weights.decoders()[0]}, first_frame, [&](Frame frame) {
       if (std::exchange(frame.index, step) == 0) on_preview(frame);
     });
   }
 
   void decode(const Job& job, const Latents& latents, const Observer& observer) const {
     observer.progress(Stage::decode, 0, job.size.frames);
-    stream_frames(decoders(), latents, [&](const Frame& frame) {
+    stream_frames(weights.decoders(), latents, [&](const Frame& frame) {
       observer.frame(frame);
       observer.progress(Stage::decode, frame.index + 1, job.size.frames);
     });
@@ -180,28 +171,29 @@ struct Pipeline::State : Machinery {
   }
 
   Report generate(const Request& request, const Callbacks& callbacks) {
-    const Job job(files, model.info().defaults, request);
+    const Job job(files, request);
     require_support_for(request.qk);
     std::optional<PendingFile> latents_file;
     if (!request.latents_file.empty() && is_first()) latents_file.emplace(request.latents_file);
-    Latents latents(job.shape.grid, files.transformer.patch, files.transformer.channels);
+    Latents latents(job.shape.grid, files.architecture.latents);
     request.noise_file.empty() ? latents.draw_noise(request.seed)
                                : latents.load(request.noise_file);
     if (cluster)
-      cluster->require_same(
-          describe_job(job, files.transformer, latents, bool(callbacks.on_telemetry)));
+      cluster->require_same(describe_job(job, files.info, latents, bool(callbacks.on_telemetry)));
 
     const Observer observer(callbacks);
     for (const auto& device : devices.ranks)
       device->memory_use().peak = device->memory_use().now.load();
     Report report;
-    std::vector<std::vector<float>> prompts;
-    LoadedWeights weights;
-    report.seconds.encode_text =
-        timed("encode text", [&] { prompts = encode_text(job, observer); });
-    report.seconds.load = timed("load", [&] { weights = load(observer); });
+    Conditions conditions;
+    report.seconds.encode_text = timed("encode text", [&] { conditions = encode(job, observer); });
+    report.seconds.load = timed("load", [&] {
+      observer.progress(Stage::load, 0, 1);
+      weights.load(0, [&] { observer.check_cancelled(); });
+      observer.progress(Stage::load, 1, 1);
+    });
     report.seconds.denoise =
-        timed("denoise", [&] { denoise(job, weights, prompts, latents, observer, report); });
+        timed("denoise", [&] { denoise(job, std::move(conditions), latents, observer, report); });
     report.peak_memory_bytes = peak_memory();
     if (!is_first()) return report;
     if (latents_file) latents.save(*latents_file);
@@ -212,8 +204,8 @@ struct Pipeline::State : Machinery {
   }
 
   Model model;
-  const wan::Model& files;
-  std::map<int, OnCard> on_cards;
+  const VideoModel& files;
+  ResidentWeights weights;
 };
 
 Pipeline::Pipeline(Model model, const Hardware& hardware)

@@ -4,13 +4,12 @@
 
 namespace sparsp {
 
-std::string request_as_json(const std::string& model_name, const Request& request,
-                            Precision precision) {
+std::string request_as_json(const ModelInfo& model, const Request& request, Precision precision) {
   using Document = nlohmann::ordered_json;
   const auto or_null = [](const auto& value) { return value ? Document(*value) : Document(); };
   Document document{{"version", 1},
                     {"generator", "SparSP " SPARSP_VERSION},
-                    {"model", model_name},
+                    {"model", model.name},
                     {"prompt", request.prompt},
                     {"negative_prompt", request.negative_prompt},
                     {"width", or_null(request.width)},
@@ -29,6 +28,13 @@ std::string request_as_json(const std::string& model_name, const Request& reques
     const std::size_t option = request.sparsity.find("file=");
     const std::size_t kept = option < slash ? option + 5 : 0;
     document["sparsity"] = request.sparsity.substr(0, kept) + request.sparsity.substr(slash + 1);
+  }
+  if (request.guidance_2) document["guidance_2"] = *request.guidance_2;
+  if (request.image) document["image"] = request.image->name;
+  for (const Lora& lora : model.loras) {
+    Document entry{{"file", lora.file.filename()}, {"strength", lora.strength}};
+    if (lora.strength_2) entry["strength_2"] = *lora.strength_2;
+    document["loras"].push_back(entry);
   }
   if (request.wire != WireFormat::exact) document["wire"] = name_of(request.wire);
   if (request.qk != QkFormat::exact) document["qk"] = name_of(request.qk);

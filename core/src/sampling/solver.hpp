@@ -17,18 +17,21 @@ struct SolverConfig {
   Sampler sampler = Sampler::unipc;
   double shift = 1;
   int training_steps = 1000;
-  int order = 2;  ///< UniPC's.
+  int order = 2;                 ///< UniPC's.
+  bool has_even_sigmas = false;  ///< Euler's run 1, 1 - 1/N, ..., 1/N before the shift.
+  double first_beta = 0.00085;   ///< DDIM's.
+  double last_beta = 0.012;
 };
 
-/// Follows the flow from noise to a clean sample, one model prediction a step.
+/// Leads from noise to a clean sample, one model prediction a step.
 class Solver {
  public:
   Solver(const SolverConfig& config, int steps);
 
   /// What the model is told at `step`.
   [[nodiscard]] float timestep(int step) const { return timesteps_[step]; }
-  /// The share of noise in the sample at `step`.
-  [[nodiscard]] float sigma(int step) const { return sigmas_[step]; }
+  /// Turns the start of the sample at `step` into the clean one that `velocity` points to.
+  void guess_clean(int step, std::span<const float> velocity, std::span<float> sample) const;
   /// Steps must come in order, from 0.
   void advance(int step, std::span<const float> velocity, std::span<float> sample);
 
@@ -41,12 +44,14 @@ class Solver {
     double arrival = 0;   ///< The one predicted at the end; only a correction has it.
   };
 
+  void schedule_ddim(int steps);
   [[nodiscard]] Update unipc_update(int step, bool is_correction) const;
   void advance_unipc(int step, std::span<const float> velocity, std::span<float> sample);
 
   SolverConfig config_;
   std::vector<float> sigmas_;
   std::vector<float> timesteps_;
+  std::vector<double> signal_shares_;  ///< DDIM's, of the variance, by training step.
   std::vector<float> last_start_;
   std::vector<float> last_clean_;
   std::vector<float> earlier_clean_;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "sparsity/mask_tools.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -47,6 +48,20 @@ FixedMask dense_mask(int blocks) {
 std::function<MaskRule(int, int)> always(BlockMask mask) {
   const auto shared = std::make_shared<const BlockMask>(std::move(mask));
   return [shared](int, int) { return FixedMask{"sparse", [shared] { return *shared; }}; };
+}
+
+Pattern with_text(Pattern video, int text_blocks) {
+  if (text_blocks == 0) return video;
+  video.rule = [text_blocks, inner = video.rule](int step, int layer) {
+    MaskRule rule = inner(step, layer);
+    if (auto* fixed = std::get_if<FixedMask>(&rule))
+      fixed->make = [text_blocks, make = fixed->make] { return with_text(make(), text_blocks); };
+    if (auto* choice = std::get_if<HeadChoice>(&rule))
+      choice->candidates =
+          std::make_shared<const BlockMask>(with_text(*choice->candidates, text_blocks));
+    return rule;
+  };
+  return video;
 }
 
 Pattern make_pattern(const std::string& text, const VideoShape& shape) {

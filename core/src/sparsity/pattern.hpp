@@ -56,6 +56,9 @@ struct Pattern {
 /// Reads "PATTERN[:OPTIONS]". The result's rule has the dense steps and layers applied.
 [[nodiscard]] Pattern make_pattern(const std::string& text, const VideoShape& shape);
 
+/// The same pattern, with blocks of text behind those of its order.
+[[nodiscard]] Pattern with_text(Pattern video, int text_blocks);
+
 // One file each, in patterns/. `block_size` is the default or the user's; a pattern may override
 // it.
 using PatternMaker = Pattern(PatternOptions& options, const VideoShape& shape, int block_size);

@@ -10,6 +10,10 @@ Config::Config(const std::filesystem::path& path)
 Config::Config(std::shared_ptr<const Json> values, std::string origin)
     : values_(std::move(values)), origin_(std::move(origin)) {}
 
+Config Config::of(const std::string& text, const std::string& origin) {
+  return {std::make_shared<Json>(parse_json(text, origin)), origin};
+}
+
 bool Config::has(const std::string& key) const {
   return values_->contains(key) && !values_->at(key).is_null();
 }

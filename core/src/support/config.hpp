@@ -14,6 +14,8 @@ namespace sparsp {
 class Config {
  public:
   explicit Config(const std::filesystem::path& path);
+  /// Settings that no file spells out. `text` is a JSON object.
+  [[nodiscard]] static Config of(const std::string& text, const std::string& origin);
 
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] bool has(const std::string& key) const;

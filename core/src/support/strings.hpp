@@ -19,6 +19,28 @@ namespace sparsp {
   return parts;
 }
 
+/// Takes `prefix` off the text, and says whether it was there.
+inline bool remove_prefix(std::string& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.erase(0, prefix.size());
+  return true;
+}
+
+inline bool remove_suffix(std::string& text, std::string_view suffix) {
+  if (!text.ends_with(suffix)) return false;
+  text.resize(text.size() - suffix.size());
+  return true;
+}
+
+[[nodiscard]] inline std::string replace_all(std::string text, std::string_view from,
+                                             std::string_view to) {
+  for (auto at = text.find(from); !from.empty() && at != std::string::npos;
+       at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
 /// Nothing unless the whole text is one number.
 template <typename Number>
 [[nodiscard]] std::optional<Number> parse_number(std::string_view text) {

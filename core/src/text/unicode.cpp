@@ -40,6 +40,16 @@ std::string normalize(std::string_view text, int extra_options) {
   return {result, result + length};
 }
 
+std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> compile_pattern(const std::string& pattern) {
+  int error = 0;
+  PCRE2_SIZE position = 0;
+  pcre2_code* code =
+      pcre2_compile(bytes(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C,
+                    &error, &position, nullptr);
+  require(code != nullptr, "\"{}\" is not a valid regular expression", pattern);
+  return {code, pcre2_code_free};
+}
+
 }  // namespace
 
 bool is_valid_utf8(std::string_view text) { return try_decode(text).has_value(); }
@@ -81,15 +91,34 @@ bool is_space(char32_t character) {
          property->bidi_class == UTF8PROC_BIDI_CLASS_S;
 }
 
+std::vector<std::string> split_at_matches(std::string_view text, const std::string& pattern,
+                                          bool keeps_gaps) {
+  const auto code = compile_pattern(pattern);
+  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
+      pcre2_match_data_create_from_pattern(code.get(), nullptr), pcre2_match_data_free);
+  const PCRE2_SIZE* range = pcre2_get_ovector_pointer(match.get());
+  std::vector<std::string> parts;
+  std::size_t done = 0;
+  // The first call checks the whole text, which the others need not do again.
+  while (pcre2_match(code.get(), bytes(text), text.size(), done,
+                     PCRE2_NOTEMPTY | (done > 0 ? PCRE2_NO_UTF_CHECK : 0), match.get(),
+                     nullptr) > 0 &&
+         range[1] > done) {
+    if (keeps_gaps && range[0] > done) parts.emplace_back(text.substr(done, range[0] - done));
+    parts.emplace_back(text.substr(range[0], range[1] - range[0]));
+    done = range[1];
+  }
+  if (keeps_gaps && done < text.size()) parts.emplace_back(text.substr(done));
+  return parts;
+}
+
+bool has_match(std::string_view text, const std::string& pattern) {
+  return !split_at_matches(text, pattern, false).empty();
+}
+
 std::string replace_matches(std::string_view text, const std::string& pattern,
                             std::string_view replacement) {
-  int error = 0;
-  PCRE2_SIZE position = 0;
-  const std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> code(
-      pcre2_compile(bytes(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error, &position,
-                    nullptr),
-      pcre2_code_free);
-  require(code != nullptr, "\"{}\" is not a valid regular expression", pattern);
+  const auto code = compile_pattern(pattern);
   std::string result(text.size() + 1, '\0');
   int status = PCRE2_ERROR_NOMEMORY;
   while (status == PCRE2_ERROR_NOMEMORY) {

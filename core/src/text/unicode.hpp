@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sparsp {
 
@@ -15,6 +16,12 @@ namespace sparsp {
 [[nodiscard]] std::string lowercase(std::string_view text);
 /// What Python's str.isspace() accepts.
 [[nodiscard]] bool is_space(char32_t character);
+
+/// The parts of `text` that a Perl-style pattern matches, and those between them if wanted.
+[[nodiscard]] std::vector<std::string> split_at_matches(std::string_view text,
+                                                        const std::string& pattern,
+                                                        bool keeps_gaps);
+[[nodiscard]] bool has_match(std::string_view text, const std::string& pattern);
 
 /// Replaces every match of a Perl-style pattern by `replacement`, taken literally.
 [[nodiscard]] std::string replace_matches(std::string_view text, const std::string& pattern,

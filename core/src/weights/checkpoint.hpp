@@ -1,27 +1,53 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
+#include <functional>
+#include <memory>
 
-#include "weights/safetensors.hpp"
+#include "weights/weight_file.hpp"
 
 namespace sparsp {
 
-/// The weights of one part of a model, in one safetensors file or in shards.
+/// What a LoRA adds to a tensor: `factor` times `up` times `down`, or times `up` alone.
+struct TensorChange {
+  StoredTensor up;
+  std::optional<StoredTensor> down;
+  float factor = 1;
+};
+
+/// The weights of one part of a model. Copies share the mapped files.
 class Checkpoint {
  public:
-  explicit Checkpoint(const std::filesystem::path& folder);
+  using Rename = std::function<std::string(const std::string&)>;
+
+  /// One file, or a folder with a safetensors file or its shards. The scales of FP8 weights
+  /// become part of those weights.
+  explicit Checkpoint(const std::filesystem::path& path);
 
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
+  [[nodiscard]] const WeightFile& first_file() const { return *files_.front(); }
+  [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
 
-  /// Throws InvalidArgument if the tensor is missing, has another shape or cannot be read.
+  /// The tensors that share the prefix of the first one whose name ends in `anchor`, without that
+  /// prefix. Nothing if there is none.
+  [[nodiscard]] std::optional<Checkpoint> part_around(const std::string& anchor) const;
+  void rename(const Rename& new_name);
+
+  /// These throw InvalidArgument if the tensor is missing, has another shape or cannot be read.
+  [[nodiscard]] const StoredTensor& find(const std::string& name) const;
   [[nodiscard]] const StoredTensor& find(const std::string& name, const Shape& shape) const;
 
+  /// `source` holds the change's tensors.
+  void add_change(const std::string& name, TensorChange change, const Checkpoint& source);
+  [[nodiscard]] std::span<const TensorChange> changes_to(const std::string& name) const;
+
  private:
+  void absorb_scales();
+
   std::string origin_;
-  std::vector<MappedFile> files_;
+  std::vector<std::shared_ptr<const WeightFile>> files_;
   std::map<std::string, StoredTensor> tensors_;
+  std::map<std::string, std::vector<TensorChange>> changes_;
 };
 
 }  // namespace sparsp

@@ -12,7 +12,8 @@ constexpr std::size_t kLengthBytes = 8;
 /// 0 for a type that we do not know, whose tensors can be listed but not read.
 std::uint64_t element_bytes(const std::string& type) {
   static const std::map<std::string, std::uint64_t> sizes{
-      {"F64", 8}, {"I64", 8}, {"F32", 4}, {"I32", 4}, {"F16", 2}, {"BF16", 2}, {"U8", 1}};
+      {"F64", 8},  {"I64", 8}, {"F32", 4},     {"I32", 4},    {"F16", 2},
+      {"BF16", 2}, {"U8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1}};
   const auto found = sizes.find(type);
   return found == sizes.end() ? 0 : found->second;
 }
@@ -24,14 +25,9 @@ StoredTensor locate(const std::string& origin, const std::string& name, const Js
   require(end <= contents.size() - data_start,
           "{} ends at byte {}, but tensor \"{}\" needs {}; download it again", origin,
           contents.size(), name, data_start + end);
-  std::uint64_t count = 1;
-  std::uint64_t bytes = 0;
-  bool overflow = false;
-  for (const std::int64_t size : tensor.shape) {
-    overflow = overflow || size < 0 || __builtin_mul_overflow(count, size, &count);
-  }
-  overflow = overflow || __builtin_mul_overflow(count, element_bytes(tensor.type), &bytes);
-  require(!overflow && begin <= end && (element_bytes(tensor.type) == 0 || bytes == end - begin),
+  const std::optional<std::int64_t> count = checked_element_count(tensor.shape);
+  const std::uint64_t size = element_bytes(tensor.type);
+  require(count && begin <= end && (size == 0 || *count * size == end - begin),
           "{} is damaged: tensor \"{}\" of shape {} does not fill bytes {} to {}", origin, name,
           describe(tensor.shape), begin, end);
   tensor.bytes = contents.substr(data_start + begin, end - begin);
@@ -40,13 +36,12 @@ StoredTensor locate(const std::string& origin, const std::string& name, const Js
 
 }  // namespace
 
-SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file(path) {
-  const std::string origin = path.string();
-  const std::string_view contents = file.contents();
-  require(!contents.starts_with("version https://git-lfs"),
-          "{} is a Git LFS pointer, not the weights; run git lfs pull", origin);
-  require(contents.size() > kLengthBytes && contents[kLengthBytes] == '{',
-          "{} is not a safetensors file", origin);
+bool starts_as_safetensors(std::string_view contents) {
+  return contents.size() > kLengthBytes && contents[kLengthBytes] == '{';
+}
+
+void read_safetensors(const std::string& origin, WeightFile& into) {
+  const std::string_view contents = into.file.contents();
   const auto length = value_in<std::uint64_t>(contents);
   require(length <= contents.size() - kLengthBytes,
           "{} ends at byte {}, inside its header of {} bytes; download it again", origin,
@@ -57,9 +52,9 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file(path)
   interpret_json(header_name, [&] {
     for (const auto& [name, entry] : header.items()) {
       if (name != "__metadata__") {
-        tensors[name] = locate(origin, name, entry, contents, kLengthBytes + length);
+        into.tensors[name] = locate(origin, name, entry, contents, kLengthBytes + length);
       } else if (!entry.is_null()) {
-        entry.get_to(metadata);
+        entry.get_to(into.metadata);
       }
     }
   });

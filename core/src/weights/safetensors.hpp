@@ -1,23 +1,13 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <span>
-
-#include "support/mapped_file.hpp"
 #include "support/pending_file.hpp"
-#include "weights/stored_tensor.hpp"
+#include "weights/weight_file.hpp"
 
 namespace sparsp {
 
-struct SafetensorsFile {
-  /// Checks the header against the file's size, and reads no tensor.
-  explicit SafetensorsFile(const std::filesystem::path& path);
-
-  MappedFile file;
-  std::map<std::string, StoredTensor> tensors;
-  std::map<std::string, std::string> metadata;
-};
+[[nodiscard]] bool starts_as_safetensors(std::string_view contents);
+/// Lists the tensors and metadata of the mapped file.
+void read_safetensors(const std::string& origin, WeightFile& into);
 
 struct NamedFloats {
   std::string name;

@@ -2,56 +2,26 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
-#include <cstring>
 #include <functional>
 #include <numeric>
 
-#include "kernels/host_types.hpp"
+#include "kernels/cpu/unpack.hpp"
+#include "support/numbers.hpp"
+#include "support/require.hpp"
 
 namespace sparsp {
 namespace {
 
-using kernels::Bfloat16;
+using kernels::DType;
+using kernels::Encoding;
 
-struct Float16 {
-  std::uint16_t bits;
-
-  explicit operator float() const {
-    const std::uint32_t magnitude = (bits & 0x7FFFU) << 13U;
-    // The product moves the exponent to fp32's bias, and normalises subnormal values too.
-    const auto finite = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
-    const std::uint32_t value = (bits & 0x7C00U) == 0x7C00U ? magnitude | 0x7F800000U : finite;
-    return std::bit_cast<float>(value | ((bits & 0x8000U) << 16U));
-  }
-};
-
-template <typename From, typename To>
-void convert(const char* from, std::int64_t count, To* to, float factor) {
-#pragma omp parallel for simd if (parallel : count > 100'000)
-  for (std::int64_t i = 0; i < count; ++i) {
-    From value;
-    std::memcpy(&value, from + i * sizeof(From), sizeof(From));
-    to[i] = To(static_cast<float>(value) * factor);
-  }
-}
-
-template <typename From>
-void read_as(std::string_view bytes, std::int64_t first, std::int64_t count, kernels::DType to,
-             void* out, float factor) {
-  const char* from = bytes.data() + first * sizeof(From);
-  kernels::with_host_type(
-      to, [&]<typename To>(To) { convert<From>(from, count, static_cast<To*>(out), factor); });
-}
-
-auto reader_for(const std::string& type) -> decltype(&read_as<float>) {
-  if (type == "F32") return read_as<float>;
-  if (type == "F16") return read_as<Float16>;
-  if (type == "BF16") return read_as<Bfloat16>;
-  return nullptr;
-}
+/// In the order of Encoding.
+constexpr std::array<std::string_view, 15> kEncodingNames{
+    "F32",  "F16",  "BF16", "F8_E4M3", "F8_E5M2", "Q8_0", "Q4_0", "Q4_1",
+    "Q5_0", "Q5_1", "Q2_K", "Q3_K",    "Q4_K",    "Q5_K", "Q6_K"};
 
 }  // namespace
 
@@ -61,11 +31,45 @@ std::int64_t element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
-bool StoredTensor::is_readable() const { return reader_for(type) != nullptr; }
+std::optional<std::int64_t> checked_element_count(const Shape& shape) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 48U;
+  std::int64_t bound = 1;  // a size of 0 must not hide a huge one
+  for (const std::int64_t size : shape) {
+    if (size < 0 || size > kMost / bound) return std::nullopt;
+    bound *= std::max<std::int64_t>(size, 1);
+  }
+  return element_count(shape);
+}
 
-void StoredTensor::read(std::int64_t first, std::int64_t count, kernels::DType to, void* out,
+bool StoredTensor::is_readable() const { return std::ranges::count(kEncodingNames, type) > 0; }
+
+Encoding StoredTensor::encoding() const {
+  const auto* found = std::ranges::find(kEncodingNames, type);
+  if (found == kEncodingNames.end()) reject("SparSP cannot read tensors of type {}", type);
+  return static_cast<Encoding>(found - kEncodingNames.begin());
+}
+
+void StoredTensor::read(std::int64_t first, std::int64_t count, DType to, void* out,
                         float factor) const {
-  reader_for(type)(bytes, first, count, to, out, factor);
+  const Encoding kind = encoding();
+  const kernels::BlockLayout layout = layout_of(kind);
+  const std::int64_t skipped = first % layout.values;
+  const char* blocks = bytes.data() + layout.bytes_of(first - skipped);
+  if (skipped == 0 && count % layout.values == 0) {
+    kernels::cpu::unpack({blocks, kind, scale * factor, {out, to, 1, count}});
+    return;
+  }
+  std::vector<float> whole(round_up<std::int64_t>(skipped + count, layout.values));
+  kernels::cpu::unpack({blocks, kind, scale, {whole.data(), DType::f32, 1, std::ssize(whole)}});
+  kernels::cpu::unpack({&whole[skipped], Encoding::f32, factor, {out, to, 1, count}});
+}
+
+std::vector<float> StoredTensor::rows(std::span<const int> indices) const {
+  const std::int64_t width = shape.back();
+  std::vector<float> values(indices.size() * width);
+  for (std::size_t i = 0; i < indices.size(); ++i)
+    read(indices[i] * width, width, DType::f32, &values[i * width]);
+  return values;
 }
 
 float StoredTensor::largest() const {

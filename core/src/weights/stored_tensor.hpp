@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "kernels/encodings.hpp"
 #include "kernels/matrix.hpp"
 
 namespace sparsp {
@@ -14,21 +16,27 @@ using Shape = std::vector<std::int64_t>;
 
 [[nodiscard]] std::string describe(const Shape& shape);
 [[nodiscard]] std::int64_t element_count(const Shape& shape);
+/// Nothing for a shape with a negative size, or with more values than any file could hold.
+[[nodiscard]] std::optional<std::int64_t> checked_element_count(const Shape& shape);
 
 /// A tensor as it lies in a mapped file, at any alignment.
 struct StoredTensor {
-  std::string type;  ///< As safetensors spells it.
+  std::string type;  ///< As safetensors or GGUF spells it.
   Shape shape;
   std::string_view bytes;
+  float scale = 1;  ///< What the stored values are to be multiplied by.
 
-  /// Whether read() understands the type.
   [[nodiscard]] bool is_readable() const;
+  /// Throws InvalidArgument unless the tensor is readable, as do the functions below.
+  [[nodiscard]] kernels::Encoding encoding() const;
   /// Converts `count` elements from `first` on, times `factor`, into host memory, on all threads.
   void read(std::int64_t first, std::int64_t count, kernels::DType to, void* out,
             float factor = 1) const;
   /// The largest size of any value.
   [[nodiscard]] float largest() const;
   [[nodiscard]] std::vector<float> floats() const;
+  /// The listed rows of a table, one after another.
+  [[nodiscard]] std::vector<float> rows(std::span<const int> indices) const;
 };
 
 }  // namespace sparsp

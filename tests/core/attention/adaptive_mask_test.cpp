@@ -92,6 +92,19 @@ class AdaptiveMask : public AttentionTest {
   }
 };
 
+TEST_P(AdaptiveMask, TextSeesEverythingAndIsSeenByEverything) {
+  auto problem = structured_problem();
+  problem.shape.text_blocks = 2;
+  for (const Selection selection : {Selection::top_k, Selection::by_level}) {
+    const BlockMask mask = make(problem, PooledSelection{selection, 0.25}, 3).mask;
+    EXPECT_LT(mask.density(), 0.7);
+    for (int i = 0; i < 3 * 2 * kBlocks; ++i) {
+      const int text = kBlocks - 1 - i / 3 % 2;
+      EXPECT_TRUE(mask.keeps(i % 3, text, i / 6) && mask.keeps(i % 3, i / 6, text)) << i;
+    }
+  }
+}
+
 TEST_P(AdaptiveMask, TopKAndTopPKeepTheBestPooledBlocks) {
   const auto problem = structured_problem();
   BlockMask top_k(3, kBlocks);

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 import diffusers
 import pytest
 import torch
+from reference.checkpoints import write_tiny_model
 from reference.diffusers_run import run_diffusers
-from reference.wan_checkpoints import draw_prompt, write_tiny_model
+from reference.vocabularies import draw_prompt
 from safetensors.torch import save_file
-from support.program import DEMO, Video, probe_text, psnr, relative_error
+from support.program import DEMO, Video, assert_agrees_in_fp32, probe_text, psnr, relative_error
 
 CASES = {
     "two heads": {"seed": 1, "heads": 2, "size": (160, 112, 9)},
@@ -29,18 +30,12 @@ def case(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def small_model(tmp_path_factory):
     model = tmp_path_factory.mktemp("model")
-    write_tiny_model(model, seed=5, heads=3, head_size=64)
+    write_tiny_model(model, seed=5, heads=3, attention_head_dim=64)
     return model
 
 
 SMALL = {"prompt": "a fox", "width": 48, "height": 32, "frames": 5, "steps": 4, "guidance": 3.0}
 SMALL |= {"seed": 2}
-
-
-def assert_agrees_in_fp32(video, expected):
-    assert relative_error(video.latents, expected.latents) < 1e-3
-    # Y4M's own rounding, in a build without FFmpeg, allows only about 52 dB.
-    assert psnr(video.frames, expected.frames) > (55 if video.is_lossless else 50)
 
 
 def test_token_ids_are_equal(case):
@@ -98,6 +93,18 @@ def test_euler_agrees(small_model, tmp_path):
     options = {"device": "cpu", "sparsity": "dense", "sampler": "euler", "shift": 5}
     video = Video(tmp_path, model=small_model, **options, **SMALL)
     assert_agrees_in_fp32(video, run_diffusers(small_model, SMALL, scheduler))
+
+
+def test_the_distilled_preset_takes_four_even_steps_without_guidance(small_model, tmp_path):
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(shift=5.0)
+    scheduler.sigma_min = 0.25
+    settings = {name: SMALL[name] for name in ("prompt", "width", "height", "frames", "seed")}
+    video = Video(
+        tmp_path, model=small_model, device="cpu", sparsity="dense", preset="distilled", **settings
+    )
+    assert_agrees_in_fp32(
+        video, run_diffusers(small_model, settings | {"steps": 4, "guidance": 1}, scheduler)
+    )
 
 
 def test_noise_from_a_file_replaces_the_seeds(small_model, tmp_path):

@@ -7,7 +7,7 @@ import torch
 import transformers
 from diffusers.pipelines.wan.pipeline_wan import prompt_clean
 from huggingface_hub import snapshot_download
-from reference.wan_checkpoints import write_tokenizer
+from reference import vocabularies
 from support.program import DEMO, probe_text, relative_error
 
 PROMPTS = [
@@ -74,9 +74,24 @@ def test_published_tokenizer_gives_the_same_ids(flan_t5):
     assert_tokenizes_alike(flan_t5 / "tokenizer.json")
 
 
-def test_umt5_rules_give_the_same_ids(tmp_path):
-    write_tokenizer(tmp_path)
+@pytest.mark.parametrize("write", [vocabularies.write_umt5, vocabularies.write_llama])
+def test_each_familys_rules_give_the_same_ids(write, tmp_path):
+    write(tmp_path)
     assert_tokenizes_alike(tmp_path / "tokenizer.json")
+
+
+def test_clips_vocabulary_and_merges_give_the_same_ids(tmp_path):
+    vocabularies.write_clip(tmp_path)
+    reference = transformers.CLIPTokenizer.from_pretrained(tmp_path)
+    texts = [*PROMPTS, "<|endoftext|> it's''s 12", *random_texts(500)]
+    for text, ids in zip(texts, probe_text(tmp_path, texts)["ids"], strict=True):
+        assert ids == reference(text, truncation=True, max_length=512).input_ids, repr(text)
+
+
+def test_a_published_sentencepiece_model_gives_the_same_ids(flan_t5):
+    reference = transformers.AutoTokenizer.from_pretrained(flan_t5)
+    texts = [text.strip() for text in PROMPTS if "<extra_id" not in text]
+    assert probe_text(flan_t5 / "spiece.model", texts)["ids"] == reference(texts).input_ids
 
 
 def test_demo_tokenizer_gives_the_same_ids():

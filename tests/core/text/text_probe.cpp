@@ -1,18 +1,18 @@
 // Shows the text stages to the tests that compare them with Python's libraries.
-// Standard input: {"tokenizer": FILE, "encoder": FOLDER or "", "device": D, "prompts": [...]}.
+// Standard input: {"tokenizer": PATH, "encoder": FOLDER or "", "device": D, "prompts": [...]}.
 
 #include <iostream>
 
 #include "device/open_devices.hpp"
-#include "models/t5_encoder.hpp"
+#include "models/encoders/t5.hpp"
 #include "support/json.hpp"
 #include "text/clean_prompt.hpp"
-#include "text/tokenizer.hpp"
+#include "text/tokenizer_files.hpp"
 
 int main() try {
   using namespace sparsp;
   const Json request = Json::parse(std::cin);
-  const Tokenizer tokenizer(request.at("tokenizer").get<std::string>());
+  const Tokenizer tokenizer = open_tokenizer(request.at("tokenizer").get<std::string>());
   Json answer;
   for (const std::string prompt : request.at("prompts")) {
     answer["cleaned"].push_back(clean_prompt(prompt));
@@ -22,8 +22,11 @@ int main() try {
   if (const std::string folder = request.at("encoder"); !folder.empty()) {
     const OpenDevices devices = open_devices(request.at("device"), 1);
     devices.whole->make_current();
-    answer["states"] =
-        T5Encoder(folder).encode(*devices.whole, DType::f32, answer["ids"], [](int) {});
+    std::vector<PromptTokens> prompts;
+    for (const Json& ids : answer["ids"]) prompts.push_back({ids.get<std::vector<int>>()});
+    for (const Prompt& prompt : T5Encoder(open_component(folder))
+                                    .encode(*devices.whole, DType::f32, prompts, [](int, int) {}))
+      answer["states"].push_back(prompt.states);
   }
   std::cout << answer;
   return 0;

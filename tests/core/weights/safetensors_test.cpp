@@ -26,7 +26,7 @@ TEST(Safetensors, ReadsEveryHalfPrecisionValueExactly) {
   for (int bits = 0; bits < 65536; ++bits)
     data += {static_cast<char>(bits % 256), static_cast<char>(bits / 256)};
   TemporaryFolder folder;
-  const SafetensorsFile file(
+  const WeightFile file(
       folder.write("a", file_of(header_of("F16", "[65536]", "[0,131072]"), data)));
   const std::vector<float> values = file.tensors.at("w").floats();
   for (int bits = 0; bits < 65536; ++bits) {
@@ -51,7 +51,7 @@ TEST(Bfloat16, RoundsTiesToEvenAndKeepsNan) {
 TEST(Safetensors, NamesWhatIsWrongWithADamagedFile) {
   const std::string data(8, '\0');
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"", "not a safetensors file"},
+      {"", "not a safetensors or GGUF file"},
       {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
       {file_of(header_of("F32", "[2]", "[0,8]"), data).substr(0, 30), "inside its header"},
       {file_of(header_of("F32", "[4]", "[0,16]"), data), "tensor \"w\" needs"},
@@ -64,7 +64,7 @@ TEST(Safetensors, NamesWhatIsWrongWithADamagedFile) {
   };
   TemporaryFolder folder;
   for (const auto& example : cases) {
-    EXPECT_THAT([&] { return SafetensorsFile(folder.write("a", example.first)); },
+    EXPECT_THAT([&] { return WeightFile(folder.write("a", example.first)); },
                 is_refused_with(example.second));
   }
 }

@@ -2,16 +2,12 @@ import json
 import math
 import shutil
 import struct
+from collections import Counter
 
 import pytest
 import torch
-from reference.wan_checkpoints import (
-    FULL_SIZES,
-    UMT5_XXL,
-    write_descriptions,
-    write_tiny_model,
-    write_tokenizer,
-)
+from reference.checkpoints import write_descriptions, write_tiny_model
+from reference.families import FAMILIES
 from safetensors.torch import load_file, save_file
 from support.program import TINY_VIDEO, assert_refused, run, run_json
 
@@ -31,16 +27,19 @@ def write_hollow_file(path, shapes):
         file.truncate(8 + len(text) + end)
 
 
-@pytest.mark.parametrize("size", FULL_SIZES)
-def test_the_loader_asks_for_exactly_the_tensors_of_a_full_size_model(size, tmp_path):
-    parts = write_descriptions(tmp_path, FULL_SIZES[size], UMT5_XXL, {})
-    write_tokenizer(tmp_path / "tokenizer")
-    for part, shapes in parts.items():
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_loader_asks_for_exactly_the_tensors_of_a_full_size_model(family, tmp_path):
+    expected = Counter()
+    for part, shapes in write_descriptions(tmp_path, family).items():
         write_hollow_file(tmp_path / part / "model.safetensors", shapes)
-    # Text to video has no use for the VAE's encoder.
-    parts["vae"] = {n: s for n, s in parts["vae"].items() if not n.startswith(("enc", "quant"))}
-    expected = {part: sum(map(math.prod, shapes.values())) for part, shapes in parts.items()}
-    assert run_json("inspect", tmp_path)["parameters"] == expected
+        for name, shape in shapes.items():
+            is_encoder = part == "vae" and name.startswith(("encoder.", "quant_conv."))
+            if not name.startswith(("visual_projection", "vision_model.post_layernorm")):
+                expected["vae_encoder" if is_encoder else part] += math.prod(shape)
+    described = run_json("inspect", tmp_path)
+    if described["start_image"] == "none":
+        del expected["vae_encoder"]
+    assert described["parameters"] == expected
 
 
 @pytest.fixture(scope="module")
@@ -72,13 +71,13 @@ def change(path, **values):
         ("transformer/config.json", {"num_layers": "many"}, '"num_layers"'),
         ("transformer/config.json", {"num_attention_heads": 0}, '"num_attention_heads"'),
         ("transformer/config.json", {"attention_head_dim": 80}, "64 or 128"),
-        ("transformer/config.json", {"in_channels": 36}, "image-to-video"),
+        ("transformer/config.json", {"in_channels": 48}, "a variant of Wan"),
         ("vae/config.json", {"dim_mult": []}, "dim_mult"),
         ("vae/config.json", {"latents_std": [1]}, "latents_std"),
         ("text_encoder/config.json", {"d_model": 64}, "shared.weight"),
         ("scheduler/scheduler_config.json", {"_class_name": "DDIMScheduler"}, "DDIMScheduler"),
         ("scheduler/scheduler_config.json", {"use_karras_sigmas": True}, "use_karras_sigmas"),
-        ("tokenizer/tokenizer.json", {"model": {"type": "BPE"}}, "not Unigram"),
+        ("tokenizer/tokenizer.json", {"model": {"type": "WordPiece"}}, "not Unigram or BPE"),
         ("model_index.json", {"_class_name": "FluxPipeline"}, "FluxPipeline"),
     ],
 )
@@ -96,7 +95,7 @@ def test_a_truncated_file_is_named(model, file, share):
     assert [path.name for path in model.parent.iterdir()] == [model.name]
 
 
-@pytest.mark.parametrize("file", [SHARD, "model_index.json", "tokenizer/tokenizer.json"])
+@pytest.mark.parametrize("file", [SHARD, "model_index.json", "text_encoder/config.json"])
 def test_a_missing_file_is_named(model, file):
     (model / file).unlink()
     assert_refused(generate(model), file)

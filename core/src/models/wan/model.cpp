@@ -2,79 +2,183 @@
 
 #include <tuple>
 
-#include "models/wan/transformer.hpp"
+#include "models/encoders/clip.hpp"
+#include "models/encoders/t5.hpp"
+#include "models/image_scaling.hpp"
+#include "models/wan/single_files.hpp"
+#include "models/wan/transformer_weights.hpp"
+#include "models/wan/vae_decoder.hpp"
+#include "models/wan/vae_encoder.hpp"
 #include "support/require.hpp"
 #include "text/clean_prompt.hpp"
+#include "text/tokenizer_files.hpp"
 
 namespace sparsp::wan {
 namespace {
 
-namespace fs = std::filesystem;
-
-fs::path checked_folder(const fs::path& folder) {
-  std::error_code error;
-  require(fs::exists(folder, error), "there is no model at {}", folder.string());
-  require(fs::exists(folder / "model_index.json", error),
-          "{} is not a Diffusers folder: it has no model_index.json", folder.string());
-  const Config index(folder / "model_index.json");
-  const auto pipeline = index.get<std::string>("_class_name", "");
-  require(pipeline == "WanPipeline",
-          "{} holds a {}; SparSP runs Wan2.1 text-to-video (WanPipeline)", folder.string(),
-          pipeline.empty() ? "pipeline without a name" : pipeline);
-  require(!index.has("boundary_ratio") && !index.get("expand_timesteps", false),
-          "{} holds a Wan2.2 model; SparSP runs Wan2.1 text-to-video", folder.string());
-  return folder;
+/// Two remembered frames for each convolution, and the last level's working frames.
+double decoding_values_per_pixel(const VaeConfig& vae) {
+  constexpr int kWorkingFrames = 18;
+  double multiples = kWorkingFrames * vae.multiples[0];
+  for (int level = 0; level < vae.levels(); ++level)
+    multiples += 4.0 * (vae.blocks_per_level + 1) * vae.multiples[level] / (1 << (2 * level));
+  return multiples * vae.decoder_base / (vae.patch * vae.patch);
 }
+
+class WanModel final : public VideoModel {
+ public:
+  explicit WanModel(Parts parts)
+      : VideoModel(read_architecture(parts.index, parts.transformer.config, parts.vae.config),
+                   parts.solver, parts.transformer.weights, parts.vae.weights),
+        vae_config_(parts.vae.config),
+        text_encoder_(parts.text_encoder),
+        tokenizer_(std::move(parts.tokenizer)) {
+    add_encoder("text_encoder", text_encoder_.info(), architecture.sizes.text_width,
+                tokenizer_.vocabulary_size);
+    if (parts.second_expert) experts.push_back(*parts.second_expert);
+    expert_boundary = parts.index.get("boundary_ratio", 0.0);
+    if (parts.index.get("expand_timesteps", false)) info.image_use = ImageUse::optional;
+    if (takes_image_channels()) info.image_use = ImageUse::required;
+    if (parts.image_encoder) {
+      image_encoder_.emplace(*parts.image_encoder, parts.image_processor);
+      add_encoder("image_encoder", image_encoder_->info(), architecture.image_width);
+    }
+    if (info.image_use == ImageUse::none) return;
+    WeightLoader checker(vae);
+    std::ignore = EncoderWeights(checker, vae_config_);
+    info.parts.push_back({"vae_encoder", vae.origin(), checker.size().values});
+  }
+
+  [[nodiscard]] PromptTokens tokenize(const std::string& prompt) const override {
+    auto [ids, dropped] = tokenizer_.encode(clean_prompt(prompt), kTextRows);
+    return {.ids = std::move(ids), .limit = kTextRows, .dropped = dropped};
+  }
+
+  [[nodiscard]] std::vector<Prompt> encode_text(Device& device, DType type,
+                                                std::span<const PromptTokens> prompts,
+                                                const LayerProgress& progress) const override {
+    return text_encoder_.encode(device, type, prompts, progress);
+  }
+
+  [[nodiscard]] EncodedImage encode_image(
+      Device& device, DType type, const Image& image, const Axes& grid,
+      const std::function<void()>& check_cancelled) const override {
+    EncodedImage encoded;
+    if (image_encoder_) encoded.states = image_encoder_->encode(device, image, check_cancelled);
+    const Axes stride = architecture.token_stride();
+    const Image fitted =
+        scale_image(image, grid[2] * stride[2], grid[1] * stride[1], ScalingFilter::lanczos);
+    WeightLoader loader(vae, device, type, check_cancelled);
+    const EncoderWeights weights(loader, vae_config_);
+    VaeEncoder encoder(weights, device, fitted);
+    const int channels = architecture.latents.channels;
+    if (!takes_image_channels()) {
+      encoded.first_frame.emplace(Axes{1, grid[1], grid[2]}, architecture.latents)
+          .set_frame(0, encoder.encode_next(), 0, channels);
+      return encoded;
+    }
+    // Between the latents and the image's lies a mask, with a channel for each frame that is given.
+    Latents& input = encoded.input.emplace(grid, LatentFormat{architecture.input_channels});
+    input.set_frame(
+        0, std::vector(std::size_t{1} * input.size()[1] * input.size()[2] * stride[0], 1.0F),
+        channels, stride[0]);
+    for (int frame = 0; frame < grid[0]; ++frame) {
+      check_cancelled();
+      input.set_frame(frame, encoder.encode_next(), channels + stride[0], channels);
+    }
+    return encoded;
+  }
+
+  [[nodiscard]] std::string original_name(const std::string& name) const override {
+    return original_transformer_name(name);
+  }
+
+ private:
+  [[nodiscard]] bool takes_image_channels() const {
+    return architecture.input_channels > architecture.latents.channels;
+  }
+
+  VaeConfig vae_config_;
+  T5Encoder text_encoder_;
+  Tokenizer tokenizer_;
+  std::optional<ClipImageEncoder> image_encoder_;
+};
 
 }  // namespace
 
-Request default_request() {
-  return {.width = 832, .height = 480, .frames = 81, .fps = 16, .steps = 50, .guidance = 5};
+Architecture read_architecture(const Config& index, const Config& transformer, const Config& vae) {
+  const TransformerConfig config(transformer);
+  const VaeConfig vae_config(vae);
+  const int channels = config.latents.channels;
+  require(vae_config.channels == channels,
+          "the VAE in {} has {} latent channels, but the transformer in {} has {}", vae.origin(),
+          vae_config.channels, transformer.origin(), channels);
+  const bool takes_image =
+      config.input_channels == 2 * channels + vae_config.stride()[0] && !vae_config.is_residual;
+  require(takes_image || (config.input_channels == channels && config.image_width == 0),
+          "{} describes a variant of Wan with {} input channels, which SparSP does not run",
+          transformer.origin(), config.input_channels);
+  const bool has_experts = index.has("boundary_ratio");
+  const char* release =
+      has_experts || (takes_image && config.image_width == 0) ? "Wan2.2 A14B" : "Wan2.1";
+  Architecture result{
+      .family = fmt::format("{} {}-to-video", release, takes_image ? "image" : "text"),
+      .defaults = {.width = 832,
+                   .height = 480,
+                   .frames = 81,
+                   .fps = 16,
+                   .steps = has_experts || takes_image ? 40 : 50,
+                   .guidance = 5},
+      .sizes = config,
+      .latents = config.latents,
+      .input_channels = config.input_channels,
+      .vae_stride = vae_config.stride(),
+      .frame_multiple = vae_config.stride()[0],
+      .longest_side = config.longest_side,
+      .image_width = config.image_width,
+      .decoding_values_per_pixel = decoding_values_per_pixel(vae_config),
+      .load_transformer =
+          [config](WeightLoader& loader, DType product_type, int layers) {
+            TransformerConfig some = config;
+            some.layers = layers;
+            return std::make_unique<Weights>(loader, some, product_type);
+          },
+      .load_decoder =
+          [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); }};
+  if (has_experts) {
+    result.defaults.guidance = takes_image ? 3.5 : 4;
+    result.defaults.guidance_2 = takes_image ? 3.5 : 3;
+  }
+  if (index.get("expand_timesteps", false)) {
+    result.family = "Wan2.2 TI2V-5B";
+    result.defaults = {
+        .width = 1280, .height = 704, .frames = 121, .fps = 24, .steps = 50, .guidance = 5};
+  }
+  return result;
 }
 
-Configs::Configs(const fs::path& folder)
-    : transformer(Config(checked_folder(folder) / "transformer" / "config.json")),
-      vae(Config(folder / "vae" / "config.json")) {}
-
-Model::Model(const fs::path& folder)
-    : Configs(folder),
-      solver(Config(folder / "scheduler" / "scheduler_config.json")),
-      transformer_files(folder / "transformer"),
-      vae_files(folder / "vae"),
-      text_encoder(folder / "text_encoder"),
-      tokenizer(folder / "tokenizer" / "tokenizer.json") {
-  WeightLoader transformer_checker(transformer_files);
-  WeightLoader vae_checker(vae_files);
-  std::ignore = TransformerWeights(transformer_checker, transformer, DType::f32);
-  std::ignore = DecoderWeights(vae_checker, vae);
-  info.family = "Wan2.1 text-to-video";
-  info.parts = {{"text_encoder", text_encoder.parameters()},
-                {"transformer", transformer_checker.require_all_used()},
-                {"vae", vae_checker.require_all_used({"encoder.", "quant_conv."})}};
-
-  const std::string name = folder.string();
-  require(text_encoder.width() == transformer.text_width,
-          "in {}, the text encoder gives {} values a token, but the transformer takes {}", name,
-          text_encoder.width(), transformer.text_width);
-  require(vae.channels == transformer.channels,
-          "in {}, the VAE has {} latent channels, but the transformer has {}", name, vae.channels,
-          transformer.channels);
-  require(tokenizer.vocabulary_size() <= text_encoder.vocabulary_size(),
-          "in {}, the tokenizer has {} tokens, but the text encoder knows only {}", name,
-          tokenizer.vocabulary_size(), text_encoder.vocabulary_size());
-
-  info.defaults = default_request();
-  info.defaults.sampler = solver.sampler;
-  info.defaults.shift = solver.shift;
+std::unique_ptr<VideoModel> assemble(Parts parts) {
+  return std::make_unique<WanModel>(std::move(parts));
 }
 
-Axes Configs::token_stride() const {
-  const Axes pixels = vae.stride();
-  return {pixels[0], pixels[1] * transformer.patch[1], pixels[2] * transformer.patch[2]};
-}
-
-Tokenizer::Encoding Model::tokenize(const std::string& prompt) const {
-  return tokenizer.encode(clean_prompt(prompt), kTextRows);
+std::unique_ptr<VideoModel> open_folder(const std::filesystem::path& folder,
+                                        const ModelFiles& files) {
+  Parts parts{.index = Config(folder / "model_index.json"),
+              .solver = SolverConfig(Config(folder / "scheduler" / "scheduler_config.json")),
+              .transformer = open_component(folder / "transformer"),
+              .vae = open_component(folder / "vae", files.vae, find_vae),
+              .text_encoder = open_component(folder / "text_encoder", files.text_encoder, find_t5),
+              .tokenizer =
+                  open_tokenizer(files.tokenizer.empty() ? folder / "tokenizer" : files.tokenizer)};
+  if (parts.index.has("boundary_ratio"))
+    parts.second_expert =
+        open_component(folder / "transformer_2", files.second_expert, find_transformer).weights;
+  if (parts.transformer.config.has("image_dim")) {
+    parts.image_encoder =
+        open_component(folder / "image_encoder", files.image_encoder, find_clip_vision);
+    parts.image_processor = Config(folder / "image_processor" / "preprocessor_config.json");
+  }
+  return assemble(std::move(parts));
 }
 
 }  // namespace sparsp::wan

@@ -1,39 +1,27 @@
 #pragma once
 
-#include "models/t5_encoder.hpp"
-#include "models/wan/transformer_weights.hpp"
-#include "models/wan/vae_weights.hpp"
-#include "sampling/solver.hpp"
-#include "sparsp/model.hpp"
+#include "models/video_model.hpp"
 #include "text/tokenizer.hpp"
 
 namespace sparsp::wan {
 
-[[nodiscard]] Request default_request();
-
-/// What a Wan2.1 text-to-video folder says of itself, without its weights.
-struct Configs {
-  explicit Configs(const std::filesystem::path& folder);
-
-  /// Pixels to one token, along time, height and width.
-  [[nodiscard]] Axes token_stride() const;
-
-  TransformerConfig transformer;
-  VaeConfig vae;
-};
-
-/// The folder's files, checked against their configs and each other.
-struct Model : Configs {
-  explicit Model(const std::filesystem::path& folder);
-
-  [[nodiscard]] Tokenizer::Encoding tokenize(const std::string& prompt) const;
-
+/// A model's parts, wherever they were found.
+struct Parts {
+  Config index;  ///< As model_index.json.
   SolverConfig solver;
-  Checkpoint transformer_files;
-  Checkpoint vae_files;
-  T5Encoder text_encoder;
+  Component transformer;
+  std::optional<Checkpoint> second_expert;
+  Component vae;
+  Component text_encoder;
   Tokenizer tokenizer;
-  ModelInfo info;
+  std::optional<Component> image_encoder;
+  Config image_processor = Config::of("{}", "the defaults");
 };
+
+[[nodiscard]] Architecture read_architecture(const Config& index, const Config& transformer,
+                                             const Config& vae);
+[[nodiscard]] std::unique_ptr<VideoModel> assemble(Parts parts);
+[[nodiscard]] std::unique_ptr<VideoModel> open_folder(const std::filesystem::path& folder,
+                                                      const ModelFiles& files);
 
 }  // namespace sparsp::wan

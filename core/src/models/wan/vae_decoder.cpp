@@ -1,187 +1,203 @@
 #include "models/wan/vae_decoder.hpp"
 
-#include <cmath>
+#include <fmt/core.h>
 
-#include "support/numbers.hpp"
+#include <utility>
+
+#include "device/table_stream.hpp"
+#include "models/wan/vae_stream.hpp"
 
 namespace sparsp::wan {
 namespace {
 
-constexpr std::int64_t kQueriesAtOnce = 2048;
+using kernels::Enlargement;
 
-std::int64_t inputs_of(const Convolution& convolution) {
-  return convolution.weight.columns / volume_of(convolution.kernel);
+struct DecoderLevel {
+  DecoderLevel(WeightLoader& loader, const VaeConfig& config, int index) {
+    const int depth = config.levels() - 1 - index;
+    const std::string name = fmt::format("decoder.up_blocks.{}.", index);
+    const int width = config.decoder_base * config.multiples[depth];
+    const int inputs = index == 0 ? width
+                                  : config.decoder_base * config.multiples[depth + 1] /
+                                        (config.is_residual ? 1 : 2);
+    for (int block = 0; block <= config.blocks_per_level; ++block)
+      blocks.emplace_back(loader, fmt::format("{}resnets.{}", name, block),
+                          block == 0 ? inputs : width, width);
+    if (depth == 0) return;
+    const std::string enlarger = name + (config.is_residual ? "upsampler." : "upsamplers.0.");
+    if (config.halves_time[depth - 1])
+      in_time.emplace(loader, enlarger + "time_conv", width, 2 * width, Shape{3, 1, 1});
+    in_space.emplace(loader, enlarger + "resample.1", width, config.is_residual ? width : width / 2,
+                     Shape{3, 3});
+    if (!config.is_residual) return;
+    const std::int64_t places = in_time ? 8 : 4;
+    shortcut = loader.made(places * width, inputs, [&](std::span<float> matrix) {
+      for (std::int64_t row = 0; row < places * width; ++row)
+        matrix[row * inputs + (row % width * places + row / width) * inputs / (places * width)] = 1;
+    });
+  }
+
+  std::vector<ResidualBlock> blocks;
+  std::optional<Convolution> in_time, in_space;
+  /// Picks the channel of the level's input for each [frame][row][column][channel] that it becomes.
+  Tensor shortcut;
+};
+
+/// Patches are stored by colour, column and row, and come out by row, column and colour.
+Convolution::Ends patch_ends(int patch) {
+  if (patch == 1) return Convolution::to_colours();
+  return {false, {0, 4, 8, -1, 2, 6, 10, -1, 1, 5, 9, -1, 3, 7, 11, -1}};
+}
+
+struct VaeDecoderWeights final : DecoderWeights {
+  VaeDecoderWeights(WeightLoader& loader, const VaeConfig& sizes)
+      : config(sizes),
+        latent_in(loader, "post_quant_conv", {sizes.channels, sizes.channels, 1, 1, 1}),
+        first(loader, "decoder.conv_in", sizes.channels,
+              sizes.decoder_base * sizes.multiples.back(), {3, 3, 3}),
+        middle(loader, "decoder.mid_block", sizes.decoder_base * sizes.multiples.back()),
+        last_norm(load_gamma(loader, "decoder.norm_out", sizes.decoder_base * sizes.multiples[0])),
+        last(loader, "decoder.conv_out", sizes.decoder_base * sizes.multiples[0],
+             3 * sizes.patch * sizes.patch, {3, 3, 3}, patch_ends(sizes.patch)) {
+    for (int index = 0; index < sizes.levels(); ++index) levels.emplace_back(loader, sizes, index);
+    pixels_per_latent = sizes.stride()[1];
+    longest_run = sizes.stride()[0];
+    takes_bands = true;
+  }
+
+  [[nodiscard]] std::unique_ptr<Decoder> start(Device& device, const Latents& latents,
+                                               Band band) const override;
+
+  VaeConfig config;
+  Linear latent_in;
+  Convolution first;
+  MiddleBlock middle;
+  std::vector<DecoderLevel> levels;
+  Tensor last_norm;
+  Convolution last;
+};
+
+class VaeDecoder final : public Decoder, VaeStream {
+ public:
+  VaeDecoder(const VaeDecoderWeights& weights, Device& own_device, const Latents& latents,
+             Band band)
+      : VaeStream(own_device, weights.first.weight.type),
+        weights_(weights),
+        latents_(latents),
+        bands_(weights.levels.size(),
+               {band.first / weights.config.patch, band.end / weights.config.patch}),
+        tables_(own_device) {
+    // Each convolution reaches one row further, and the last level has one more at its end.
+    for (int level = count_of(bands_) - 1; level > 0; --level) {
+      const int reach =
+          2 * count_of(weights.levels[level].blocks) + (level + 1 == count_of(bands_) ? 2 : 1);
+      bands_[level - 1] = {
+          std::max(bands_[level].first - reach, 0) / 2,
+          ceil_div(std::min(bands_[level].end + reach, latents.size()[1] << level), 2)};
+    }
+  }
+
+  std::vector<Matrix> decode_next() override {
+    if (next_ == latents_.size()[0]) return {};
+    enter(latents_.frame(next_));
+    apply(weights_.middle);
+    for (std::size_t index = 0; index < bands_.size(); ++index) {
+      const DecoderLevel& level = weights_.levels[index];
+      const Matrix input = level.shortcut ? save(level_input_) : Matrix();
+      for (const ResidualBlock& block : level.blocks) apply(block);
+      enlarge(level, bands_[index], input);
+    }
+    activate(current, weights_.last_norm, input_for(weights_.last, current.rows));
+    convolve_to_current(weights_.last, current.rows);
+    ++next_;
+    std::vector<Matrix> pictures(frames());
+    for (int frame = 0; frame < count_of(pictures); ++frame)
+      pictures[frame] = band_of(current, frame, bands_.back());
+    if (weights_.config.patch == 1) return pictures;
+    const std::int64_t pixels = 4 * pictures[0].rows;
+    const Matrix unfolded = spare(pixels * frames(), current.columns / 4);
+    for (int frame = 0; frame < count_of(pictures); ++frame) {
+      const Matrix large = unfolded.row_range(frame * pixels, pixels);
+      device.kernels().resample(
+          {std::exchange(pictures[frame], large), width, large, Enlargement::unfold});
+    }
+    return pictures;
+  }
+
+ private:
+  [[nodiscard]] Matrix band_of(const Matrix& all, std::int64_t frame, Band band) const {
+    return all.row_range((frame * height + band.first - top_) * width,
+                         std::int64_t{band.end - band.first} * width);
+  }
+
+  void enter(std::vector<float> cells) {
+    const VaeConfig& config = weights_.config;
+    for (std::size_t i = 0; i < cells.size(); ++i)
+      cells[i] =
+          cells[i] * config.deviation[i % config.channels] + config.mean[i % config.channels];
+    top_ = 0;
+    height = latents_.size()[1];
+    width = latents_.size()[2];
+    const Matrix input = spare(frame_size(), config.channels);
+    const Matrix sent{tables_.send({bytes_of(cells)})[0], DType::f32, input.rows, input.columns};
+    device.kernels().elementwise({kernels::Operation::copy, sent, {}, input});
+    weights_.latent_in.apply(device, input, input_for(weights_.first, frame_size()));
+    convolve_to_current(weights_.first, frame_size());
+  }
+
+  void enlarge(const DecoderLevel& level, Band kept, const Matrix& level_input) {
+    if (!level.in_space) return;
+    const std::int64_t channels = current.columns;
+    // The first frame is not doubled, and is no part of this convolution's history either.
+    if (level.in_time && next_ > 0) {
+      device.copy(input_for(*level.in_time, current.rows).data, current.data, current.bytes(),
+                  Lane::compute);
+      convolve_to_current(*level.in_time, current.rows);
+    }
+    // Doubling left each pair of frames side by side in the channels.
+    const std::int64_t abreast = current.columns / channels;
+    const std::int64_t count = abreast * frames();
+    const std::int64_t pixels = std::int64_t{kept.end - kept.first} * width;
+    const Matrix large = input_for(*level.in_space, 4 * count * pixels);
+    const Matrix output = spare(large.rows, level.in_space->weight.rows);
+    for (std::int64_t frame = 0; frame < count; ++frame) {
+      const Rows rows{4 * frame * pixels, 4 * pixels};
+      const Matrix small = band_of(current, frame / abreast, kept)
+                               .column_range(frame % abreast * channels, channels);
+      device.kernels().resample({small, width, rows.of(large), Enlargement::repeat});
+      if (!level.shortcut) continue;
+      const std::int64_t half = !level.in_time ? 0 : next_ == 0 ? 1 : frame % 2;
+      const Matrix picked = device.fit(picked_, type, pixels, 4 * channels);
+      device.kernels().matmul({band_of(level_input, frame / abreast, kept),
+                               level.shortcut.row_range(half * picked.columns, picked.columns),
+                               picked});
+      device.kernels().resample({picked, width, rows.of(output), Enlargement::unfold});
+    }
+    top_ = 2 * kept.first;
+    height = 2 * (kept.end - kept.first);
+    width *= 2;
+    convolve(*level.in_space, output, bool(level.shortcut));
+    make_current(output);
+  }
+
+  const VaeDecoderWeights& weights_;
+  const Latents& latents_;
+  std::vector<Band> bands_;  ///< [level]: the rows of its blocks' output that are needed.
+  TableStream tables_;
+  int next_ = 0;
+  int top_ = 0;
+  Buffer level_input_, picked_;
+};
+
+std::unique_ptr<Decoder> VaeDecoderWeights::start(Device& device, const Latents& latents,
+                                                  Band band) const {
+  return std::make_unique<VaeDecoder>(*this, device, latents, band);
 }
 
 }  // namespace
 
-VaeDecoder::VaeDecoder(const DecoderWeights& weights, Device& device, int rows, int columns,
-                       Band band)
-    : weights_(weights),
-      device_(device),
-      type_(weights.first.weight.type),
-      rows_(rows),
-      columns_(columns),
-      bands_(weights.levels.size(), band),
-      latents_(device) {
-  // Each convolution reaches one row further, and the last level has one more at its end.
-  for (int level = count_of(bands_) - 1; level > 0; --level) {
-    const int reach = 2 * weights.config.blocks_per_level + (level + 1 == count_of(bands_) ? 2 : 1);
-    bands_[level - 1] = {std::max(bands_[level].first - reach, 0) / 2,
-                         ceil_div(std::min(bands_[level].end + reach, rows << level), 2)};
-  }
-  const std::int64_t pixels = std::int64_t{rows} * columns;
-  logits_ = device.tensor(DType::f32, std::min(pixels, kQueriesAtOnce), pixels);
-  attention_weights_ = device.tensor(type_, logits_.rows, pixels);
-}
-
-/// What the buffer held is lost. From the third latent frame on, nothing has to grow.
-Matrix VaeDecoder::borrow(Buffer& buffer, std::int64_t rows, std::int64_t columns) {
-  Matrix matrix{nullptr, type_, rows, columns};
-  if (buffer.size() < matrix.bytes()) {
-    device_.synchronize();
-    buffer = {};
-    buffer = device_.allocate(matrix.bytes());
-  }
-  matrix.data = buffer.data();
-  return matrix;
-}
-
-Matrix VaeDecoder::spare(std::int64_t rows, std::int64_t columns) {
-  return borrow(spare_memory_, rows, columns);
-}
-
-Matrix VaeDecoder::band_of(std::int64_t frame, Band band) const {
-  return current_.row_range((frame * height_ + band.first - top_) * width_,
-                            std::int64_t{band.end - band.first} * width_);
-}
-
-void VaeDecoder::make_current(const Matrix& in_spare) {
-  std::swap(current_memory_, spare_memory_);
-  current_ = in_spare;
-}
-
-/// Where a convolution's new frames go: behind room for the frames that it remembers.
-Matrix VaeDecoder::input_for(const Convolution& convolution, std::int64_t rows) {
-  const std::int64_t past = (convolution.kernel[0] - 1) * frame_size();
-  return borrow(staging_, past + rows, inputs_of(convolution)).row_range(past, rows);
-}
-
-void VaeDecoder::convolve(const Convolution& convolution, const Matrix& output, bool accumulate) {
-  const std::int64_t past = (convolution.kernel[0] - 1) * frame_size();
-  const Matrix input{staging_.data(), type_, past + output.rows, inputs_of(convolution)};
-  if (past > 0) {
-    Tensor& history = history_[&convolution];
-    if (!history) history = device_.zeros(type_, past, input.columns);
-    device_.copy(input.data, history.data, history.bytes(), Lane::compute);
-    device_.copy(history.data, input.at(output.rows), history.bytes(), Lane::compute);
-  }
-  device_.kernels().convolve({input, convolution.weight, convolution.bias, output, height_, width_,
-                              convolution.kernel, accumulate});
-}
-
-Matrix VaeDecoder::convolve_to_spare(const Convolution& convolution, std::int64_t rows) {
-  const Matrix output = spare(rows, convolution.weight.rows);
-  convolve(convolution, output);
-  return output;
-}
-
-void VaeDecoder::activate(const Matrix& input, const Tensor& norm, const Matrix& output,
-                          bool silu) {
-  constexpr float kEpsilon = 1e-24F;  // PyTorch bounds the length itself by 1e-12
-  device_.kernels().normalize({input, output, norm.floats(), nullptr, kEpsilon, false, silu});
-}
-
-void VaeDecoder::apply(const ResidualBlock& block) {
-  activate(current_, block.first_norm, input_for(block.first, current_.rows));
-  const Matrix inner = convolve_to_spare(block.first, current_.rows);
-  activate(inner, block.second_norm, input_for(block.second, current_.rows));
-  if (block.shortcut) make_current(block.shortcut->apply(device_, current_, inner));
-  convolve(block.second, current_, true);
-}
-
-/// One head as wide as the features, over the pixels of the one frame at this depth.
-void VaeDecoder::attend() {
-  kernels::Kernels& ops = device_.kernels();
-  const std::int64_t width = current_.columns;
-  const Matrix normed = borrow(staging_, current_.rows, width);
-  activate(current_, weights_.attention_norm, normed, false);
-  const Matrix parts =
-      weights_.attention_in.apply(device_, normed, spare(current_.rows, 3 * width));
-  for (std::int64_t first = 0; first < current_.rows; first += logits_.rows) {
-    const std::int64_t count = std::min(logits_.rows, current_.rows - first);
-    const Matrix logits = logits_.row_range(0, count);
-    const Matrix weights = attention_weights_.row_range(0, count);
-    ops.matmul({.input = parts.row_range(first, count).column_range(0, width),
-                .weight = parts.column_range(width, width),
-                .output = logits,
-                .scale = 1 / std::sqrt(static_cast<float>(width))});
-    ops.softmax({logits, weights});
-    ops.matmul({.input = weights,
-                .weight = parts.column_range(2 * width, width),
-                .output = normed.row_range(first, count),
-                .weight_is_transposed = true});
-  }
-  ops.matmul({.input = normed,
-              .weight = weights_.attention_out.weight,
-              .output = current_,
-              .bias = weights_.attention_out.bias,
-              .accumulate = true});
-}
-
-void VaeDecoder::enlarge(const DecoderLevel& level, Band kept) {
-  if (!level.in_space) return;
-  const std::int64_t channels = current_.columns;
-  // The first frame is not doubled, and is no part of this convolution's history either.
-  if (level.in_time && !is_first_frame_) {
-    device_.copy(input_for(*level.in_time, current_.rows).data, current_.data, current_.bytes(),
-                 Lane::compute);
-    make_current(convolve_to_spare(*level.in_time, current_.rows));
-  }
-  // Doubling left each pair of frames side by side in the channels.
-  const std::int64_t abreast = current_.columns / channels;
-  const std::int64_t frames = abreast * current_.rows / frame_size();
-  const std::int64_t pixels = std::int64_t{kept.end - kept.first} * width_;
-  const Matrix large = input_for(*level.in_space, 4 * frames * pixels);
-  for (std::int64_t frame = 0; frame < frames; ++frame) {
-    const Matrix small =
-        band_of(frame / abreast, kept).column_range(frame % abreast * channels, channels);
-    device_.kernels().upsample(small, width_, large.row_range(4 * frame * pixels, 4 * pixels));
-  }
-  top_ = 2 * kept.first;
-  height_ = 2 * (kept.end - kept.first);
-  width_ *= 2;
-  make_current(convolve_to_spare(*level.in_space, large.rows));
-}
-
-std::vector<Matrix> VaeDecoder::decode_next(std::vector<float> latents) {
-  const VaeConfig& config = weights_.config;
-  for (std::size_t i = 0; i < latents.size(); ++i) {
-    latents[i] =
-        latents[i] * config.deviation[i % config.channels] + config.mean[i % config.channels];
-  }
-  top_ = 0;
-  height_ = rows_;
-  width_ = columns_;
-  const Matrix input = spare(frame_size(), config.channels);
-  const Matrix sent{latents_.send({bytes_of(latents)})[0], DType::f32, input.rows, input.columns};
-  device_.kernels().elementwise({kernels::Operation::copy, sent, {}, input});
-  weights_.latent_in.apply(device_, input, input_for(weights_.first, frame_size()));
-  make_current(convolve_to_spare(weights_.first, frame_size()));
-  apply(weights_.before_attention);
-  attend();
-  apply(weights_.after_attention);
-  for (std::size_t level = 0; level < bands_.size(); ++level) {
-    for (const ResidualBlock& block : weights_.levels[level].blocks) apply(block);
-    enlarge(weights_.levels[level], bands_[level]);
-  }
-  activate(current_, weights_.last_norm, input_for(weights_.last, current_.rows));
-  is_first_frame_ = false;
-  make_current(convolve_to_spare(weights_.last, current_.rows));
-  std::vector<Matrix> frames(current_.rows / frame_size());
-  for (int frame = 0; frame < count_of(frames); ++frame)
-    frames[frame] = band_of(frame, bands_.back());
-  return frames;
+std::unique_ptr<DecoderWeights> load_decoder(WeightLoader& loader, const VaeConfig& config) {
+  return std::make_unique<VaeDecoderWeights>(loader, config);
 }
 
 }  // namespace sparsp::wan

@@ -1,0 +1,81 @@
+#include "models/cogvideox/model.hpp"
+
+#include "models/cogvideox/transformer_weights.hpp"
+#include "models/cogvideox/vae_decoder.hpp"
+#include "models/encoders/t5.hpp"
+#include "text/tokenizer_files.hpp"
+
+namespace sparsp::cogvideox {
+namespace {
+
+class CogModel final : public VideoModel {
+ public:
+  CogModel(const std::filesystem::path& folder, const ModelFiles& files,
+           const Component& transformer, const Component& decoder)
+      : VideoModel(read_architecture(Config(folder / "model_index.json"), transformer.config,
+                                     decoder.config),
+                   SolverConfig(Config(folder / "scheduler" / "scheduler_config.json")),
+                   transformer.weights, decoder.weights),
+        text_encoder_(open_component(folder / "text_encoder", files.text_encoder, find_t5)),
+        tokenizer_(
+            open_tokenizer(files.tokenizer.empty() ? folder / "tokenizer" : files.tokenizer)) {
+    add_encoder("text_encoder", text_encoder_.info(), architecture.sizes.text_width,
+                tokenizer_.vocabulary_size);
+  }
+
+  // Nothing masks the padding, whose id is 0, so it is part of the prompt.
+  [[nodiscard]] PromptTokens tokenize(const std::string& prompt) const override {
+    const int length = architecture.joint_text_tokens;
+    auto [ids, dropped] = tokenizer_.encode(prompt, length);
+    ids.resize(length);
+    return {std::move(ids), {}, length, length, dropped};
+  }
+
+  [[nodiscard]] std::vector<Prompt> encode_text(Device& device, DType type,
+                                                std::span<const PromptTokens> prompts,
+                                                const LayerProgress& progress) const override {
+    return text_encoder_.encode(device, type, prompts, progress);
+  }
+
+ private:
+  T5Encoder text_encoder_;
+  Tokenizer tokenizer_;
+};
+
+}  // namespace
+
+Architecture read_architecture(const Config& /*index*/, const Config& transformer,
+                               const Config& vae) {
+  const TransformerConfig config(transformer);
+  const GroupedVaeConfig vae_config(vae, GroupedVaeConfig::Kind::cogvideox);
+  vae_config.require_channels(config.latents.channels, vae.origin());
+  return {
+      .family = config.rotates ? "CogVideoX 5b" : "CogVideoX 2b",
+      .defaults = {.width = 720, .height = 480, .frames = 49, .fps = 8, .steps = 50, .guidance = 6},
+      .sizes = config,
+      .latents = config.latents,
+      .input_channels = config.latents.channels,
+      // An even number of latent frames would decode to three frames too many.
+      .frame_multiple = 8,
+      .joint_text_tokens = config.text_tokens,
+      .predicts_flow = false,
+      // A run of 9 frames at the last level, and two remembered for each convolution.
+      .decoding_values_per_pixel = 30.0 * vae_config.widths[2] +
+                                   (18.0 + 4 * vae_config.blocks_per_level) * vae_config.widths[3],
+      .load_transformer =
+          [config](WeightLoader& loader, DType product_type, int layers) {
+            TransformerConfig some = config;
+            some.layers = layers;
+            return std::make_unique<Weights>(loader, some, product_type);
+          },
+      .load_decoder =
+          [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); }};
+}
+
+std::unique_ptr<VideoModel> open_folder(const std::filesystem::path& folder,
+                                        const ModelFiles& files) {
+  return std::make_unique<CogModel>(folder, files, open_component(folder / "transformer"),
+                                    open_component(folder / "vae", files.vae));
+}
+
+}  // namespace sparsp::cogvideox

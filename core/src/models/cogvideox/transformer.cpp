@@ -1,0 +1,165 @@
+#include <cmath>
+
+#include "models/cogvideox/transformer_weights.hpp"
+#include "models/layers/positions.hpp"
+
+namespace sparsp::cogvideox {
+namespace {
+
+using kernels::Operation;
+
+/// The grid is fitted into the middle of the one that the model was trained on.
+std::array<RotaryAxis, 3> rotary_axes(const TransformerConfig& config, const Axes& grid) {
+  const double rows = config.trained_rows;
+  const double columns = config.trained_columns;
+  const bool is_tall = 1.0 * grid[1] / grid[2] > rows / columns;
+  const auto axis = [&](int count, double room, double length) {
+    const double start = std::nearbyint((room - length) / 2);
+    const double last = (start + length) * (count - 1) / count;
+    return RotaryAxis{3 * config.head_size / 16, start, (last - start) / std::max(count - 1, 1)};
+  };
+  return {RotaryAxis{config.head_size / 8},
+          axis(grid[1], rows, is_tall ? rows : std::nearbyint(columns / grid[2] * grid[1])),
+          axis(grid[2], columns, is_tall ? std::nearbyint(rows / grid[1] * grid[2]) : columns)};
+}
+
+/// [row][width]: waves of the frame, the column and the row, with the sines first. Zeros for text.
+std::vector<float> position_waves(const TransformerConfig& config, const RankTokens& tokens) {
+  const auto width = static_cast<int>(config.width());
+  std::array<std::vector<std::vector<float>>, 3> waves;
+  for (int axis = 0; axis < 3; ++axis) {
+    for (int index = 0; index < tokens.grid[axis]; ++index) {
+      auto& own = waves[axis].emplace_back(
+          axis == 0 ? waves_of(index / config.temporal_scale, width / 4)
+                    : waves_of(index / config.spatial_scale, 3 * width / 8));
+      std::ranges::rotate(own, own.begin() + count_of(own) / 2);
+    }
+  }
+  std::vector<float> table(tokens.tokens.size() * width);
+  for (std::size_t row = 0; row < tokens.tokens.size(); ++row) {
+    if (!tokens.is_video(tokens.tokens[row])) continue;
+    const Axes at = coordinates_of(tokens.tokens[row], tokens.grid);
+    float* next = &table[row * width];
+    for (const int axis : {0, 2, 1}) next = std::ranges::copy(waves[axis][at[axis]], next).out;
+  }
+  return table;
+}
+
+/// Layer i has the modulations 2i and 2i + 1. The last two are those of the two final norms.
+class CogTransformer final : public Transformer {
+ public:
+  CogTransformer(const Weights& weights, Device& device, const RankTokens& tokens,
+                 std::span<const Prompt> prompts)
+      : weights_(weights),
+        config_(weights.config),
+        device_(device),
+        state_(device, tokens, config_.width(),
+               {weights.type, weights.product_type,
+                std::max(config_.mlp_width, config_.latents.token_values()), 2 * config_.layers + 2,
+                3, config_.epsilon}),
+        work_(device.tensor(DType::f32, 1, config_.width() + config_.time_width)),
+        time_(device.tensor(DType::f32, 1, config_.time_width)),
+        time_activated_(device.tensor(weights.type, 1, config_.time_width)) {
+    if (config_.rotates) {
+      rotation_ = rotation_table(device, tokens, rotary_axes(config_, tokens.grid), 10000);
+    } else {
+      positions_ = device.upload(position_waves(config_, tokens), config_.width(), weights.type);
+    }
+    for (const Prompt& prompt : prompts) {
+      const Tensor states = device.upload(prompt.states, config_.text_width, weights.type);
+      texts_.push_back(device.zeros(
+          weights.type, round_up<std::int64_t>(states.rows, tokens.block_size), config_.width()));
+      weights.text_in.apply(device, states, texts_.back().row_range(0, states.rows));
+      device.synchronize();
+    }
+  }
+
+  void predict(const Matrix& patches, float timestep, int prompt, const SelfAttention& attention,
+               const Matrix& velocity) override {
+    modulate(timestep);
+    state_.embed(weights_.patch_in, patches, texts_[prompt]);
+    state_.add_and_normalize(state_.all(), positions_, nullptr, state_.vector(0, kShift));
+    for (int layer = 0; layer < config_.layers; ++layer) {
+      const Block& block = weights_.blocks[layer];
+      attention.attend(layer,
+                       {[&](Rows rows) { return project(block.query, block.query_norm, 0, rows); },
+                        [&](Rows rows) { return project(block.key, block.key_norm, 1, rows); },
+                        [&](Rows rows, std::int64_t first, std::int64_t count) {
+                          return state_.project_values(block.value, rows, first, count);
+                        },
+                        [this, layer](Rows rows) { finish_layer(layer, rows); }},
+                       state_.attended());
+    }
+    attention.finish_pass();
+    const int last = 2 * config_.layers + 1;
+    device_.kernels().normalize({state_.attended(), state_.attended(), state_.vector(last, kScale),
+                                 state_.vector(last, kShift), config_.epsilon, true});
+    weights_.patch_out.apply(device_, state_.attended(), velocity);
+  }
+
+ private:
+  /// Calls visit(modulation, norm) for each norm that the timestep modulates.
+  void for_each_norm(const auto& visit) const {
+    for (int layer = 0; layer < config_.layers; ++layer) {
+      visit(state_.modulation(2 * layer, 0), weights_.blocks[layer].attention_norm);
+      visit(state_.modulation(2 * layer + 1, 0), weights_.blocks[layer].mlp_norm);
+    }
+    visit(state_.modulation(2 * config_.layers + 1, 0), weights_.output_norm);
+  }
+
+  // Each norm's own weight and bias are folded into its shift and scale.
+  void modulate(float timestep) {
+    kernels::Kernels& ops = device_.kernels();
+    const std::int64_t width = config_.width();
+    weights_.time.apply(device_, waves_of(timestep, static_cast<int>(width)), work_, time_);
+    ops.elementwise({Operation::silu, time_, {}, time_activated_});
+    for_each_norm([&](const Matrix& table, const ModulatedNorm& norm) {
+      norm.modulation.apply(device_, time_activated_,
+                            table.reshaped(1, norm.modulation.bias.columns));
+    });
+    state_.add_one({kScale});
+    for_each_norm([&](const Matrix& table, const ModulatedNorm& norm) {
+      for (std::int64_t first = 0; first * width < norm.modulation.bias.columns; first += 3) {
+        const Matrix shift = table.row_range(first + kShift, 1);
+        const Matrix scale = table.row_range(first + kScale, 1);
+        ops.elementwise({Operation::multiply, scale, norm.norm.bias, work_.reshaped(1, width)});
+        ops.elementwise({Operation::add, shift, work_.reshaped(1, width), shift});
+        ops.elementwise({Operation::multiply, scale, norm.norm.weight, scale});
+      }
+    });
+    state_.set_plain_norm(2 * config_.layers, kShift, weights_.final_norm);
+  }
+
+  [[nodiscard]] HeadRows project(const Linear& linear, const NormWeights& norm, int index,
+                                 Rows rows) const {
+    constexpr float kHeadEpsilon = 1e-6F;
+    return {linear.apply(device_, state_.normed(rows), state_.third(index, rows)),
+            {norm.weight.floats(), kHeadEpsilon, true, norm.bias.floats()},
+            rotation_ ? rows.of(rotation_) : Matrix()};
+  }
+
+  void finish_layer(int layer, Rows rows) {
+    const Block& block = weights_.blocks[layer];
+    state_.add_and_normalize(rows, state_.project_out(block.out, rows),
+                             state_.vector(2 * layer, kGate), state_.vector(2 * layer + 1, kShift));
+    state_.add_and_normalize(rows, state_.apply(block.mlp, rows),
+                             state_.vector(2 * layer + 1, kGate),
+                             state_.vector(2 * layer + 2, kShift), layer + 1 == config_.layers);
+  }
+
+  const Weights& weights_;
+  const TransformerConfig& config_;
+  Device& device_;
+  TokenState state_;
+  Tensor rotation_, positions_, work_, time_, time_activated_;
+  std::vector<Tensor> texts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transformer> Weights::start(Device& device, const RankTokens& tokens,
+                                            std::span<const Prompt> prompts) const {
+  return std::make_unique<CogTransformer>(*this, device, tokens, prompts);
+}
+
+}  // namespace sparsp::cogvideox

@@ -1,0 +1,55 @@
+#include "models/component.hpp"
+
+#include "support/require.hpp"
+#include "support/strings.hpp"
+
+namespace sparsp {
+
+Component open_component(const std::filesystem::path& usual, const std::filesystem::path& instead,
+                         Recognizer* recognize) {
+  std::error_code error;
+  if (instead.empty() || std::filesystem::is_directory(instead, error)) {
+    const std::filesystem::path& folder = instead.empty() ? usual : instead;
+    const Config config(folder / "config.json");
+    return {Checkpoint(folder), config};
+  }
+  const Checkpoint file(instead);
+  if (recognize == nullptr) return {file, Config(usual / "config.json")};
+  std::optional<Component> found = recognize(file);
+  if (!found)
+    reject("{} cannot serve as the model's {}: it holds {}", instead.string(),
+           replace_all(usual.filename(), "_", " "), describe_contents(file));
+  return std::move(*found);
+}
+
+std::int64_t size_along(const Checkpoint& weights, const std::string& name, int axis) {
+  const Shape& shape = weights.find(name).shape;
+  const std::int64_t index = axis < 0 ? std::ssize(shape) + axis : axis;
+  require(index >= 0 && index < std::ssize(shape) && shape[index] > 0,
+          "tensor \"{}\" in {} cannot have the shape {}", name, weights.origin(), describe(shape));
+  return shape[index];
+}
+
+int count_numbered(const Checkpoint& weights, const std::string& before, const std::string& after) {
+  int count = 0;
+  while (weights.has(fmt::format("{}{}{}", before, count, after))) ++count;
+  return count;
+}
+
+std::string respell(std::string name, NamePairs pairs, bool backwards) {
+  for (const auto& [first, second] : pairs) {
+    if (remove_prefix(name, backwards ? second : first))
+      return std::string(backwards ? first : second) + name;
+  }
+  return name;
+}
+
+std::string take_number(std::string& name, std::string_view prefix) {
+  const std::size_t dot = name.find('.', prefix.size());
+  if (!name.starts_with(prefix) || dot == std::string::npos) return {};
+  std::string number = name.substr(prefix.size(), dot + 1 - prefix.size());
+  name.erase(0, dot + 1);
+  return number;
+}
+
+}  // namespace sparsp

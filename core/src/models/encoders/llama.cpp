@@ -1,0 +1,123 @@
+#include "models/encoders/llama.hpp"
+
+#include <tuple>
+
+#include "models/layers/positions.hpp"
+#include "support/require.hpp"
+
+namespace sparsp {
+namespace {
+
+/// Turns value i of each head with value i + head_size / 2.
+class HalvesRotation {
+ public:
+  HalvesRotation(Device& device, std::int64_t tokens, int head_size, double base)
+      : device_(device) {
+    std::vector<float> table;
+    for (int position = 0; position < tokens; ++position)
+      std::ranges::copy(waves_of(position, head_size, base), std::back_inserter(table));
+    waves_ = device.upload(table, head_size, DType::f32);
+    products_ = device.tensor(DType::f32, tokens, 2 * std::int64_t{head_size});
+    minus_one_ = device.upload(std::vector(head_size / 2, -1.0F), head_size / 2, DType::f32);
+  }
+
+  void apply(const Matrix& heads) const {
+    using kernels::Operation;
+    kernels::Kernels& ops = device_.kernels();
+    const std::int64_t half = waves_.columns / 2;
+    const auto part = [&](const Matrix& matrix, std::int64_t index) {
+      return matrix.column_range(index * half, half);
+    };
+    for (std::int64_t first = 0; first < heads.columns / half; first += 2) {
+      // x cos, x sin, y cos and y sin
+      for (int i = 0; i < 4; ++i)
+        ops.elementwise({Operation::multiply, part(heads, first + i / 2), part(waves_, i % 2),
+                         part(products_, i)});
+      ops.elementwise({Operation::multiply, part(products_, 3), minus_one_, part(products_, 3)});
+      ops.elementwise({Operation::add, part(products_, 0), part(products_, 3), part(heads, first)});
+      ops.elementwise(
+          {Operation::add, part(products_, 1), part(products_, 2), part(heads, first + 1)});
+    }
+  }
+
+ private:
+  Device& device_;
+  Tensor waves_, products_, minus_one_;
+};
+
+}  // namespace
+
+LlamaEncoder::LlamaEncoder(Component files, int skipped_layers)
+    : checkpoint_(files.weights.part_around("embed_tokens.weight").value_or(files.weights)) {
+  const Config& config = files.config;
+  config.expect("model_type", R"("llama")");
+  config.expect("hidden_act", R"("silu")");
+  config.expect("rope_scaling", "null");
+  const Config rotation = config.section("rope_parameters");
+  rotation.expect("rope_type", R"("default")");
+  info_ = {checkpoint_.origin(), config.size("hidden_size", 4096),
+           config.size("vocab_size", 32000, 1 << 24)};
+  const int stored_layers = config.size("num_hidden_layers", 32);
+  layers_ = stored_layers - skipped_layers;
+  heads_ = config.size("num_attention_heads", 32);
+  key_heads_ = config.size("num_key_value_heads", heads_);
+  head_size_ = config.size("head_dim", info_.width / heads_);
+  hidden_width_ = config.size("intermediate_size", 11008);
+  epsilon_ = static_cast<float>(config.get("rms_norm_eps", 1e-6));
+  rotation_base_ = rotation.get("rope_theta", config.get("rope_theta", 10000.0));
+  require(layers_ > 0 && heads_ % key_heads_ == 0 && head_size_ % 2 == 0,
+          "{} describes a Llama with too few layers, or with heads that do not divide",
+          config.origin());
+
+  WeightLoader checker(checkpoint_);
+  std::ignore = embedding(checker);
+  for (int index = 0; index < stored_layers; ++index) std::ignore = load_layer(checker, index);
+  std::ignore = checker.vector("norm.weight", info_.width);
+  checker.require_all_used({"lm_head.", "rotary_emb."});
+  info_.parameters = checker.size().values;
+}
+
+const StoredTensor& LlamaEncoder::embedding(WeightLoader& loader) const {
+  return loader.stored("embed_tokens.weight", {info_.vocabulary_size, info_.width});
+}
+
+GatedLayer LlamaEncoder::load_layer(WeightLoader& loader, int index) const {
+  const auto load = [&](const char* name, const Shape& shape) {
+    return loader.matrix(fmt::format("layers.{}.{}.weight", index, name), shape,
+                         shape.size() == 1 ? DType::f32 : loader.type());
+  };
+  const std::int64_t width = info_.width;
+  const std::int64_t queries = std::int64_t{heads_} * head_size_;
+  const std::int64_t keys = std::int64_t{key_heads_} * head_size_;
+  return {load("input_layernorm", {width}),
+          load("self_attn.q_proj", {queries, width}),
+          load("self_attn.k_proj", {keys, width}),
+          load("self_attn.v_proj", {keys, width}),
+          load("self_attn.o_proj", {width, queries}),
+          load("post_attention_layernorm", {width}),
+          load("mlp.gate_proj", {hidden_width_, width}),
+          load("mlp.up_proj", {hidden_width_, width}),
+          load("mlp.down_proj", {width, hidden_width_})};
+}
+
+std::vector<float> LlamaEncoder::encode(Device& device, DType type, std::span<const int> ids,
+                                        const LayerProgress& progress) const {
+  WeightLoader loader(checkpoint_, device, type);
+  GatedRun run(device, type, embedding(loader).rows(ids), info_.width, epsilon_);
+  const HalvesRotation rotation(device, std::ssize(ids), head_size_, rotation_base_);
+  DenseAttention attention(device);
+  const Tensor bias = attention.causal_bias(std::ssize(ids));
+  const auto attend = [&](const Matrix& queries, const Matrix& keys, const Matrix& values) {
+    rotation.apply(queries);
+    rotation.apply(keys);
+    attention.attend({queries, keys, values, queries, heads_, true, bias});
+  };
+  for (int index = 0; index < layers_; ++index) {
+    progress(index, layers_);
+    run.apply(load_layer(loader, index), attend, false);
+  }
+  progress(layers_, layers_);
+  return device.download(run.state());
+}
+
+}  // namespace sparsp

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "models/video_model.hpp"
+
+namespace sparsp {
+
+/// The families that SparSP runs, by the name of their Diffusers pipeline.
+struct Family {
+  std::string_view pipeline;
+  Architecture (*read_architecture)(const Config& index, const Config& transformer,
+                                    const Config& vae);
+  std::unique_ptr<VideoModel> (*open)(const std::filesystem::path& folder, const ModelFiles& files);
+};
+
+/// Throws InvalidArgument, and names the pipeline, if the model_index.json is of no such family.
+[[nodiscard]] const Family& family_of(const Config& index);
+
+/// The folder's own name, or a hub id if it lies in the hub's cache.
+[[nodiscard]] std::string name_of_folder(const std::filesystem::path& folder);
+
+/// Reads only the configs of a Diffusers folder.
+[[nodiscard]] Architecture read_architecture(const std::filesystem::path& folder);
+
+[[nodiscard]] std::unique_ptr<VideoModel> open_model(const std::filesystem::path& path,
+                                                     const ModelFiles& files);
+
+}  // namespace sparsp

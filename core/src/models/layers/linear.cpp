@@ -1,0 +1,49 @@
+#include "models/layers/linear.hpp"
+
+#include "support/require.hpp"
+
+namespace sparsp {
+
+Linear::Linear(WeightLoader& loader, const std::string& name, const Shape& shape, DType input_type,
+               DType output_type, const Rearrangement& order)
+    : weight(loader.weight(name + ".weight", shape, input_type, order)),
+      bias(loader.matrix(name + ".bias", {shape[0]}, output_type, {{}, order.rows})) {
+  require(input_type != DType::f8 || (shape[0] % 16 == 0 && shape[1] % 16 == 0),
+          "fp8 needs sizes that are multiples of 16, but \"{}\" is {}", name, describe(shape));
+}
+
+Matrix Linear::apply_rows(Device& device, const Matrix& input, const Matrix& output,
+                          std::int64_t first, bool gelu) const {
+  if (input.rows == 0) return output;
+  const auto [rows, scale] = weight.rows(device, first, output.columns);
+  device.kernels().matmul(
+      {input, rows, output, bias.column_range(first, output.columns), scale, gelu});
+  return output;
+}
+
+Embedder::Embedder(WeightLoader& loader, const std::string& name, std::int64_t inputs,
+                   std::int64_t outputs)
+    : in(loader, name + ".linear_1", {outputs, inputs}, DType::f32, DType::f32),
+      out(loader, name + ".linear_2", {outputs, outputs}, DType::f32, DType::f32) {}
+
+Matrix Embedder::apply(Device& device, std::span<const float> input, const Matrix& work,
+                       const Matrix& output) const {
+  const Matrix hidden = work.reshaped(1, output.columns);
+  const Matrix given =
+      work.column_range(output.columns, std::ssize(input)).reshaped(1, std::ssize(input));
+  device.write(input, given);
+  device.kernels().elementwise(
+      {kernels::Operation::silu, in.apply(device, given, hidden), {}, hidden});
+  return out.apply(device, hidden, output);
+}
+
+std::vector<int> channels_last(int channels, int positions, int padded_channels) {
+  std::vector<int> places;
+  for (int position = 0; position < positions; ++position) {
+    for (int channel = 0; channel < std::max(channels, padded_channels); ++channel)
+      places.push_back(channel < channels ? channel * positions + position : -1);
+  }
+  return places;
+}
+
+}  // namespace sparsp

@@ -1,0 +1,47 @@
+#include "models/layers/positions.hpp"
+
+#include <cmath>
+
+#include "support/table.hpp"
+
+namespace sparsp {
+
+std::vector<float> waves_of(double value, int size, double base) {
+  const int half = size / 2;
+  std::vector<float> waves(size);
+  for (int i = 0; i < half; ++i) {
+    const double angle = value * std::pow(base, -1.0 * i / half);
+    waves[i] = static_cast<float>(std::cos(angle));
+    waves[half + i] = static_cast<float>(std::sin(angle));
+  }
+  return waves;
+}
+
+Tensor rotation_table(Device& device, const RankTokens& tokens,
+                      const std::array<RotaryAxis, 3>& axes, double base) {
+  std::array<Table<float>, 3> turns;
+  int head_size = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto [pairs, start, step] = axes[axis];
+    turns[axis] = Table<float>(tokens.grid[axis], 2 * std::size_t(pairs));
+    head_size += 2 * pairs;
+    for (int index = 0; index < tokens.grid[axis]; ++index) {
+      const std::vector<float> waves = waves_of(start + index * step, 2 * pairs, base);
+      for (int i = 0; i < 2 * pairs; ++i) turns[axis][index][i] = waves[i % 2 * pairs + i / 2];
+    }
+  }
+  std::vector<float> table;
+  table.reserve(tokens.tokens.size() * head_size);
+  for (const int token : tokens.tokens) {
+    if (!tokens.is_video(token)) {
+      for (int i = 0; i < head_size; ++i) table.push_back(i % 2 == 0 ? 1 : 0);
+      continue;
+    }
+    const Axes at = coordinates_of(token, tokens.grid);
+    for (int axis = 0; axis < 3; ++axis)
+      table.insert(table.end(), turns[axis][at[axis]].begin(), turns[axis][at[axis]].end());
+  }
+  return device.upload(table, head_size, DType::f32);
+}
+
+}  // namespace sparsp

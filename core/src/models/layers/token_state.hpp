@@ -1,0 +1,110 @@
+#pragma once
+
+#include "models/architecture.hpp"
+#include "models/layers/linear.hpp"
+
+namespace sparsp {
+
+/// What a block's attention and MLP are made of, in every family.
+struct Projections {
+  /// Stored under "NAME.to_q" and so on. Keys and values may take another type than the rest.
+  Projections(WeightLoader& loader, const std::string& name, std::int64_t width, DType query_type,
+              DType key_type)
+      : query(loader, name + ".to_q", {width, width}, query_type, loader.type()),
+        key(loader, name + ".to_k", {width, width}, key_type, loader.type()),
+        value(loader, name + ".to_v", {width, width}, key_type, loader.type()) {}
+
+  Linear query, key, value;
+};
+
+struct Mlp {
+  Mlp(WeightLoader& loader, const std::string& name, const TransformerSizes& sizes, DType type)
+      : in(loader, name + ".net.0.proj", {sizes.mlp_width, sizes.width()}, type, loader.type()),
+        out(loader, name + ".net.2", {sizes.width(), sizes.mlp_width}, type, loader.type()) {}
+
+  Linear in, out;
+};
+
+/// The order of a modulation's vectors. Scales are kept with the 1 of "1 + scale" added.
+enum ModulationRow : std::uint8_t { kShift, kScale, kGate, kMlpShift, kMlpScale, kMlpGate };
+
+/// One rank's tokens on their way through a transformer, and the vectors that modulate them.
+class TokenState {
+ public:
+  struct Layout {
+    DType type = DType::f32;
+    DType product_type = DType::f32;
+    std::int64_t hidden_width = 0;  ///< The most that hidden() is asked for.
+    int modulations = 0;
+    int modulation_rows = 6;
+    float epsilon = 0;
+    bool keeps_normed = false;  ///< Otherwise attention's output may replace it.
+  };
+
+  /// Text, and a clean first frame, take each modulation's second set of vectors.
+  TokenState(Device& device, const RankTokens& tokens, std::int64_t width, const Layout& layout);
+
+  [[nodiscard]] Rows all() const { return {0, state_.rows}; }
+  [[nodiscard]] Rows video_part(Rows rows) const {
+    return {rows.first, std::clamp<std::int64_t>(first_text_row_ - rows.first, 0, rows.count)};
+  }
+
+  /// fp32 [modulation_rows, width]
+  [[nodiscard]] Matrix modulation(int index, int set) const {
+    return modulations_.row_range(std::int64_t{2 * index + set} * layout_.modulation_rows,
+                                  layout_.modulation_rows);
+  }
+  /// One vector of the first set.
+  [[nodiscard]] const float* vector(int index, int row) const {
+    return modulation(index, 0).row_range(row, 1).floats();
+  }
+  /// Puts a norm that nothing modulates at `shift_row` and the next, in both sets.
+  void set_plain_norm(int index, int shift_row, const NormWeights& norm);
+  /// Adds 1 to these rows of every modulation, in both sets.
+  void add_one(std::initializer_list<int> rows);
+
+  /// Starts a pass. `text` has a row for each text token, padded to whole blocks with finite ones.
+  void embed(const Linear& patch_in, const Matrix& patches, const Matrix& text = {});
+  /// Adds the update times `gate`, if set, and then normalises into normed(), or else `attended()`
+  /// after the last block. `shift` is a vector of a modulation whose scale follows it.
+  void add_and_normalize(Rows rows, const Matrix& update, const float* gate, const float* shift,
+                         bool is_last = false);
+
+  /// What the blocks' linear layers read.
+  [[nodiscard]] Matrix normed(Rows rows) const {
+    return rows.of(own_normed_ ? own_normed_ : attended_);
+  }
+  [[nodiscard]] const Matrix& attended() const { return attended_; }
+  [[nodiscard]] Matrix update(Rows rows) const { return rows.of(update_); }
+  /// These three share their memory. The first is room for queries, keys and values.
+  [[nodiscard]] Matrix third(int index, Rows rows) const {
+    return wide_.reshaped(3 * rows.count, state_.columns).row_range(index * rows.count, rows.count);
+  }
+  [[nodiscard]] Matrix hidden(Rows rows, std::int64_t width) const {
+    return {wide_.data, layout_.product_type, rows.count, width};
+  }
+  /// Attention's output, as a linear layer takes it.
+  [[nodiscard]] Matrix attended_for_product(Rows rows) const;
+
+  /// As LayerWork::values.
+  Matrix project_values(const Linear& value, Rows rows, std::int64_t first,
+                        std::int64_t count) const {
+    return value.apply_rows(device_, normed(rows), third(2, rows).column_range(first, count),
+                            first);
+  }
+  /// These two return these rows of the update.
+  Matrix project_out(const Linear& out, Rows rows) const {
+    return out.apply(device_, attended_for_product(rows), update(rows));
+  }
+  Matrix apply(const Mlp& mlp, Rows rows) const;
+
+ private:
+  Device& device_;
+  RankTokens tokens_;
+  Layout layout_;
+  std::int64_t first_text_row_;
+  Tensor state_, attended_, update_, wide_, own_normed_, modulations_, ones_;
+  Buffer sets_;
+};
+
+}  // namespace sparsp

@@ -1,0 +1,112 @@
+#include "models/video_model.hpp"
+
+#include <fmt/format.h>
+
+#include "models/expert_names.hpp"
+#include "support/require.hpp"
+#include "weights/lora.hpp"
+
+namespace sparsp {
+namespace {
+
+/// The two files of a pair are often given with one strength each.
+Lora with_both_strengths(Lora lora, const std::vector<Lora>& all,
+                         std::vector<std::string>& warnings) {
+  if (lora.strength_2) return lora;
+  lora.strength_2 = lora.strength;
+  const std::optional<ExpertName> name = read_expert_name(lora.file);
+  const auto is_partner = [&](const Lora& other) {
+    return name && other.file.filename() == name->partner.filename();
+  };
+  if (!name || !(name->says_noise || std::ranges::any_of(all, is_partner))) return lora;
+  name->is_high ? lora.strength_2 = 0 : lora.strength = 0;
+  if (std::ranges::none_of(all, is_partner)) {
+    warnings.push_back(fmt::format(
+        "by its name, {} applies to the {}-noise expert alone; give two strengths to choose",
+        lora.file.filename().string(), name->is_high ? "high" : "low"));
+  }
+  return lora;
+}
+
+}  // namespace
+
+void TransformerSizes::check(const std::string& origin) const {
+  require(head_size == 64 || head_size == 128,
+          "\"attention_head_dim\" in {} is {}; the attention kernels take 64 or 128", origin,
+          head_size);
+}
+
+EncodedImage VideoModel::encode_image(Device& /*device*/, DType /*type*/, const Image& /*image*/,
+                                      const Axes& /*grid*/,
+                                      const std::function<void()>& /*check_cancelled*/) const {
+  reject("{} takes no start image", architecture.family);
+}
+
+void VideoModel::add_encoder(const std::string& name, const EncoderInfo& encoder, int wanted_width,
+                             int tokenizer_size) {
+  require(encoder.width == wanted_width, "{} gives {} values a token, but the transformer takes {}",
+          encoder.origin, encoder.width, wanted_width);
+  require(tokenizer_size <= encoder.vocabulary_size,
+          "the tokenizer has {} tokens, but {} knows only {}", tokenizer_size, encoder.origin,
+          encoder.vocabulary_size);
+  info.parts.push_back({name, encoder.origin, encoder.parameters});
+}
+
+void VideoModel::add_loras(const std::vector<Lora>& loras) {
+  constexpr double kStrongest = 100;
+  for (const Lora& given : loras) {
+    const std::string name = given.file.string();
+    require(experts.size() > 1 || !given.strength_2,
+            "{} has two strengths, but the model has one transformer", name);
+    const Lora& lora = info.loras.emplace_back(
+        experts.size() > 1 ? with_both_strengths(given, loras, info.warnings) : given);
+    const Checkpoint file(lora.file);
+    require(is_lora(file), "{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
+            describe_contents(file));
+    std::vector<std::string> unused;
+    for (Checkpoint& expert : experts) {
+      const double strength =
+          &expert == experts.data() ? lora.strength : lora.strength_2.value_or(0);
+      require(std::abs(strength) <= kStrongest,
+              "the strength of {} is {}; it must be from -{} to {}", name, strength, kStrongest,
+              kStrongest);
+      unused = add_lora(expert, file, strength, std::bind_front(&VideoModel::original_name, this));
+    }
+    if (unused.empty()) continue;
+    require(unused.size() < file.tensors().size(),
+            "{} is a LoRA for another model: none of its keys, such as \"{}\", fits this {}", name,
+            unused[0], architecture.family);
+    info.warnings.push_back(fmt::format(
+        "{} of the {} keys of {} fit nothing in the model, and are not applied: {}", unused.size(),
+        file.tensors().size(), lora.file.filename().string(), fmt::join(unused, ", ")));
+  }
+}
+
+void VideoModel::finish(const std::vector<Lora>& loras) {
+  const auto check = [&](const Checkpoint& expert) {
+    WeightLoader checker(expert);
+    architecture.load_transformer(checker, DType::f32, architecture.sizes.layers);
+    checker.require_all_used({"attn2.norm_added_q."});
+    return checker.size();
+  };
+  for (const Checkpoint& expert : experts)
+    info.parts.push_back({&expert == experts.data() ? "transformer" : "transformer_2",
+                          expert.origin(), check(expert).values});
+  add_loras(loras);
+  // A LoRA decides which weights can stay quantised.
+  for (const Checkpoint& expert : experts) {
+    if (const WeightSize size = check(expert); size.bytes(2) > expert_size.bytes(2))
+      expert_size = size;
+  }
+  WeightLoader checker(vae);
+  architecture.load_decoder(checker);
+  checker.require_all_used({"encoder.", "quant_conv."});
+  decoder_size = checker.size();
+  info.parts.push_back({"vae", vae.origin(), decoder_size.values});
+  info.family = architecture.family;
+  info.defaults = architecture.defaults;
+  info.defaults.sampler = solver.sampler;
+  info.defaults.shift = solver.shift;
+}
+
+}  // namespace sparsp

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "models/architecture.hpp"
+#include "models/component.hpp"
+#include "sampling/solver.hpp"
+#include "sparsp/model.hpp"
+
+namespace sparsp {
+
+struct PromptTokens {
+  std::vector<int> ids;
+  std::vector<int> pooled_ids;  ///< For a second encoder.
+  int joint_tokens = 0;         ///< Rows of text in self-attention.
+  int limit = 0;                ///< The most tokens that the model reads...
+  int dropped = 0;              ///< ...and those that did not fit.
+};
+
+/// What a start image adds to a run.
+struct EncodedImage {
+  std::optional<Latents> input;  ///< The transformer's whole input, but for the noisy latents.
+  std::optional<Latents> first_frame;  ///< Replaces that of the latents at every step.
+  std::vector<float> states;
+};
+
+/// An encoder's layers that are done, and all of them.
+using LayerProgress = std::function<void(int done, int total)>;
+
+/// A model's files, checked against their configs and each other.
+class VideoModel {
+ public:
+  VideoModel(const VideoModel&) = delete;
+  VideoModel& operator=(const VideoModel&) = delete;
+  virtual ~VideoModel() = default;
+
+  [[nodiscard]] virtual PromptTokens tokenize(const std::string& prompt) const = 0;
+  /// The encoders pass through the device a layer at a time, and nothing stays behind.
+  [[nodiscard]] virtual std::vector<Prompt> encode_text(Device& device, DType type,
+                                                        std::span<const PromptTokens> prompts,
+                                                        const LayerProgress& progress) const = 0;
+  /// Only for a model that takes an image, which must have about the video's aspect.
+  /// `check_cancelled` throws to stop.
+  [[nodiscard]] virtual EncodedImage encode_image(
+      Device& device, DType type, const Image& image, const Axes& grid,
+      const std::function<void()>& check_cancelled) const;
+  /// What the family's original release calls one of the transformer's tensors.
+  [[nodiscard]] virtual std::string original_name(const std::string& name) const { return name; }
+
+  /// Which of `experts` takes this timestep.
+  [[nodiscard]] int expert_at(float timestep) const {
+    return experts.size() > 1 && timestep < expert_boundary * solver.training_steps ? 1 : 0;
+  }
+  /// Checks the experts and the decoder, and completes `info`. Call it once, when all is set.
+  void finish(const std::vector<Lora>& loras);
+
+  Architecture architecture;
+  SolverConfig solver;
+  std::vector<Checkpoint> experts;  ///< One transformer, or those for high and for low noise.
+  double expert_boundary = 0;
+  Checkpoint vae;
+  ModelInfo info;
+  WeightSize expert_size;  ///< The larger one's.
+  WeightSize decoder_size;
+
+ protected:
+  VideoModel(Architecture sizes, const SolverConfig& sampling, Checkpoint transformer,
+             Checkpoint vae_weights)
+      : architecture(std::move(sizes)),
+        solver(sampling),
+        experts{std::move(transformer)},
+        vae(std::move(vae_weights)) {}
+
+  /// Lists the encoder among the parts, and checks that it fits.
+  void add_encoder(const std::string& name, const EncoderInfo& encoder, int wanted_width,
+                   int tokenizer_size = 0);
+
+ private:
+  void add_loras(const std::vector<Lora>& loras);
+};
+
+}  // namespace sparsp

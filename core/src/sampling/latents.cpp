@@ -1,0 +1,97 @@
+#include "sampling/latents.hpp"
+
+#include <cmath>
+
+#include "sampling/noise.hpp"
+#include "support/require.hpp"
+#include "weights/safetensors.hpp"
+
+namespace sparsp {
+
+Latents::Latents(const Axes& grid, const LatentFormat& format)
+    : grid_(grid),
+      size_{grid[0] * format.patch[0], grid[1] * format.patch[1], grid[2] * format.patch[2]},
+      format_(format),
+      values_(element_count(file_shape())) {}
+
+Shape Latents::file_shape() const {
+  return format_.frames_lead ? Shape{1, size_[0], channels(), size_[1], size_[2]}
+                             : Shape{1, channels(), size_[0], size_[1], size_[2]};
+}
+
+std::size_t Latents::offset_of(int cell) const {
+  const Axes& patch = format_.patch;
+  const auto [frame, row, column] = coordinates_of(cell, size_);
+  const std::size_t token = index_of({frame / patch[0], row / patch[1], column / patch[2]}, grid_);
+  const int within = index_of({frame % patch[0], row % patch[1], column % patch[2]}, patch);
+  return (token * volume_of(patch) + within) * channels();
+}
+
+std::size_t Latents::place_in_file(int cell, int channel) const {
+  const std::size_t plane = format_.frames_lead ? size_[1] * size_[2] : volume_of(size_);
+  return (cell / plane * channels() + channel) * plane + cell % plane;
+}
+
+void Latents::assign_planes(const std::vector<float>& planes) {
+  for (int cell = 0; cell < volume_of(size_); ++cell) {
+    float* values = &values_[offset_of(cell)];
+    for (int c = 0; c < channels(); ++c) values[c] = planes[place_in_file(cell, c)];
+  }
+}
+
+void Latents::draw_noise(std::uint64_t seed) { assign_planes(normal_noise(seed, values_.size())); }
+
+void Latents::load(const std::filesystem::path& file) {
+  const WeightFile contents(file);
+  const auto found = contents.tensors.find("latents");
+  require(found != contents.tensors.end() && found->second.is_readable(),
+          "{} has no floating-point tensor named \"latents\"", file.string());
+  require(found->second.shape == file_shape(),
+          "the latents in {} have shape {}, but this video needs {}", file.string(),
+          describe(found->second.shape), describe(file_shape()));
+  assign_planes(found->second.floats());
+  require(std::ranges::all_of(values_, [](float x) { return std::isfinite(x); }),
+          "the latents in {} hold a NaN or an infinity", file.string());
+}
+
+void Latents::save(PendingFile& file) const {
+  std::vector<float> planes(values_.size());
+  for (int cell = 0; cell < volume_of(size_); ++cell) {
+    const float* values = &values_[offset_of(cell)];
+    for (int c = 0; c < channels(); ++c) planes[place_in_file(cell, c)] = values[c];
+  }
+  write_safetensors(file, {{"latents", file_shape(), planes}},
+                    {{"format", "pt"}, {"sparsp_latents_version", "1"}});
+  file.commit();
+}
+
+Latents Latents::first_frame() const {
+  Latents first({1, grid_[1], grid_[2]}, format_);
+  std::copy_n(values_.begin(), first.values_.size(), first.values_.begin());
+  return first;
+}
+
+std::vector<float> Latents::frame(int index) const {
+  const int cells = size_[1] * size_[2];
+  std::vector<float> pixels;
+  for (int cell = index * cells; cell < (index + 1) * cells; ++cell) {
+    const float* values = &values_[offset_of(cell)];
+    pixels.insert(pixels.end(), values, values + channels());
+  }
+  return pixels;
+}
+
+void Latents::set_frame(int index, std::span<const float> cells, int first_channel, int count) {
+  const int size = size_[1] * size_[2];
+  for (int cell = 0; cell < size; ++cell)
+    std::copy_n(&cells[std::size_t{1} * cell * count], count,
+                &values_[offset_of(index * size + cell) + first_channel]);
+}
+
+void Latents::overlay(const Latents& part) {
+  const std::size_t count = part.channels();
+  for (std::size_t cell = 0; cell < part.values_.size() / count; ++cell)
+    std::copy_n(&part.values_[cell * count], count, &values_[cell * channels()]);
+}
+
+}  // namespace sparsp

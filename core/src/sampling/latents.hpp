@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "sparsity/token_order.hpp"
+#include "support/pending_file.hpp"
+#include "weights/stored_tensor.hpp"
+
+namespace sparsp {
+
+/// How a family's latents become tokens, and how Diffusers lays them out.
+struct LatentFormat {
+  int channels = 16;
+  Axes patch{1, 2, 2};       ///< Latent cells to a token.
+  bool frames_lead = false;  ///< [1, frames, channels, ...] rather than [1, channels, frames, ...].
+
+  /// A token's values are ordered by row, column and channel.
+  [[nodiscard]] int token_values() const { return volume_of(patch) * channels; }
+};
+
+/// A video's latents, kept token by token as the transformer takes and gives them, so that no step
+/// has to reorder them.
+class Latents {
+ public:
+  Latents(const Axes& grid, const LatentFormat& format);
+
+  [[nodiscard]] std::span<float> values() { return values_; }
+  [[nodiscard]] std::span<const float> values() const { return values_; }
+  /// Latent frames, rows and columns.
+  [[nodiscard]] const Axes& size() const { return size_; }
+  [[nodiscard]] int channels() const { return format_.channels; }
+
+  void draw_noise(std::uint64_t seed);
+  void load(const std::filesystem::path& file);
+  void save(PendingFile& file) const;
+
+  /// The first frame of tokens, whose values come first.
+  [[nodiscard]] Latents first_frame() const;
+  /// [rows * columns][channels]
+  [[nodiscard]] std::vector<float> frame(int index) const;
+  /// Takes the same, for `count` of the channels.
+  void set_frame(int index, std::span<const float> cells, int first_channel, int count);
+  /// Overwrites the first channels of the first frames with all of `part`.
+  void overlay(const Latents& part);
+
+ private:
+  [[nodiscard]] std::size_t offset_of(int cell) const;
+  [[nodiscard]] std::size_t place_in_file(int cell, int channel) const;
+  [[nodiscard]] Shape file_shape() const;
+  void assign_planes(const std::vector<float>& planes);
+
+  Axes grid_, size_;
+  LatentFormat format_;
+  std::vector<float> values_;
+};
+
+}  // namespace sparsp
