@@ -6,6 +6,7 @@ is several times faster than checking them one by one.
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -26,6 +27,13 @@ def group_of(source: Path) -> Path:
         return ROOT / "ui"
     is_test = source.name.endswith("_test.cpp")
     return ROOT.joinpath(*source.relative_to(ROOT).parts[:2]) if is_test else source.parent
+
+
+def sources_of(compiled: Path) -> list[Path]:
+    """CMake compiles most files in joined units too."""
+    if compiled.parent.name != "Unity":
+        return [compiled] if compiled.suffix == ".cpp" else []
+    return [Path(name) for name in re.findall(r'#include "(.+)"', compiled.read_text("utf-8"))]
 
 
 def flags_for(source: Path, commands: dict[Path, str]) -> list[str]:
@@ -53,9 +61,7 @@ def check(group: Path, sources: list[Path], commands: dict[Path, str]) -> bool:
 
 def main() -> int:
     entries = json.loads((BUILD / "compile_commands.json").read_text(encoding="utf-8"))
-    commands = {Path(e["file"]): e["command"] for e in entries if e["file"].endswith(".cpp")}
-    # CMake compiles ui/ in joined units too.
-    commands[ROOT / "ui"] = next(e["command"] for e in entries if "ui.dir/Unity" in e["file"])
+    commands = {path: e["command"] for e in entries for path in sources_of(Path(e["file"]))}
     groups: dict[Path, list[Path]] = defaultdict(list)
     for name in sys.argv[1:]:
         groups[group_of(ROOT / name)].append(ROOT / name)

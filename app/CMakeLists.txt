@@ -13,6 +13,7 @@ add_executable(sparsp
   cli/topology.cpp)
 target_link_libraries(sparsp PRIVATE
   sparsp_options sparsp_support SparSP::core SparSP::encoders CLI11::CLI11 spdlog::spdlog)
+set_target_properties(sparsp PROPERTIES UNITY_BUILD ON)
 
 # The program finds the demo model from its own place, so the build folder is laid out as a prefix.
 set(demo_folder share/sparsp/demo)

@@ -2,6 +2,8 @@ add_library(sparsp_options INTERFACE)
 
 # Argument structs are filled in part by design, hence no warning for missing initialisers.
 set(cxx_options -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+# GCC takes the files of a joined unit for headers, which should have no anonymous namespaces.
+list(APPEND cxx_options $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 set(cuda_options -Xcompiler=-Wall,-Wextra)
 if(SPARSP_WARNINGS_AS_ERRORS)
   list(APPEND cxx_options -Werror)

@@ -137,6 +137,16 @@ add_library(sparsp_core STATIC
   src/weights/stored_tensor.cpp
   src/weights/weight_file.cpp
   src/weights/weight_loader.cpp)
+# Most of a file's compile time goes into its headers, so a folder's files are compiled together.
+# The race tests replace single files of the other folders.
+get_target_property(core_sources sparsp_core SOURCES)
+list(FILTER core_sources EXCLUDE REGEX "^src/(attention|device|transfer)/")
+foreach(source IN LISTS core_sources)
+  get_filename_component(folder ${source} DIRECTORY)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+set_target_properties(sparsp_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 add_library(SparSP::core ALIAS sparsp_core)
 target_include_directories(sparsp_core PUBLIC include)
 target_compile_definitions(sparsp_core PRIVATE SPARSP_VERSION="${PROJECT_VERSION}")

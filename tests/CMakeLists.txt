@@ -21,6 +21,7 @@ add_executable(sparsp-tests
   kernels/products_test.cpp
   kernels/rows_test.cpp)
 target_link_libraries(sparsp-tests PRIVATE sparsp_internals GTest::gmock GTest::gtest_main)
+set_target_properties(sparsp-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 target_compile_definitions(sparsp-tests PRIVATE
   SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
 

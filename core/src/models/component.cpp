@@ -18,7 +18,7 @@ Component open_component(const std::filesystem::path& usual, const std::filesyst
   std::optional<Component> found = recognize(file);
   if (!found)
     reject("{} cannot serve as the model's {}: it holds {}", instead.string(),
-           replace_all(usual.filename(), "_", " "), describe_contents(file));
+           replace_all(usual.filename().string(), "_", " "), describe_contents(file));
   return std::move(*found);
 }
 

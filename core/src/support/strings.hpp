@@ -32,13 +32,15 @@ inline bool remove_suffix(std::string& text, std::string_view suffix) {
   return true;
 }
 
-[[nodiscard]] inline std::string replace_all(std::string text, std::string_view from,
+[[nodiscard]] inline std::string replace_all(std::string_view text, std::string_view from,
                                              std::string_view to) {
-  for (auto at = text.find(from); !from.empty() && at != std::string::npos;
-       at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
+  std::string result;
+  for (auto at = text.find(from); !from.empty() && at != std::string_view::npos;
+       at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
   }
-  return text;
+  return result.append(text);
 }
 
 /// Nothing unless the whole text is one number.

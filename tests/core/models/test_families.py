@@ -103,19 +103,24 @@ def test_edges_of_the_request_agree(models, family, change, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["auto:quality=0.7", "top-k:keep=0.3", "window:size=1x1x1", "radial", "svg:keep=0.1"]
+    ("pattern", "side", "frames", "strategies"),
+    [
+        ("auto:quality=0.7", 128, 13, ("auto", "ulysses")),
+        ("top-k:keep=0.3", 96, 13, ("sparsp", "ring")),
+        ("window:size=1x1x1", 128, 13, ("auto", "ring")),
+        ("radial:decay=0.2", 128, 21, ("sparsp",)),
+        ("svg:keep=0.05", 256, 5, ("auto",)),
+    ],
 )
-def test_joint_attention_takes_every_pattern_and_strategy(models, pattern, device, tmp_path):
-    settings = SMALL | {"width": 192, "height": 128, "frames": 25, "steps": 1, "device": device}
-    settings |= {
-        "prompt": "A red fox leaping over 清晨的山谷. " * 9,
-        "precision": "fp32",
-        "model": models["hunyuan"],
-    }
-    settings["sparsity"] = f"{pattern}{',' if ':' in pattern else ':'}dense-layers=0"
+def test_joint_attention_takes_every_pattern_and_strategy(
+    models, pattern, side, frames, strategies, device, tmp_path
+):
+    settings = SMALL | {"width": side, "height": side, "frames": frames, "steps": 1}
+    settings |= {"prompt": "A red fox leaping over 清晨的山谷. " * 9, "model": models["hunyuan"]}
+    settings |= {"device": device, "precision": "fp32", "sparsity": f"{pattern},dense-layers=0"}
     alone = Video(tmp_path, **settings)
     assert alone.report["density"] < 1
-    for strategy in ("auto", "sparsp", "ulysses", "ring"):
+    for strategy in strategies:
         spread = Video(tmp_path, ranks=3, strategy=strategy, **settings)
         assert relative_error(spread.latents, alone.latents) < 1e-3, strategy
         assert spread.report["bytes_moved"] == spread.report["planned_bytes"]

@@ -162,6 +162,11 @@ def test_the_original_text_encoder_needs_a_tokenizer(folder, transformers, tmp_p
     )
 
 
+def test_a_file_takes_the_other_parts_of_a_diffusers_folder(folder, tmp_path):
+    file = save(read_weights(folder / "transformer"), folder / "mine" / "a.safetensors")
+    assert_same_video(tmp_path, folder, file)
+
+
 def test_one_file_may_hold_all_parts(folder, tmp_path):
     tensors = renamed(read_weights(folder / "transformer"), TRANSFORMER, "model.diffusion_model.")
     tensors |= renamed(read_weights(folder / "vae"), vae_rules(1, False), "vae.")

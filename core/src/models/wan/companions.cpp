@@ -23,6 +23,7 @@ bool is_there(const fs::path& path) {
 }
 
 /// Adds the files of weights in `folder`, and in its folders down to `depth`, the largest first.
+/// Shards count as their folder.
 void list_weights(const fs::path& folder, int depth, std::vector<fs::path>& files) {
   std::error_code error;
   std::set<std::pair<std::uintmax_t, fs::path>, std::greater<>> found;
@@ -32,8 +33,10 @@ void list_weights(const fs::path& folder, int depth, std::vector<fs::path>& file
        entry.increment(error)) {
     if (entry.depth() >= depth) entry.disable_recursion_pending();
     const fs::path ending = entry->path().extension();
+    const bool is_shard = entry->path().filename().string().find("-of-") != std::string::npos;
     if (ending == ".safetensors" || ending == ".gguf" || ending == ".sft")
-      found.emplace(entry->file_size(error), entry->path());
+      found.emplace(entry->file_size(error),
+                    is_shard ? entry->path().parent_path() : entry->path());
   }
   for (const auto& entry : found) files.push_back(entry.second);
 }
@@ -152,9 +155,7 @@ std::pair<fs::path, fs::path> experts_for(const fs::path& file, const fs::path& 
 
 std::unique_ptr<VideoModel> open_files(const fs::path& path, const ModelFiles& files) {
   std::error_code error;
-  const bool is_sharded = is_there(path / "diffusion_pytorch_model.safetensors.index.json");
-  const fs::path file =
-      fs::is_directory(path, error) && !is_sharded ? only_transformer_in(path) : path;
+  const fs::path file = fs::is_directory(path, error) ? only_transformer_in(path) : path;
   Neighbourhood near(file);
   const auto [high, low] = experts_for(file, files.second_expert, near.missing);
   const Component transformer = open_transformer(high);
@@ -204,7 +205,7 @@ std::unique_ptr<VideoModel> open_files(const fs::path& path, const ModelFiles& f
       assemble({Config::of(index, file.string()), solver, transformer,
                 low.empty() ? std::nullopt : std::optional(open_transformer(low).weights), *vae,
                 *text_encoder, *tokenizer, image_encoder});
-  if (!is_sharded) model->info.name = high.stem();
+  if (!fs::is_directory(high, error)) model->info.name = high.stem();
   if (low.empty() && takes_image && !image_encoder)
     model->info.warnings.emplace_back(
         "this kind of model has two experts, but one takes all the steps; give the other with "
