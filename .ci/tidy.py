@@ -1,6 +1,6 @@
-"""Run clang-tidy on every C++ source, a folder at a time.
+"""Run clang-tidy on every C++ source, many at a time.
 
-Nearly all of its time goes into the system headers, so joining a folder's sources into one unit
+Nearly all of its time goes into the system headers, so joining sources into one unit
 is several times faster than checking them one by one.
 """
 
@@ -16,17 +16,24 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+# Core's upper folders make one unit, and its lower ones another.
+UPPER_CORE = ("bench", "hub", "models", "pipeline", "sampling", "text", "weights")
 
 
 def group_of(source: Path) -> Path:
     text = source.read_text(encoding="utf-8")
-    # Highway's sources include themselves, and a no_*.cpp redefines what its neighbour defines.
-    if "foreach_target.h" in text or source.name.startswith("no_") or "\nint main(" in text:
+    parts = source.relative_to(ROOT).parts
+    # Highway's sources include themselves, and a unit can have only one main().
+    if "foreach_target.h" in text or ("\nint main(" in text and parts[0] != "app"):
         return source
-    if source.is_relative_to(ROOT / "ui"):
-        return ROOT / "ui"
-    is_test = source.name.endswith("_test.cpp")
-    return ROOT.joinpath(*source.relative_to(ROOT).parts[:2]) if is_test else source.parent
+    # A no_*.cpp redefines what its neighbour defines.
+    if source.name.startswith("no_"):
+        return ROOT / parts[0] / "stand-ins"
+    if parts[0] == "core":
+        return ROOT / "core" / ("upper" if parts[2] in UPPER_CORE else "lower")
+    if parts[0] == "tests" and parts[1] != "ui":
+        return ROOT / "tests"
+    return ROOT / "ui" if parts[0] == "ui" else source.parent
 
 
 def sources_of(compiled: Path) -> list[Path]:
@@ -65,8 +72,9 @@ def main() -> int:
     groups: dict[Path, list[Path]] = defaultdict(list)
     for name in sys.argv[1:]:
         groups[group_of(ROOT / name)].append(ROOT / name)
+    largest_first = sorted(groups, key=lambda group: -len(groups[group]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda group: check(group, groups[group], commands), groups))
+        passed = list(pool.map(lambda group: check(group, groups[group], commands), largest_first))
     return 0 if all(passed) else 1
 
 

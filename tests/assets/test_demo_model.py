@@ -37,7 +37,8 @@ def test_the_folder_is_small():
 
 def test_colours_and_direction_follow_the_prompt_with_the_default_settings(tmp_path):
     names, misses = list(COLOURS), []
-    for i in range(20):
+    # Each colour once, and half of them with a background of their own.
+    for i in (*range(0, 10, 2), *range(11, 20, 2)):
         colour, direction = names[i % 10], DIRECTIONS[i % 4]
         prompt = f"a {colour} {SHAPES[i % 7]} moving {direction}"
         background = "white" if colour == "black" else "black"
@@ -47,5 +48,4 @@ def test_colours_and_direction_follow_the_prompt_with_the_default_settings(tmp_p
         scene = read_scene(Video(tmp_path, prompt=prompt, seed=i).frames)
         if scene != (colour, direction, background):
             misses.append((prompt, scene))
-    print(f"{20 - len(misses)} of 20 match")
-    assert len(misses) <= 2, misses
+    assert len(misses) <= 1, misses

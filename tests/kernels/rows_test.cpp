@@ -1,5 +1,6 @@
 #include <complex>
 #include <map>
+#include <numbers>
 #include <numeric>
 
 #include "tests/support/backends.hpp"
@@ -131,7 +132,7 @@ TEST_P(Rows, BothGelusFollowTheirFormulas) {
     ops().elementwise({operation, values, {}, values});
     std::vector<double> expected(x.begin(), x.end());
     for (double& value : expected)
-      value *= operation == Operation::exact_gelu ? std::erfc(-value / std::sqrt(2.0)) / 2
+      value *= operation == Operation::exact_gelu ? std::erfc(-value / std::numbers::sqrt2) / 2
                                                   : 1 / (1 + std::exp(-1.702 * value));
     EXPECT_LT(error_of(device().download(values), expected), tolerance());
   }

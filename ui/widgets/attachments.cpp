@@ -8,9 +8,15 @@
 namespace sparsp::ui {
 namespace {
 
-void show_file_name(QLabel& label, const QString& path, const QString& otherwise = {}) {
+/// Names often differ only at their ends, so the middle gives way.
+void show_file_name(QLabel& label, const QString& path, int letters,
+                    const QString& otherwise = {}) {
+  const QFontMetrics font = label.fontMetrics();
   label.setWordWrap(false);
-  label.setText(path.isEmpty() ? otherwise : QFileInfo(path).fileName());
+  label.setText(path.isEmpty()
+                    ? otherwise
+                    : font.elidedText(QFileInfo(path).fileName().remove(".safetensors"),
+                                      Qt::ElideMiddle, letters * font.averageCharWidth()));
   label.setToolTip(path.isEmpty() ? "" : "<p>" + path.toHtmlEscaped() + "</p>");
   label.setForegroundRole(path.isEmpty() ? QPalette::PlaceholderText : QPalette::WindowText);
 }
@@ -57,10 +63,17 @@ Attachments::Attachments(JobSettings& settings, std::function<void()> on_change)
 void Attachments::add_lora_row(std::size_t index) {
   const Lora& lora = shown_[index];
   auto* widget = new QWidget;
-  auto* row = new QHBoxLayout(widget);
-  row->setContentsMargins({});
+  auto* column = new QVBoxLayout(widget);
+  column->setContentsMargins({});
+  auto* row = new QHBoxLayout;
   QLabel* name = plain_label("lora");
-  show_file_name(*name, name_of_path(lora.file));
+  show_file_name(*name, name_of_path(lora.file), lora.strength_2 ? 36 : 21);
+  if (lora.strength_2) {
+    column->addWidget(name);
+    name = plain_label("experts");
+    name->setText("High, low");
+  }
+  column->addLayout(row);
   row->addWidget(name, 1);
   QList<QDoubleSpinBox*> spins;
   const auto add_strength = [&](double value, const char* tip) {
@@ -93,7 +106,7 @@ void Attachments::add_lora_row(std::size_t index) {
 
 void Attachments::show_settings() {
   image_row_->setVisible(may_take_image_ || !settings_.image.isEmpty());
-  show_file_name(*image_name_, settings_.image, "Start image: drop one here");
+  show_file_name(*image_name_, settings_.image, 12, "Start image: drop one here");
   remove_image_->setVisible(!settings_.image.isEmpty());
   thumbnail_->setVisible(!settings_.image.isEmpty());
   std::vector<Lora> wanted = settings_.loras;

@@ -5,6 +5,9 @@
 // Launch s uses the keys from s ranks back, while exchange s passes them on.
 
 namespace sparsp {
+
+using Kind = Instruction::Kind;
+
 namespace {
 
 void add_ring_tasks(ScheduleBuilder& builder, int rank) {
@@ -36,7 +39,6 @@ void add_ring_tasks(ScheduleBuilder& builder, int rank) {
 }  // namespace
 
 void build_ring(ScheduleBuilder& builder) {
-  using Kind = Instruction::Kind;
   const int ranks = builder.plan.ranks;
   const int heads = builder.shape.heads;
   for (int origin = 0; origin < ranks; ++origin) {

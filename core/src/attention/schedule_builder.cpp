@@ -7,6 +7,8 @@
 
 namespace sparsp {
 
+using Kind = Instruction::Kind;
+
 ScheduleBuilder::ScheduleBuilder(const Plan& the_plan, std::shared_ptr<const BlockMask> the_mask,
                                  const AttentionShape& the_shape)
     : plan(the_plan),
@@ -81,7 +83,6 @@ void ScheduleBuilder::emit(Instruction::Kind kind, Instruction::Part part, int i
 }
 
 void ScheduleBuilder::emit_inputs() {
-  using Kind = Instruction::Kind;
   for (const Kind kind : {Kind::finish_earlier, Kind::pack_keys, Kind::pack_queries, Kind::pool})
     emit(kind);
   emit(Kind::pack_values, shape.heads);

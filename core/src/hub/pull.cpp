@@ -104,7 +104,9 @@ std::optional<fs::path> find_here(const std::string& model) {
   std::error_code error;
   const std::optional<hub::Id> id = is_valid_utf8(model) ? hub::Id::parse(model) : std::nullopt;
   // A mistyped path is no reason to ask the hub.
-  if (!id || fs::exists(*fs::path(model).begin(), error) || has_match(id->repository, R"(\.(safetensors|gguf|json|model|pth|ckpt|bin)$)")) return model;
+  if (!id || fs::exists(*fs::path(model).begin(), error) ||
+      has_match(id->repository, R"(\.(safetensors|gguf|json|model|pth|ckpt|bin)$)"))
+    return model;
   const std::optional<fs::path> cached = find_in_cache(hub::Settings(), *id);
   return cached && is_whole(*cached) ? cached : std::nullopt;
 }

@@ -6,6 +6,7 @@
 
 #include <fstream>
 #include <thread>
+#include <tuple>
 
 #include "support/json.hpp"
 #include "support/mapped_file.hpp"
@@ -177,9 +178,7 @@ void Repository::receive(const std::string& path, const ListedFile& file,
   PullProgress progress = progress_;
   const auto on_body = [&](std::uint64_t offset, std::string_view piece) {
     if (offset + piece.size() > file.size) throw PassingFailure("the hub sent more than it listed");
-    stream.seekp(static_cast<std::streamoff>(offset))
-        .write(piece.data(), std::ssize(piece))
-        .flush();
+    stream.seekp(static_cast<std::streamoff>(offset)) << piece << std::flush;
     require_written();
     progress.done_bytes = progress_.done_bytes + offset + piece.size();
     if (callbacks_.on_progress) callbacks_.on_progress(progress);
@@ -189,7 +188,7 @@ void Repository::receive(const std::string& path, const ListedFile& file,
   // A connection that breaks after it brought something costs no try.
   for (std::uint64_t had = size_on_disk(part); had < file.size; had = size_on_disk(part)) {
     try {
-      get(url, {.first_byte = had, .on_body = on_body});
+      std::ignore = get(url, {.first_byte = had, .on_body = on_body});
       return;
     } catch (const PassingFailure&) {
       if (size_on_disk(part) <= had) throw;
@@ -211,9 +210,10 @@ void Repository::download(const std::string& path, const ListedFile& file) {
     throw PassingFailure("its checksum is wrong");
   });
   // Or a power cut could leave a file of the right name and size without its contents.
-  const int descriptor = ::open(part.c_str(), O_RDONLY | O_CLOEXEC);
-  ::fsync(descriptor);
-  ::close(descriptor);
+  if (const int descriptor = ::open(part.c_str(), O_RDONLY | O_CLOEXEC); descriptor >= 0) {
+    ::fsync(descriptor);
+    ::close(descriptor);
+  }
   fs::rename(part, folder_ / "blobs" / file.hash);
 }
 

@@ -31,7 +31,7 @@ class Repository {
  private:
   void check_cancelled() const;
   void with_retries(const std::string& what, const std::function<void()>& attempt) const;
-  HttpResponse get(const std::string& url, HttpRequest request) const;
+  [[nodiscard]] HttpResponse get(const std::string& url, HttpRequest request) const;
   [[nodiscard]] std::string get_text(std::string& url) const;
   void list_files();
   [[nodiscard]] bool has_blob(const ListedFile& file) const;

@@ -197,7 +197,8 @@ class CopyTransport final : public Transport {
       offer.chunks.push_back({chunks[0].source, taken, bytes});
       bytes += round_up(taken, kAlignment);
       chunks[0].source += taken;
-      if ((chunks[0].bytes -= taken) == 0) chunks.pop_front();
+      chunks[0].bytes -= taken;
+      if (chunks[0].bytes == 0) chunks.pop_front();
     }
     offer.has_more = !chunks.empty();
     const std::size_t first = claim(rank, bytes);

@@ -169,7 +169,7 @@ LowRankChange WeightLoader::upload_change(const std::string& name, const Matrix&
     const std::vector<float> values = change.down.value_or(StoredTensor()).floats();
     down.insert(down.end(), values.begin(), values.end());
   }
-  const std::int64_t rank =
+  const auto rank =
       round_up<std::int64_t>(std::ssize(down) / weight.columns, 8);  // for tensor cores
   down.resize(rank * weight.columns);
   std::vector<float> up(weight.rows * rank);

@@ -47,7 +47,7 @@ class HalvesRotation {
 
 }  // namespace
 
-LlamaEncoder::LlamaEncoder(Component files, int skipped_layers)
+LlamaEncoder::LlamaEncoder(const Component& files, int skipped_layers)
     : checkpoint_(files.weights.part_around("embed_tokens.weight").value_or(files.weights)) {
   const Config& config = files.config;
   config.expect("model_type", R"("llama")");

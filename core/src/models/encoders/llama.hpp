@@ -9,7 +9,7 @@ namespace sparsp {
 class LlamaEncoder {
  public:
   /// Checks every tensor against the config. The last `skipped_layers` and the last norm never run.
-  LlamaEncoder(Component files, int skipped_layers);
+  LlamaEncoder(const Component& files, int skipped_layers);
 
   [[nodiscard]] const EncoderInfo& info() const { return info_; }
 

@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include "models/hunyuan/transformer_weights.hpp"
 #include "models/layers/positions.hpp"
 
@@ -142,8 +144,9 @@ class HunyuanTransformer final : public Transformer {
   }
 
   /// `input` and `output` hold just these rows. Returns `output`.
-  Matrix apply(const Block& block, const Linear Stream::* layer, Rows rows, const Matrix& input,
-               const Matrix& output, std::int64_t first = 0) const {
+  [[nodiscard]] Matrix apply(const Block& block, const Linear Stream::* layer, Rows rows,
+                             const Matrix& input, const Matrix& output,
+                             std::int64_t first = 0) const {
     const Rows video{0, block.own_text ? state_.video_part(rows).count : rows.count};
     const Rows text{video.count, rows.count - video.count};
     (block.video.*layer).apply_rows(device_, video.of(input), video.of(output), first);
@@ -165,12 +168,12 @@ class HunyuanTransformer final : public Transformer {
     const Stream& text = block.text();
     const Matrix update = state_.update(rows);
     if (block.video.mlp && text.mlp) {
-      apply(block, &Stream::out, rows, state_.attended_for_product(rows), update);
-      state_.add_and_normalize(rows, update, state_.vector(layer, kGate),
-                               state_.vector(layer, kMlpShift));
+      state_.add_and_normalize(
+          rows, apply(block, &Stream::out, rows, state_.attended_for_product(rows), update),
+          state_.vector(layer, kGate), state_.vector(layer, kMlpShift));
       const Rows video = state_.video_part(rows);
-      state_.apply(*block.video.mlp, video);
-      state_.apply(*text.mlp, {video.first + video.count, rows.count - video.count});
+      std::ignore = state_.apply(*block.video.mlp, video);
+      std::ignore = state_.apply(*text.mlp, {video.first + video.count, rows.count - video.count});
     } else if (block.video.side) {
       const std::int64_t width = config_.width();
       const Matrix both = state_.hidden(rows, width + config_.mlp_width);

@@ -87,16 +87,16 @@ class TokenState {
   [[nodiscard]] Matrix attended_for_product(Rows rows) const;
 
   /// As LayerWork::values.
-  Matrix project_values(const Linear& value, Rows rows, std::int64_t first,
-                        std::int64_t count) const {
+  [[nodiscard]] Matrix project_values(const Linear& value, Rows rows, std::int64_t first,
+                                      std::int64_t count) const {
     return value.apply_rows(device_, normed(rows), third(2, rows).column_range(first, count),
                             first);
   }
   /// These two return these rows of the update.
-  Matrix project_out(const Linear& out, Rows rows) const {
+  [[nodiscard]] Matrix project_out(const Linear& out, Rows rows) const {
     return out.apply(device_, attended_for_product(rows), update(rows));
   }
-  Matrix apply(const Mlp& mlp, Rows rows) const;
+  [[nodiscard]] Matrix apply(const Mlp& mlp, Rows rows) const;
 
  private:
   Device& device_;
