@@ -206,8 +206,10 @@ TEST_F(Studio, MakesAVideoShowsItsTrafficCancelsAnotherAndExports) {
   ASSERT_NE(dialog, nullptr);
   const QString file = data_.filePath("it's a video.mp4");
   ASSERT_TRUE(QTest::qWaitForWindowExposed(dialog));
-  type("fileNameEdit", file);
+  // Typing would open the list of completions at some moment, which then swallows the click.
+  find<QLineEdit>("fileNameEdit").setText(file);
   QPushButton* save = dialog->findChild<QDialogButtonBox*>()->button(QDialogButtonBox::Save);
+  ASSERT_TRUE(eventually([&] { return save->isEnabled(); }));
   QTest::mouseClick(save, Qt::LeftButton);
   const QLabel& banner = find<QLabel>("banner");
   ASSERT_TRUE(eventually([&] { return QFile::exists(file) || banner.isVisible(); }));

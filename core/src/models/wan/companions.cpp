@@ -8,6 +8,7 @@
 #include "models/wan/single_files.hpp"
 #include "support/require.hpp"
 #include "text/tokenizer_files.hpp"
+#include "text/unicode.hpp"
 
 namespace sparsp::wan {
 namespace {
@@ -33,7 +34,7 @@ void list_weights(const fs::path& folder, int depth, std::vector<fs::path>& file
        entry.increment(error)) {
     if (entry.depth() >= depth) entry.disable_recursion_pending();
     const fs::path ending = entry->path().extension();
-    const bool is_shard = entry->path().filename().string().find("-of-") != std::string::npos;
+    const bool is_shard = has_match(entry->path().filename().string(), R"(-\d{5}-of-\d{5}\.)");
     if (ending == ".safetensors" || ending == ".gguf" || ending == ".sft")
       found.emplace(entry->file_size(error),
                     is_shard ? entry->path().parent_path() : entry->path());
