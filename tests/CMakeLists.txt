@@ -52,7 +52,7 @@ target_link_libraries(sparsp-race-tests PRIVATE
   sparsp_internals PkgConfig::highway GTest::gmock GTest::gtest_main)
 set_target_properties(sparsp-race-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_test(NAME ThreadSanitizer COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/run-sanitized $<TARGET_FILE:sparsp-race-tests>)
-set_tests_properties(ThreadSanitizer PROPERTIES TIMEOUT 600)
+set_tests_properties(ThreadSanitizer PROPERTIES TIMEOUT 600 COST 100)
 
 add_executable(sparsp-text-probe core/text/text_probe.cpp)
 target_link_libraries(sparsp-text-probe PRIVATE sparsp_internals)

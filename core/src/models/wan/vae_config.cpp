@@ -6,7 +6,6 @@ namespace sparsp::wan {
 namespace {
 
 // The statistics of the two published VAEs' latents, which their single files do not hold.
-// NOLINTBEGIN(modernize-use-std-numbers)
 constexpr std::array kMeans21{-0.7571F, -0.7089F, -0.9113F, 0.1075F,  -0.1745F, 0.9653F,
                               -0.1517F, 1.5508F,  0.4134F,  -0.0715F, 0.5517F,  -0.3632F,
                               -0.1922F, -0.9497F, 0.2503F,  -0.2921F};
@@ -26,7 +25,6 @@ constexpr std::array kDeviations22{
     0.5833F, 1.4146F, 0.8986F, 0.5659F, 0.7069F, 0.5338F, 0.4889F, 0.4917F, 0.4069F, 0.4999F,
     0.6866F, 0.4093F, 0.5709F, 0.6065F, 0.6415F, 0.4944F, 0.5726F, 1.2042F, 0.5458F, 1.6887F,
     0.3971F, 1.06F,   0.3943F, 0.5537F, 0.5444F, 0.4089F, 0.7468F, 0.7744F};
-// NOLINTEND(modernize-use-std-numbers)
 
 std::vector<float> published(bool is_residual, std::span<const float> older,
                              std::span<const float> newer) {
