@@ -17,3 +17,13 @@ endif()
 target_compile_options(sparsp_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>"
   "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
+
+if(SPARSP_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(sparsp_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
+  target_link_options(sparsp_options INTERFACE ${sanitizers})
+endif()
+
+# For code whose speed nobody sees, and which takes far longer to optimise than to run.
+add_library(sparsp_quick_to_compile INTERFACE)
+target_compile_options(sparsp_quick_to_compile INTERFACE -O0)

@@ -1,6 +1,6 @@
 # Sets SPARSP_HAS_STUDIO.
 set(SPARSP_HAS_STUDIO OFF)
-if(SPARSP_STUDIO)
+if(SPARSP_STUDIO AND SPARSP_PROGRAMS)
   find_package(Qt6 6.4 QUIET COMPONENTS Widgets Test)
   find_package(Vulkan QUIET)
   pkg_check_modules(imgui QUIET IMPORTED_TARGET imgui>=1.86)

@@ -3,13 +3,15 @@ add_library(sparsp_support STATIC
   src/support/config.cpp
   src/support/json.cpp
   src/support/mapped_file.cpp
-  src/support/pending_file.cpp)
+  src/support/pending_file.cpp
+  src/support/units.cpp)
 target_include_directories(sparsp_support PUBLIC include src)
 target_link_libraries(sparsp_support
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE sparsp_options ZLIB::ZLIB)
 
-add_library(sparsp_core STATIC
+# All of the core, for the shared library and for the tests that reach below its API.
+add_library(sparsp_static STATIC
   src/attention/cross_attention.cpp
   src/attention/distributed_attention.cpp
   src/attention/executor.cpp
@@ -26,10 +28,16 @@ add_library(sparsp_core STATIC
   src/bench/rig.cpp
   src/bench/step_bench.cpp
   src/bench/transfer_bench.cpp
+  src/c_api/attention.cpp
+  src/c_api/guard.cpp
+  src/c_api/named_options.cpp
+  src/c_api/pipeline.cpp
   src/device/cpu_device.cpp
   src/device/device.cpp
+  src/device/host_memory.cpp
   src/device/open_devices.cpp
   src/device/pci.cpp
+  src/device/stand_in.cpp
   src/device/table_stream.cpp
   src/device/tracer.cpp
   src/hub/pull.cpp
@@ -69,18 +77,29 @@ add_library(sparsp_core STATIC
   src/models/wan/vae_encoder.cpp
   src/models/wan/vae_stream.cpp
   src/pipeline/arrangement.cpp
+  src/pipeline/conditions.cpp
+  src/pipeline/demo_model.cpp
   src/pipeline/denoiser.cpp
   src/pipeline/description.cpp
+  src/pipeline/fault_search.cpp
   src/pipeline/forecast.cpp
   src/pipeline/frame_stream.cpp
   src/pipeline/job.cpp
   src/pipeline/link_survey.cpp
   src/pipeline/machinery.cpp
-  src/pipeline/memory_estimate.cpp
+  src/pipeline/memory_planner.cpp
   src/pipeline/model.cpp
   src/pipeline/pipeline.cpp
+  src/pipeline/predicted_time.cpp
+  src/pipeline/rehearsal.cpp
+  src/pipeline/report_json.cpp
   src/pipeline/request_json.cpp
   src/pipeline/resident_weights.cpp
+  src/pipeline/run_stages.cpp
+  src/pipeline/run_state.cpp
+  src/pipeline/saved_run_json.cpp
+  src/pipeline/sharded_attention.cpp
+  src/pipeline/weight_stream.cpp
   src/pipeline/workloads.cpp
   src/plan/annealer.cpp
   src/plan/cost.cpp
@@ -135,39 +154,56 @@ add_library(sparsp_core STATIC
   src/weights/lora.cpp
   src/weights/safetensors.cpp
   src/weights/stored_tensor.cpp
+  src/weights/weight.cpp
   src/weights/weight_file.cpp
   src/weights/weight_loader.cpp)
 # Most of a file's compile time goes into its headers, so a folder's files are compiled together.
 # The race tests replace single files of the other folders.
-get_target_property(core_sources sparsp_core SOURCES)
+get_target_property(core_sources sparsp_static SOURCES)
 list(FILTER core_sources EXCLUDE REGEX "^src/(attention|device|transfer)/")
 foreach(source IN LISTS core_sources)
   get_filename_component(folder ${source} DIRECTORY)
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
-set_target_properties(sparsp_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-add_library(SparSP::core ALIAS sparsp_core)
-target_include_directories(sparsp_core PUBLIC include)
-target_compile_definitions(sparsp_core PRIVATE SPARSP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sparsp_core PRIVATE
+set_target_properties(sparsp_static PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_include_directories(sparsp_static PUBLIC include)
+target_compile_definitions(sparsp_static PRIVATE SPARSP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sparsp_static PRIVATE
   sparsp_options sparsp_support sparsp_kernels
-  Metis PkgConfig::hwloc PkgConfig::sentencepiece PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB)
+  Metis PkgConfig::hwloc PkgConfig::sentencepiece PkgConfig::unicode OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 if(SPARSP_HAS_CUDA)
-  target_sources(sparsp_core PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp src/device/shared_pixels.cpp)
+  target_sources(sparsp_static PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp src/device/shared_pixels.cpp)
 else()
-  target_sources(sparsp_core PRIVATE src/device/no_cuda.cpp)
+  target_sources(sparsp_static PRIVATE src/device/no_cuda.cpp)
 endif()
 if(SPARSP_HAS_HUB)
-  target_sources(sparsp_core PRIVATE src/hub/http.cpp)
-  target_link_libraries(sparsp_core PRIVATE PkgConfig::download)
+  target_sources(sparsp_static PRIVATE src/hub/http.cpp)
+  target_link_libraries(sparsp_static PRIVATE PkgConfig::download)
 else()
-  target_sources(sparsp_core PRIVATE src/hub/no_http.cpp)
+  target_sources(sparsp_static PRIVATE src/hub/no_http.cpp)
 endif()
 if(TARGET nccl)
-  target_sources(sparsp_core PRIVATE src/transfer/nccl_transport.cpp)
-  target_link_libraries(sparsp_core PRIVATE nccl)
+  target_sources(sparsp_static PRIVATE src/transfer/nccl_transport.cpp)
+  target_link_libraries(sparsp_static PRIVATE nccl)
 else()
-  target_sources(sparsp_core PRIVATE src/transfer/no_nccl.cpp)
+  target_sources(sparsp_static PRIVATE src/transfer/no_nccl.cpp)
 endif()
+
+if(SPARSP_SANITIZE)
+  # What guides the fuzzer. It would only slow the folders without parsers.
+  target_compile_options(sparsp_support PRIVATE -fsanitize=fuzzer-no-link)
+  foreach(folder pipeline sampling sparsity telemetry text weights)
+    set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/sparsp_static.dir/Unity/unity_src_${folder}_cxx.cxx
+      PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+  endforeach()
+endif()
+
+sparsp_add_shared_library(core src/c_api/version.cpp)
+target_compile_definitions(sparsp_core PRIVATE SPARSP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sparsp_core PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,sparsp_static>")
+
+# The library finds the demo model from its own place, so the build folder is laid out as a prefix.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/sparsp)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/assets/demo/model ${PROJECT_BINARY_DIR}/share/sparsp/demo SYMBOLIC)

@@ -1,7 +1,5 @@
-add_library(sparsp_encoders STATIC src/image.cpp src/video.cpp src/y4m.cpp)
-add_library(SparSP::encoders ALIAS sparsp_encoders)
-target_include_directories(sparsp_encoders PUBLIC include ../core/include)
-target_link_libraries(sparsp_encoders PRIVATE sparsp_options sparsp_support PkgConfig::images)
+sparsp_add_shared_library(encoders src/c_api.cpp src/image.cpp src/video.cpp src/y4m.cpp)
+target_link_libraries(sparsp_encoders PUBLIC SparSP::core PRIVATE sparsp_support PkgConfig::images)
 
 if(SPARSP_HAS_FFMPEG)
   target_sources(sparsp_encoders PRIVATE

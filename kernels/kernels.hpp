@@ -73,6 +73,13 @@ struct Softmax {
   const float* distance_bias = nullptr;
 };
 
+/// If the input holds a NaN or an infinity, lowers `*earliest` to `place`. Takes no FP8.
+struct FlagNonFinite {
+  Matrix input;
+  std::int32_t* earliest = nullptr;
+  std::int32_t place = 0;
+};
+
 /// The operations that models are written against. Calls run in order, and may return early:
 /// the owning device says when they have finished. One thread uses an instance at a time.
 class Kernels {
@@ -87,6 +94,7 @@ class Kernels {
   virtual void normalize(const Normalize& args) = 0;
   virtual void elementwise(const Elementwise& args) = 0;
   virtual void softmax(const Softmax& args) = 0;
+  virtual void flag_non_finite(const FlagNonFinite& args) = 0;
   virtual void unpack(const Unpack& args) = 0;
   virtual void resample(const Resample& args) = 0;
   virtual void measure_groups(const MeasureGroups& args) = 0;

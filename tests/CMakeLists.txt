@@ -3,13 +3,15 @@ find_package(GTest REQUIRED)
 # The tests reach below the public API.
 add_library(sparsp_internals INTERFACE)
 target_link_libraries(sparsp_internals INTERFACE
-  sparsp_options sparsp_core sparsp_support sparsp_kernels OpenMP::OpenMP_CXX)
+  sparsp_options sparsp_static sparsp_support sparsp_kernels OpenMP::OpenMP_CXX)
 
 add_executable(sparsp-tests
   core/attention/adaptive_mask_test.cpp
   core/attention/executor_test.cpp
+  core/c_api/c_api_test.cpp
   core/pipeline/frame_stream_test.cpp
   core/pipeline/pipeline_test.cpp
+  core/pipeline/weight_stream_test.cpp
   core/plan/planner_test.cpp
   core/sparsity/patterns_test.cpp
   core/telemetry/recording_test.cpp
@@ -21,45 +23,54 @@ add_executable(sparsp-tests
   kernels/products_test.cpp
   kernels/rows_test.cpp)
 target_link_libraries(sparsp-tests PRIVATE sparsp_internals GTest::gmock GTest::gtest_main)
-set_target_properties(sparsp-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
+set_target_properties(sparsp-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+target_compile_options(sparsp-tests PRIVATE -O1)
 target_compile_definitions(sparsp-tests PRIVATE
   SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
 
 include(GoogleTest)
 gtest_discover_tests(sparsp-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
-# The fault tests again under ThreadSanitizer. Only the code that threads share is compiled anew;
-# the rest comes from the libraries.
-set(shared_by_threads
-  core/src/attention/distributed_attention.cpp
-  core/src/attention/executor.cpp
-  core/src/attention/mask_maker.cpp
-  core/src/device/cpu_device.cpp
-  core/src/device/device.cpp
-  core/src/device/table_stream.cpp
-  core/src/transfer/copy_transport.cpp
-  core/src/transfer/team.cpp
-  core/src/transfer/transport.cpp
-  kernels/cpu/attention.cpp
-  kernels/cpu/block_selection.cpp
-  kernels/cpu/rows.cpp)
-list(TRANSFORM shared_by_threads PREPEND ${PROJECT_SOURCE_DIR}/)
-add_executable(sparsp-race-tests core/transfer/faults_test.cpp ${shared_by_threads})
-target_compile_options(sparsp-race-tests PRIVATE -fsanitize=thread -O1 -g1)
-target_compile_definitions(sparsp-race-tests PRIVATE HWY_COMPILE_ONLY_STATIC)
-target_link_options(sparsp-race-tests PRIVATE -fsanitize=thread)
-target_link_libraries(sparsp-race-tests PRIVATE
-  sparsp_internals PkgConfig::highway GTest::gmock GTest::gtest_main)
-set_target_properties(sparsp-race-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-add_test(NAME ThreadSanitizer COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/run-sanitized $<TARGET_FILE:sparsp-race-tests>)
-set_tests_properties(ThreadSanitizer PROPERTIES TIMEOUT 600 COST 100)
+if(SPARSP_SANITIZE)
+  add_executable(sparsp-fuzz fuzz/parsers.cpp)
+  target_link_libraries(sparsp-fuzz PRIVATE sparsp_internals)
+  target_link_options(sparsp-fuzz PRIVATE -fsanitize=fuzzer)
+  target_compile_definitions(sparsp-fuzz PRIVATE SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
+else()
+  # The fault tests again under ThreadSanitizer. Only the code that threads share is compiled anew;
+  # the rest comes from the libraries.
+  set(shared_by_threads
+    core/src/attention/distributed_attention.cpp
+    core/src/attention/executor.cpp
+    core/src/attention/mask_maker.cpp
+    core/src/device/cpu_device.cpp
+    core/src/device/device.cpp
+    core/src/device/table_stream.cpp
+    core/src/pipeline/weight_stream.cpp
+    core/src/transfer/copy_transport.cpp
+    core/src/transfer/team.cpp
+    core/src/transfer/transport.cpp
+    kernels/cpu/attention.cpp
+    kernels/cpu/block_selection.cpp
+    kernels/cpu/rows.cpp)
+  list(TRANSFORM shared_by_threads PREPEND ${PROJECT_SOURCE_DIR}/)
+  add_executable(sparsp-race-tests core/pipeline/weight_stream_test.cpp core/transfer/faults_test.cpp ${shared_by_threads})
+  target_compile_options(sparsp-race-tests PRIVATE -fsanitize=thread -O1 -g1)
+  target_compile_definitions(sparsp-race-tests PRIVATE HWY_COMPILE_ONLY_STATIC)
+  target_link_options(sparsp-race-tests PRIVATE -fsanitize=thread)
+  target_link_libraries(sparsp-race-tests PRIVATE
+    sparsp_internals PkgConfig::highway GTest::gmock GTest::gtest_main)
+  set_target_properties(sparsp-race-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_test(NAME ThreadSanitizer COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/run-sanitized $<TARGET_FILE:sparsp-race-tests>)
+  set_tests_properties(ThreadSanitizer PROPERTIES TIMEOUT 600 COST 100)
+endif()
 
 add_executable(sparsp-text-probe core/text/text_probe.cpp)
-target_link_libraries(sparsp-text-probe PRIVATE sparsp_internals)
+target_link_libraries(sparsp-text-probe PRIVATE sparsp_internals sparsp_quick_to_compile)
 
 if(SPARSP_HAS_STUDIO)
   add_executable(sparsp-studio-tests ui/shared_frames_test.cpp ui/studio_test.cpp)
-  target_link_libraries(sparsp-studio-tests PRIVATE sparsp_options sparsp_ui Qt6::Test GTest::gmock)
+  target_link_libraries(sparsp-studio-tests PRIVATE sparsp_options sparsp_quick_to_compile sparsp_ui Qt6::Test GTest::gmock)
   target_compile_definitions(sparsp-studio-tests PRIVATE
     SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
   add_test(NAME Studio
@@ -67,5 +78,5 @@ if(SPARSP_HAS_STUDIO)
   set_tests_properties(Studio PROPERTIES TIMEOUT 600 ENVIRONMENT QT_QPA_PLATFORM=xcb)
 
   add_executable(sparsp-large-recording ui/large_recording.cpp)
-  target_link_libraries(sparsp-large-recording PRIVATE sparsp_options sparsp_ui)
+  target_link_libraries(sparsp-large-recording PRIVATE sparsp_options sparsp_quick_to_compile sparsp_ui)
 endif()

@@ -19,3 +19,16 @@ def device(request):
 def ffmpeg():
     if not has_ffmpeg():
         pytest.skip("built without FFmpeg")
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """A tiny model of each family, with four heads."""
+    from reference.checkpoints import write_tiny_model
+
+    class Models(dict):
+        def __missing__(self, family):
+            self[family] = write_tiny_model(tmp_path_factory.mktemp(family), 3, 4, family)
+            return self[family]
+
+    return Models()

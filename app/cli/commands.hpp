@@ -16,13 +16,22 @@ struct ModelOptions {
   ModelFiles files;
 };
 
-struct GenerateOptions : ModelOptions {
+struct VideoOptions : ModelOptions {
   Request request;
   Hardware hardware;
-  std::filesystem::path prompt_file, image, output, report, recording;
+  std::filesystem::path output;
   std::string codec;
-  bool dry_run = false;
   bool json = false;
+};
+
+struct GenerateOptions : VideoOptions {
+  [[nodiscard]] bool ends_with_latents() const {
+    return output.empty() && !request.latents_file.empty();
+  }
+
+  std::filesystem::path prompt_file, image, report, recording;
+  bool has_saved_run = false;  ///< The rest then starts out as that run's.
+  bool dry_run = false;
 };
 
 struct PlanOptions {
@@ -53,6 +62,7 @@ struct InspectOptions : ModelOptions {
 };
 
 void generate(GenerateOptions options);
+void decode(const std::filesystem::path& latents, const VideoOptions& options);
 void plan(const PlanOptions& options);
 void bench(const BenchOptions& options);
 void inspect(const InspectOptions& options);

@@ -3,8 +3,10 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include <cmath>
+#include <algorithm>
 #include <nlohmann/json.hpp>
+
+#include "support/strings.hpp"
 
 namespace sparsp::cli {
 namespace {
@@ -44,18 +46,13 @@ std::string to_text(const Document& document, int indent) {
   return document.dump(indent, ' ', false, Document::error_handler_t::replace);
 }
 
-std::string format_bytes(double bytes) {
-  if (bytes < 1024) return fmt::format("{:.0f} B", bytes);
-  const int unit = std::min(4, static_cast<int>(std::log2(bytes) / 10));
-  return fmt::format("{:.1f} {}iB", bytes / std::pow(1024, unit), "KMGT"[unit - 1]);
-}
-
-std::string format_seconds(double seconds) {
-  if (seconds < 1) return fmt::format("{:.3g} ms", seconds * 1000);
-  if (seconds < 100) return fmt::format("{:.3g} s", seconds);
-  const auto whole = std::lround(seconds);
-  return whole < 3600 ? fmt::format("{} min {:02} s", whole / 60, whole % 60)
-                      : fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+std::string quoted_for_shell(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_@%+=:,./-").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  return fmt::format("'{}'", replace_all(word, "'", R"('\'')"));
 }
 
 void print_json(const Document& document) { fmt::print("{}\n", to_text(document)); }

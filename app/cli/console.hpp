@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/units.hpp"
+
 namespace sparsp::cli {
 
 using Document = nlohmann::ordered_json;
@@ -20,8 +22,8 @@ void be_quiet();
 [[nodiscard]] std::string printable(std::string_view text);
 /// Bytes that are not UTF-8, as in some file names, become U+FFFD.
 [[nodiscard]] std::string to_text(const Document& document, int indent = -1);
-[[nodiscard]] std::string format_bytes(double bytes);
-[[nodiscard]] std::string format_seconds(double seconds);
+/// One word for a POSIX shell.
+[[nodiscard]] std::string quoted_for_shell(const std::string& word);
 
 // Results go to standard output.
 void print_json(const Document& document);

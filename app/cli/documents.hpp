@@ -12,5 +12,6 @@ namespace sparsp::cli {
                                         Precision precision);
 
 [[nodiscard]] Document describe_run(const Report& report, double total_seconds);
+[[nodiscard]] Document describe_memory(const MemoryPlan& plan);
 
 }  // namespace sparsp::cli

@@ -1,12 +1,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
-#include <utility>
 
-#include "commands.hpp"
+#include "announcements.hpp"
+#include "checkpoints.hpp"
 #include "documents.hpp"
 #include "interrupts.hpp"
 #include "progress_bar.hpp"
-#include "sparsp/cards.hpp"
 #include "sparsp/image.hpp"
 #include "sparsp/names.hpp"
 #include "sparsp/recording.hpp"
@@ -21,8 +20,11 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string read_prompt(const fs::path& path) {
+  constexpr std::size_t kLargestFile = 1U << 20U;
   const MappedFile file(path);
   std::string_view text = file.contents();
+  require(text.size() <= kLargestFile, "{} has {}, which is far over the limit for a prompt",
+          path.string(), format_bytes(text.size()));
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::string prompt(text.substr(0, text.find_last_not_of("\r\n") + 1));
   std::erase(prompt, '\r');
@@ -36,30 +38,6 @@ void require_distinct(std::initializer_list<fs::path> paths) {
     require(path.empty() || seen.insert(fs::weakly_canonical(fs::absolute(path), error)).second ||
                 error,
             "{} is named for two purposes; give each file its own name", path.string());
-  }
-}
-
-void announce(const ModelInfo& model, const CompletedRequest& completed, const Document& request,
-              const Pipeline& pipeline, const Hardware& hardware) {
-  for (const std::string& warning : model.warnings) log_warning(warning);
-  for (const std::string& note : completed.notes) log_warning(note);
-  log_info(model.note.empty() ? model.name : fmt::format("{}: {}", model.name, model.note));
-  for (const ModelPart& part : model.parts) {
-    std::error_code error;
-    if (fs::is_regular_file(part.source, error))
-      log_info(fmt::format("  {}: {}", part.name, part.source.string()));
-  }
-  const std::vector<std::string> devices = pipeline.device_names();
-  log_info(fmt::format(
-      "{}x{}, {} frames, {} steps, seed {}, {} on {}{}", request["width"].dump(),
-      request["height"].dump(), request["frames"].dump(), request["steps"].dump(),
-      completed.request.seed, name_of(pipeline.precision()),
-      devices.size() > 1 ? fmt::format("{} ranks, the first being ", devices.size()) : "",
-      devices[0]));
-  std::error_code error;
-  if (hardware.device == "auto" && devices[0].starts_with("cpu") &&
-      fs::exists("/dev/nvidiactl", error)) {
-    log_warning("this computer's NVIDIA card is not used: " + find_cards().obstacle);
   }
 }
 
@@ -92,12 +70,51 @@ std::string summary_of(const Report& report) {
   return text;
 }
 
+VideoWriter open_video(const VideoOptions& options, const Document& request) {
+  return {options.output,
+          {request["width"], request["height"], request["fps"], options.codec, to_text(request)}};
+}
+
+void log_done(const fs::path& output, const Stopwatch& stopwatch) {
+  log_info(fmt::format("Wrote {} in {}", output.string(), format_seconds(stopwatch.seconds())));
+}
+
+/// The files that `generate` writes, all tried before any work.
+struct Outputs {
+  Outputs(const GenerateOptions& options, const Document& request) {
+    if (!options.output.empty())
+      video = std::make_unique<VideoWriter>(open_video(options, request));
+    if (!options.report.empty()) report = std::make_unique<PendingFile>(options.report);
+    if (!options.recording.empty())
+      recording = std::make_unique<RecordingWriter>(options.recording);
+  }
+
+  /// `callbacks` get the rest.
+  Report fill(Pipeline& pipeline, const Request& request, Callbacks callbacks) const {
+    ProgressBar bar;
+    callbacks.on_progress = [&](const Progress& progress) { bar.update(progress); };
+    if (video) callbacks.on_frame = [&](const Frame& frame) { video->write(frame.rgb); };
+    if (recording) callbacks.on_telemetry = [&](const Telemetry& news) { recording->write(news); };
+    Report result = pipeline.generate(request, callbacks);
+    if (video) video->finish();
+    if (recording) recording->finish();
+    return result;
+  }
+
+  std::unique_ptr<VideoWriter> video;
+  std::unique_ptr<PendingFile> report;
+  std::unique_ptr<RecordingWriter> recording;
+};
+
 }  // namespace
 
 void generate(GenerateOptions options) {
   const Stopwatch stopwatch;
+  const RunCheckpoint checkpoint(options);
+  const bool lacks_saved_run = !options.request.checkpoint_file.empty() && !options.has_saved_run;
+  options.request.checkpoint_file = checkpoint.file();
   require_distinct({options.output, options.report, options.recording, options.request.latents_file,
-                    options.prompt_file, options.image});
+                    options.prompt_file, options.image, checkpoint.file()});
   if (!options.prompt_file.empty()) options.request.prompt = read_prompt(options.prompt_file);
   if (!options.image.empty())
     options.request.image = std::make_shared<Image>(read_image(options.image));
@@ -111,54 +128,81 @@ void generate(GenerateOptions options) {
     return;
   }
   const Document request = describe_request(model.info(), completed.request, pipeline.precision());
-
-  std::optional<VideoWriter> writer;
-  std::optional<PendingFile> report_file;
-  if (!options.output.empty()) {
-    writer.emplace(options.output, VideoSettings{request["width"], request["height"],
-                                                 request["fps"], options.codec, to_text(request)});
-  }
-  if (!options.report.empty()) report_file.emplace(options.report);
-  std::optional<RecordingWriter> recording;
-  if (!options.recording.empty()) recording.emplace(options.recording);
-  const Document setting{{"request", request},
-                         {"devices", pipeline.device_names()},
-                         {"transport", pipeline.transport_name()},
-                         {"strategy", name_of(options.request.strategy)}};
-  if (options.dry_run || !writer) {
-    announce(model.info(), completed, request, pipeline, options.hardware);
-    if (options.json) print_json(setting);
+  const Outputs outputs(options, request);
+  Document setting{{"request", request},
+                   {"devices", pipeline.device_names()},
+                   {"transport", pipeline.transport_name()},
+                   {"strategy", name_of(options.request.strategy)}};
+  // Not sooner: a request that is refused gets one line, and nothing else.
+  const auto on_plan = [&](const MemoryPlan& plan) {
+    checkpoint.warn_of_earlier_run();
+    if (lacks_saved_run)
+      log_warning(checkpoint.file().string() + " does not exist yet, so the run starts afresh");
+    announce(model.info(), completed, pipeline, options.hardware);
+    announce(plan);
+    setting["memory_plan"] = describe_memory(plan);
+  };
+  if (options.dry_run) {
+    Callbacks wanted;
+    if (!options.ends_with_latents()) wanted.on_frame = [](const Frame&) {};
+    const auto [plan, seconds] = pipeline.predict(completed.request, wanted);
+    on_plan(plan);
+    setting["predicted_seconds"] = describe_run({seconds}, seconds.total())["seconds"];
+    options.json ? print_json(setting) : print_prediction(plan, seconds);
     return;
   }
 
-  const Report report = [&] {
-    ProgressBar bar;
-    bool has_begun = false;
-    const auto on_progress = [&](const Progress& progress) {
-      // Not sooner: a request that is refused gets one line, and nothing else.
-      if (!std::exchange(has_begun, true))
-        announce(model.info(), completed, request, pipeline, options.hardware);
-      bar.update(progress);
-    };
-    Callbacks callbacks{on_progress, [&](const Frame& frame) { writer->write(frame.rgb); },
-                        is_interrupted};
-    if (recording) callbacks.on_telemetry = [&](const Telemetry& news) { recording->write(news); };
-    return pipeline.generate(completed.request, callbacks);
-  }();
-  writer->finish();
-  if (recording) recording->finish();
+  Report report;
+  try {
+    report = outputs.fill(pipeline, completed.request,
+                          {.should_cancel = is_interrupted, .on_plan = on_plan});
+  } catch (const std::exception&) {
+    if (!setting.contains("memory_plan")) throw;
+    checkpoint.rethrow_with_advice();
+  }
+  checkpoint.remove_if_ours();
 
   Document document = describe_run(report, stopwatch.seconds());
   document.update(setting);
   document["output"] = options.output;
-  document["encoder"] = writer->encoder();
-  if (report_file) {
-    report_file->write(to_text(document, 2) + "\n");
-    report_file->commit();
+  if (outputs.video) document["encoder"] = outputs.video->encoder();
+  if (outputs.report) {
+    outputs.report->write(to_text(document, 2) + "\n");
+    outputs.report->commit();
   }
-  log_info(summary_of(report));
-  log_info(
-      fmt::format("Wrote {} in {}", options.output.string(), format_seconds(stopwatch.seconds())));
+  if (!report.step_seconds.empty()) log_info(summary_of(report));
+  log_done(options.ends_with_latents() ? options.request.latents_file : options.output, stopwatch);
+  if (options.json) print_json(document);
+}
+
+void decode(const fs::path& latents, const VideoOptions& options) {
+  const Stopwatch stopwatch;
+  require_distinct({latents, options.output});
+  const Model model = open_model(options);
+  Request request = model.request_for(latents);
+  if (options.request.fps) request.fps = options.request.fps;
+  Pipeline pipeline(model, options.hardware);
+  const Document description = describe_request(model.info(), request, pipeline.precision());
+  VideoWriter video = open_video(options, description);
+  catch_interrupts();
+  Document document{{"version", 1},
+                    {"request", description},
+                    {"output", options.output},
+                    {"encoder", video.encoder()}};
+  const auto on_plan = [&](const MemoryPlan& plan) {
+    announce(plan);
+    document["memory_plan"] = describe_memory(plan);
+  };
+  {
+    ProgressBar bar;
+    pipeline.decode(latents,
+                    {.on_progress = [&](const Progress& progress) { bar.update(progress); },
+                     .on_frame = [&](const Frame& frame) { video.write(frame.rgb); },
+                     .should_cancel = is_interrupted,
+                     .on_plan = on_plan});
+  }
+  video.finish();
+  log_done(options.output, stopwatch);
   if (options.json) print_json(document);
 }
 

@@ -26,8 +26,8 @@ void add_rows(const Document& document, const std::string& indent,
       rows.push_back({indent + item.key()});
       add_rows(item.value(), indent + "  ", rows);
     } else if (item.key().ends_with("_bytes") && item.value().is_number()) {
-      rows.push_back(
-          {indent + item.key().substr(0, item.key().rfind('_')), format_bytes(item.value())});
+      rows.push_back({indent + item.key().substr(0, item.key().rfind('_')),
+                      format_bytes(item.value().get<double>())});
     } else if (const std::string text = plain(item.value());
                !text.empty() && !item.value().is_null()) {
       rows.push_back({indent + item.key(), text});

@@ -21,9 +21,7 @@ fs::path with_progress(decltype(&pull) fetch, const std::string& name) {
 }  // namespace
 
 std::string model_or_demo(const std::string& model) {
-  if (!model.empty()) return model;
-  return (fs::read_symlink("/proc/self/exe").parent_path() / SPARSP_DEMO_FROM_PROGRAM)
-      .lexically_normal();
+  return model.empty() ? demo_model().string() : model;
 }
 
 Model open_model(ModelOptions options) {

@@ -62,7 +62,8 @@ void print_comparison(const std::string& title, const Document& result) {
     rows.push_back(
         {item.key() +
              (figures.value("guidance_split", false) ? " (a guidance pass on each half)" : ""),
-         format_bytes(figures["bytes"]), format_bytes(figures["busiest_link_bytes"]),
+         format_bytes(figures["bytes"].get<double>()),
+         format_bytes(figures["busiest_link_bytes"].get<double>()),
          fmt::format("{:.2f}", figures["imbalance"].get<double>()), format_seconds(seconds),
          seconds > 0 ? fmt::format("{:.2f}x",
                                    result["predicted_seconds_on_one_rank"].get<double>() / seconds)

@@ -16,6 +16,8 @@ int main(int argc, char** argv) {
   const QApplication application(argc, argv);
   QApplication::setApplicationName("sparsp-studio");
   QApplication::setApplicationVersion(SPARSP_VERSION);
+  QApplication::setDesktopFileName("sparsp-studio");
+  QApplication::setWindowIcon(QIcon::fromTheme("sparsp"));
   QCommandLineParser parser;
   parser.setApplicationDescription(
       "Make videos with SparSP, and watch how the ranks share the work.");
@@ -38,8 +40,7 @@ int main(int argc, char** argv) {
   }
   QVulkanInstance vulkan;
   sparsp::ui::create_instance(vulkan);
-  sparsp::ui::MainWindow window(
-      {QApplication::applicationDirPath() + "/" SPARSP_DEMO_FROM_PROGRAM, data}, vulkan);
+  sparsp::ui::MainWindow window({sparsp::ui::name_of_path(sparsp::demo_model()), data}, vulkan);
   window.show();
   if (!parser.positionalArguments().isEmpty()) window.open_path(parser.positionalArguments()[0]);
   return QApplication::exec();

@@ -26,6 +26,7 @@ class CpuKernels final : public Kernels {
   void normalize(const Normalize& args) override { cpu::normalize(args); }
   void elementwise(const Elementwise& args) override { cpu::elementwise(args); }
   void softmax(const Softmax& args) override { cpu::softmax(args); }
+  void flag_non_finite(const FlagNonFinite& args) override { cpu::flag_non_finite(args); }
   void unpack(const Unpack& args) override { cpu::unpack(args); }
   void resample(const Resample& args) override { cpu::resample(args); }
   void measure_groups(const MeasureGroups& args) override { cpu::measure_groups(args); }

@@ -273,6 +273,15 @@ void measure_groups(const MeasureGroups& args) {
   }
 }
 
+void flag_non_finite(const FlagNonFinite& args) {
+  std::vector<float> values(args.input.columns);
+  for (std::int64_t row = 0; row < args.input.rows && args.place < *args.earliest; ++row) {
+    load_row(args.input, row, values.data());
+    if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
+      *args.earliest = args.place;
+  }
+}
+
 void to_rgb(const Matrix& input, std::uint8_t* rgb) {
   const Matrix colours = input.column_range(0, 3);
 #pragma omp parallel for

@@ -9,6 +9,7 @@ namespace sparsp::kernels::cpu {
 void normalize(const Normalize& args);
 void elementwise(const Elementwise& args);
 void softmax(const Softmax& args);
+void flag_non_finite(const FlagNonFinite& args);
 void resample(const Resample& args);
 void measure_groups(const MeasureGroups& args);
 void to_rgb(const Matrix& input, std::uint8_t* rgb);

@@ -41,6 +41,7 @@ class CudaKernels final : public Kernels {
   void normalize(const Normalize& args) override { cuda::normalize(args, stream_); }
   void elementwise(const Elementwise& args) override { cuda::elementwise(args, stream_); }
   void softmax(const Softmax& args) override { cuda::softmax(args, stream_); }
+  void flag_non_finite(const FlagNonFinite& args) override { cuda::flag_non_finite(args, stream_); }
   void unpack(const Unpack& args) override { cuda::unpack(args, stream_); }
   void resample(const Resample& args) override { cuda::resample(args, stream_); }
   void measure_groups(const MeasureGroups& args) override { cuda::measure_groups(args, stream_); }

@@ -74,6 +74,18 @@ __global__ void resample_kernel(Resample args) {
   store(x, args.output, at.row, at.column);
 }
 
+template <int Width>
+__global__ void flag_non_finite_kernel(FlagNonFinite args) {
+  const Position<Width> at(args.input);
+  if (!at.inside) return;
+  const auto x = load<Width>(args.input, at.row, at.column);
+  bool is_finite = true;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) is_finite = is_finite && isfinite(x[i]);
+  // Once one value is a NaN, most are, and their atomics would all queue for one address.
+  if (!is_finite && args.place < *args.earliest) atomicMin(args.earliest, args.place);
+}
+
 __global__ void to_rgb_kernel(Matrix colours, std::uint8_t* rgb) {
   const Position<1> at(colours);
   if (!at.inside) return;
@@ -142,6 +154,12 @@ void resample(const Resample& args, cudaStream_t stream) {
   const bool wide = are_wide({args.input, args.output, args.modulation});
   launch_over(args.output, wide ? kWide : 1, wide ? resample_kernel<kWide> : resample_kernel<1>,
               stream, args);
+}
+
+void flag_non_finite(const FlagNonFinite& args, cudaStream_t stream) {
+  const bool wide = are_wide({args.input});
+  launch_over(args.input, wide ? kWide : 1,
+              wide ? flag_non_finite_kernel<kWide> : flag_non_finite_kernel<1>, stream, args);
 }
 
 void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream) {

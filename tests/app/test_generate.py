@@ -33,6 +33,13 @@ from support.program import DEMO, TINY_VIDEO, assert_refused, command, run, run_
         (("--report", "missing/report.json"), "missing/report.json"),
         (("--report", "./video.y4m"), "two purposes"),
         (("--save-latents", "."), "folder"),
+        (("--max-vram", "lots"), "--max-vram"),
+        (("--max-vram", "0"), "--max-vram"),
+        (("--max-vram", "1MiB"), "1.0 MiB is allowed"),
+        (("--checkpoint-every", -1), "between checkpoints"),
+        (("--resume", "video.y4m"), "two purposes"),
+        (("--resume", DEMO / "model_index.json"), "not a safetensors"),
+        (("--resume", DEMO / "vae" / "diffusion_pytorch_model.safetensors"), "not a checkpoint"),
     ],
 )
 def test_a_bad_request_gets_one_line_and_leaves_nothing(arguments, words, tmp_path):
@@ -47,6 +54,8 @@ def test_a_bad_request_gets_one_line_and_leaves_nothing(arguments, words, tmp_pa
         (("paint",), "paint"),
         (("generate", "-o", "a.y4m"), "--prompt"),
         (("generate", "--prompt", "a"), "-o"),
+        (("generate", "--resume", "lost.checkpoint", "-o", "a.y4m"), "lost.checkpoint"),
+        (("decode", "-o", "a.y4m"), "latents"),
     ],
 )
 def test_an_incomplete_command_says_what_is_missing(arguments, words):
@@ -76,6 +85,12 @@ def test_a_prompt_file_may_have_a_bom_and_crlf(tmp_path):
     assert shown["request"]["prompt"] == "a 红 circle\nmoving"
 
 
+def test_a_huge_prompt_file_is_refused_unread(tmp_path):
+    with (tmp_path / "prompt.txt").open("wb") as file:
+        file.truncate(1 << 40)
+    assert_refused(run("generate", "--prompt-file", file.name, "--dry-run"), "1.0 TiB", "limit")
+
+
 def test_the_report_file_equals_the_printed_one(tmp_path):
     outputs = ("-o", tmp_path / "a.y4m", "--report", tmp_path / "report.json")
     report = run_json("generate", *TINY_VIDEO, "--ranks", 3, "--strategy", "ulysses", *outputs)
@@ -84,7 +99,7 @@ def test_the_report_file_equals_the_printed_one(tmp_path):
     assert len(report["peak_memory_bytes"]) == 3
 
 
-def test_ctrl_c_ends_a_run_on_several_ranks_and_leaves_nothing(device, tmp_path):
+def test_ctrl_c_ends_a_run_on_several_ranks_and_leaves_no_video(device, tmp_path):
     arguments = ("--prompt", "a ring", "--steps", 1000, "--device", device, "--ranks", 3)
     line = command("generate", *arguments, "-o", tmp_path / "a.y4m")
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
@@ -92,4 +107,4 @@ def test_ctrl_c_ends_a_run_on_several_ranks_and_leaves_nothing(device, tmp_path)
         process.send_signal(signal.SIGINT)
         assert "interrupted" in process.stderr.read()
         assert process.wait() == 130
-    assert not list(tmp_path.iterdir())
+    assert {path.name for path in tmp_path.iterdir()} <= {"a.y4m.checkpoint"}

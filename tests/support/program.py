@@ -66,18 +66,28 @@ def read_y4m(path):
     return np.stack([red, (luma - 0.299 * red - 0.114 * blue) / 0.587, blue], axis=-1).clip(0, 1)
 
 
-class Video:
-    """One run of `sparsp generate`, with frames as [frame, row, column, RGB] in 0..1."""
+def as_options(settings):
+    return [w for name, value in settings.items() for w in ("--" + name.replace("_", "-"), value)]
+
+
+class Denoised:
+    """One run of `sparsp generate` up to its latents. Decoding would take as long again."""
 
     def __init__(self, folder, *arguments, **settings):
         folder.mkdir(exist_ok=True)
+        self.file = folder / "latents.safetensors"
+        arguments += (*as_options(settings), "--save-latents", self.file)
+        self.report = run_json("generate", *arguments)
+        self.latents = load_file(self.file)["latents"]
+
+
+class Video(Denoised):
+    """A whole run, with frames as [frame, row, column, RGB] in 0..1."""
+
+    def __init__(self, folder, *arguments, **settings):
         self.is_lossless = has_ffmpeg()
         output = folder / ("frame.png" if self.is_lossless else "video.y4m")
-        for name, value in settings.items():
-            arguments += ("--" + name.replace("_", "-"), value)
-        latents = folder / "latents.safetensors"
-        self.report = run_json("generate", *arguments, "-o", output, "--save-latents", latents)
-        self.latents = load_file(latents)["latents"]
+        super().__init__(folder, *arguments, "-o", output, **settings)
         if self.is_lossless:
             files = sorted(folder.glob("frame_*.png"))[: self.report["request"]["frames"]]
             self.frames = np.stack([np.asarray(Image.open(file)) for file in files]) / 255
@@ -111,3 +121,11 @@ def assert_agrees_in_fp32(video, expected):
     assert relative_error(video.latents, expected.latents) < 1e-3
     # Y4M's own rounding, in a build without FFmpeg, allows only about 52 dB.
     assert psnr(video.frames, expected.frames) > (55 if video.is_lossless else 50)
+
+
+def cap_at(share, stage, *arguments, **settings):
+    """A --max-vram that leaves that share of what SparSP's buffers would like in the stage."""
+    plan = run_json("generate", *arguments, *as_options(settings), "--dry-run")["memory_plan"]
+    libraries, wanted = (plan["cards"][0][name + "_bytes"] for name in ("library", stage))
+    margin = 1.02 if libraries else 1
+    return f"{(libraries + share * (wanted - libraries)) * margin / 1024:.0f}KiB"

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "sparsp/export.h"
+
 namespace sparsp {
 
 struct Card {
@@ -20,6 +22,6 @@ struct CardSearch {
   std::string obstacle;  ///< If there is no usable card, why.
 };
 
-[[nodiscard]] CardSearch find_cards();
+[[nodiscard]] SPARSP_API CardSearch find_cards();
 
 }  // namespace sparsp

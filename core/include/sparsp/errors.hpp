@@ -2,17 +2,19 @@
 
 #include <stdexcept>
 
+#include "sparsp/export.h"
+
 namespace sparsp {
 
 /// The request or an input file is wrong. The message is one line, written for the user.
 /// Any other failure is a plain std::runtime_error or std::bad_alloc.
-class InvalidArgument : public std::runtime_error {
+class SPARSP_API InvalidArgument : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 /// The caller asked for the work to stop.
-class Cancelled : public std::runtime_error {
+class SPARSP_API Cancelled : public std::runtime_error {
  public:
   Cancelled() : std::runtime_error("cancelled") {}
 };

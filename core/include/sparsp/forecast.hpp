@@ -26,11 +26,12 @@ struct Workload {
 };
 
 /// The names of well-known sizes, such as "wan-14b-720p".
-[[nodiscard]] std::vector<std::string> workload_names();
+[[nodiscard]] SPARSP_API std::vector<std::string> workload_names();
 
 /// `model` is one of those names, or a Diffusers folder, of which only the configs are read.
 /// The request's size, steps, guidance and sparsity apply where they are set.
-[[nodiscard]] Workload describe_workload(const std::string& model, const Request& request);
+[[nodiscard]] SPARSP_API Workload describe_workload(const std::string& model,
+                                                    const Request& request);
 
 /// Means over a run's steps and layers. Times are predictions, not measurements.
 struct Forecast {
@@ -48,7 +49,7 @@ struct Forecast {
 };
 
 /// With `step`, the means cover that step alone.
-[[nodiscard]] Forecast forecast(const Workload& workload, const Topology& topology,
-                                Strategy strategy, std::optional<int> step = {});
+[[nodiscard]] SPARSP_API Forecast forecast(const Workload& workload, const Topology& topology,
+                                           Strategy strategy, std::optional<int> step = {});
 
 }  // namespace sparsp

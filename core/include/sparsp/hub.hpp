@@ -5,6 +5,8 @@
 #include <functional>
 #include <string>
 
+#include "sparsp/export.h"
+
 // Models from the Hugging Face hub, in the cache and with the variables of its own clients.
 // An id is "ORG/NAME", or "ORG/NAME/PATH" for one file, with "@REVISION" at the end if wanted.
 
@@ -25,14 +27,14 @@ struct PullCallbacks {
 /// Fetches the files that are needed and missing, checks them, and returns the folder or the file.
 /// Throws InvalidArgument if the hub lacks or refuses it, or Cancelled; a later call goes on from
 /// there.
-std::filesystem::path pull(const std::string& id, const PullCallbacks& callbacks = {});
+SPARSP_API std::filesystem::path pull(const std::string& id, const PullCallbacks& callbacks = {});
 
 /// Whether locate_model() would ask the hub.
-[[nodiscard]] bool needs_pull(const std::string& model);
+[[nodiscard]] SPARSP_API bool needs_pull(const std::string& model);
 
 /// `model` itself if it exists or is no id. Otherwise its place in the cache, once it is whole
 /// there.
-[[nodiscard]] std::filesystem::path locate_model(const std::string& model,
-                                                 const PullCallbacks& callbacks = {});
+[[nodiscard]] SPARSP_API std::filesystem::path locate_model(const std::string& model,
+                                                            const PullCallbacks& callbacks = {});
 
 }  // namespace sparsp

@@ -33,6 +33,6 @@ struct LinkSurvey {
 };
 
 /// Copies test data for a second or so. With TransportKind::staged, no direct copy is tried.
-[[nodiscard]] LinkSurvey survey_links(const Hardware& hardware);
+[[nodiscard]] SPARSP_API LinkSurvey survey_links(const Hardware& hardware);
 
 }  // namespace sparsp

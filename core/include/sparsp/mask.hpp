@@ -5,11 +5,13 @@
 #include <span>
 #include <vector>
 
+#include "sparsp/export.h"
+
 namespace sparsp {
 
 /// Which blocks of keys each block of queries attends to, by head.
 /// A mask with one head serves any number of heads.
-class BlockMask {
+class SPARSP_API BlockMask {
  public:
   /// Keeps nothing. Throws InvalidArgument unless both counts are positive and within the limits.
   BlockMask(int heads, int blocks);

@@ -15,6 +15,9 @@ struct WordGroup {
 };
 
 struct Lora {
+  /// Reads "FILE", "FILE:STRENGTH" or "FILE:HIGH,LOW". Throws InvalidArgument for anything else.
+  [[nodiscard]] SPARSP_API static Lora parse(const std::string& text);
+
   std::filesystem::path file;
   double strength = 1;
   /// For a second expert. If unset, `strength` serves both, unless the file's name says which
@@ -61,8 +64,11 @@ struct CompletedRequest {
   std::vector<std::string> notes;
 };
 
+/// The folder of the built-in toy model, which is installed with the library.
+[[nodiscard]] SPARSP_API std::filesystem::path demo_model();
+
 /// A checked, mapped checkpoint. It holds nothing on a device, and copies share it.
-class Model {
+class SPARSP_API Model {
  public:
   /// Opens a Diffusers folder, a Wan transformer's safetensors or GGUF file, or a ComfyUI `models`
   /// folder that holds one. Throws InvalidArgument if any file or tensor is missing or wrong.
@@ -74,14 +80,18 @@ class Model {
   /// Throws InvalidArgument for a request that cannot be run.
   [[nodiscard]] CompletedRequest complete(const Request& request) const;
 
-  /// About the most bytes that one of `ranks` devices will hold, with values of `element_bytes`.
-  /// Throws as complete() does.
+  /// The request that made these final latents, or else the defaults at their size.
+  /// Throws InvalidArgument unless this model can decode them.
+  [[nodiscard]] Request request_for(const std::filesystem::path& latents) const;
+
+  /// The most that SparSP's own buffers take on one of `ranks` cards that have room for everything,
+  /// with values of `element_bytes`, which is 2 or 4. Throws as complete() does.
   [[nodiscard]] std::uint64_t estimate_memory(const Request& request, int ranks,
                                               int element_bytes) const;
 
  private:
   friend class Pipeline;
-  struct State;
+  struct SPARSP_HIDDEN State;
   std::shared_ptr<const State> state_;
 };
 
@@ -95,6 +105,7 @@ struct WeightFileInfo {
 
 /// Nothing unless the file is of a kind that holds weights. Throws InvalidArgument if it is damaged
 /// or a pickle.
-[[nodiscard]] std::optional<WeightFileInfo> inspect_weights(const std::filesystem::path& file);
+[[nodiscard]] SPARSP_API std::optional<WeightFileInfo> inspect_weights(
+    const std::filesystem::path& file);
 
 }  // namespace sparsp

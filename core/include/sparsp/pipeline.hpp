@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "sparsp/memory_plan.hpp"
 #include "sparsp/model.hpp"
 #include "sparsp/telemetry.hpp"
 
@@ -37,14 +38,16 @@ struct Hardware {
   TransportKind transport = TransportKind::automatic;
   /// The longest wait for a device or another rank. If unset, two minutes, or hours on the CPU.
   std::optional<double> timeout_seconds;
+  /// The most to take of each card, the driver's share included. If unset, what is free.
+  std::optional<std::uint64_t> max_memory_bytes;
 };
 
 /// This process's rank, if mpirun, srun or torchrun started it as one of several.
-[[nodiscard]] std::optional<int> launched_rank();
+[[nodiscard]] SPARSP_API std::optional<int> launched_rank();
 
 /// What SparSP stores as a video's comment, for `sparsp inspect` to show.
-[[nodiscard]] std::string request_as_json(const ModelInfo& model, const Request& request,
-                                          Precision precision);
+[[nodiscard]] SPARSP_API std::string request_as_json(const ModelInfo& model, const Request& request,
+                                                     Precision precision);
 
 enum class Stage : std::uint8_t { encode_text, load, denoise, decode };
 
@@ -69,13 +72,15 @@ struct Frame {
 struct Callbacks {
   /// These two are called on the thread that called generate().
   std::function<void(const Progress&)> on_progress;
-  std::function<void(const Frame&)> on_frame;
+  std::function<void(const Frame&)> on_frame;  ///< Without it, nothing is decoded.
   /// Asked from several threads at once, at least once a layer.
   std::function<bool()> should_cancel;
   /// If set, denoising is traced. Called on the thread that called generate(), many times a step.
   std::function<void(const Telemetry&)> on_telemetry;
   /// If set, each step decodes its guess at the first frame, whose index is then the step's.
   std::function<void(const Frame&)> on_preview;
+  /// Called once, when the request has been accepted and before any work.
+  std::function<void(const MemoryPlan&)> on_plan;
 };
 
 struct StageSeconds {
@@ -83,11 +88,19 @@ struct StageSeconds {
   double load = 0;
   double denoise = 0;
   double decode = 0;  ///< Includes the time spent in on_frame.
+
+  [[nodiscard]] double total() const { return encode_text + load + denoise + decode; }
+};
+
+struct Prediction {
+  MemoryPlan memory;
+  StageSeconds seconds;  ///< From the devices' nominal speeds.
 };
 
 /// What a run measured.
 struct Report {
   StageSeconds seconds;
+  int first_step = 0;  ///< Above 0 if the run went on from a checkpoint.
   std::vector<double> step_seconds;
   /// [from][to]: bytes of Q, K, V and O, as the transport counted them.
   ByteMatrix traffic;
@@ -102,9 +115,12 @@ struct Report {
   std::vector<std::uint64_t> peak_memory_bytes;
 };
 
-/// A model on some devices. The weights stay loaded from one video to the next.
+/// As docs/formats.md describes it.
+[[nodiscard]] SPARSP_API std::string report_as_json(const Report& report);
+
+/// A model on some devices. Where there is room, the weights stay loaded between videos.
 /// One thread uses a pipeline at a time.
-class Pipeline {
+class SPARSP_API Pipeline {
  public:
   /// Opens the devices and loads nothing yet. Throws InvalidArgument if they cannot be had.
   Pipeline(Model model, const Hardware& hardware);
@@ -119,13 +135,19 @@ class Pipeline {
   /// Never Precision::automatic.
   [[nodiscard]] Precision precision() const;
 
+  /// What generate() would take, with these callbacks, which are not called. Throws as generate()
+  /// does before any work.
+  [[nodiscard]] Prediction predict(const Request& request, const Callbacks& callbacks) const;
+
   /// Completes the request as Model::complete() does, and hands over frames as they are decoded.
-  /// Throws InvalidArgument before any work, or Cancelled. The pipeline stays usable after either,
-  /// unless its transport is TransportKind::nccl.
+  /// Throws InvalidArgument before any work, also if the run cannot fit, or Cancelled. The pipeline
+  /// stays usable after either, unless its transport is TransportKind::nccl.
   Report generate(const Request& request, const Callbacks& callbacks);
+  /// The last stage alone, for a file that Model::request_for() takes. Throws likewise.
+  Report decode(const std::filesystem::path& latents, const Callbacks& callbacks);
 
  private:
-  struct State;
+  struct SPARSP_HIDDEN State;
   std::unique_ptr<State> state_;
 };
 

@@ -68,7 +68,7 @@ struct Plan {
 /// Bytes between ranks, [from][to].
 using ByteMatrix = std::vector<std::vector<std::uint64_t>>;
 
-[[nodiscard]] std::uint64_t total_of(const ByteMatrix& bytes);
+[[nodiscard]] SPARSP_API std::uint64_t total_of(const ByteMatrix& bytes);
 
 struct PlanCost {
   /// Blocks of one head of Q, K, V or O that cross between ranks; a log-sum-exp counts 1/64.
@@ -81,10 +81,11 @@ struct PlanCost {
 };
 
 /// Searches homes and sites. Takes up to a few seconds.
-[[nodiscard]] Plan make_plan(const BlockMask& mask, const AttentionShape& shape,
-                             const Topology& topology, Strategy strategy);
+[[nodiscard]] SPARSP_API Plan make_plan(const BlockMask& mask, const AttentionShape& shape,
+                                        const Topology& topology, Strategy strategy);
 
-[[nodiscard]] PlanCost evaluate_plan(const Plan& plan, const BlockMask& mask,
-                                     const AttentionShape& shape, const Topology& topology);
+[[nodiscard]] SPARSP_API PlanCost evaluate_plan(const Plan& plan, const BlockMask& mask,
+                                                const AttentionShape& shape,
+                                                const Topology& topology);
 
 }  // namespace sparsp

@@ -8,7 +8,7 @@
 namespace sparsp {
 
 /// Writes telemetry to a file that can be read while it grows, and after a crash.
-class RecordingWriter {
+class SPARSP_API RecordingWriter {
  public:
   /// Throws InvalidArgument if `path` cannot be written. An older file stays until the first write.
   explicit RecordingWriter(const std::filesystem::path& path);
@@ -23,11 +23,11 @@ class RecordingWriter {
   void finish();
 
  private:
-  struct State;
+  struct SPARSP_HIDDEN State;
   std::unique_ptr<State> state_;
 };
 
-class RecordingReader {
+class SPARSP_API RecordingReader {
  public:
   [[nodiscard]] static bool is_recording(const std::filesystem::path& path);
 
@@ -46,12 +46,12 @@ class RecordingReader {
   [[nodiscard]] bool is_complete() const;
 
  private:
-  struct State;
+  struct SPARSP_HIDDEN State;
   std::unique_ptr<State> state_;
 };
 
 /// Converts a recording to a JSON trace for Perfetto. Throws InvalidArgument for either path.
-void write_perfetto_trace(const std::filesystem::path& recording,
-                          const std::filesystem::path& trace);
+SPARSP_API void write_perfetto_trace(const std::filesystem::path& recording,
+                                     const std::filesystem::path& trace);
 
 }  // namespace sparsp

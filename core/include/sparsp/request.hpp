@@ -57,6 +57,10 @@ struct Request {
   /// Both are safetensors files with an F32 tensor "latents", in Diffusers' layout and scaling.
   std::filesystem::path noise_file;    ///< If set, replaces the seed's noise.
   std::filesystem::path latents_file;  ///< If set, receives the final latents before decoding.
+  /// If set, receives the run's state at intervals, when the run stops early, and before decoding.
+  /// If the file exists, the run goes on from it, and is refused unless it is the same run.
+  std::filesystem::path checkpoint_file;
+  double checkpoint_seconds = 60;  ///< The least time between two of those at intervals.
 };
 
 }  // namespace sparsp

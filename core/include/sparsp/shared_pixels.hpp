@@ -19,7 +19,7 @@ struct ExportedBuffer {
 };
 
 /// Such a buffer, as CUDA sees it. One thread uses it at a time.
-class SharedPixels {
+class SPARSP_API SharedPixels {
  public:
   /// Null if that CUDA card is not the exporting device, or cannot import from it.
   /// The descriptors stay the caller's.

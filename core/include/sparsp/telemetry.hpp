@@ -98,7 +98,7 @@ struct Telemetry {
   }
 };
 
-[[nodiscard]] const char* name_of(Lane lane);
-[[nodiscard]] const char* name_of(Activity activity);
+[[nodiscard]] SPARSP_API const char* name_of(Lane lane);
+[[nodiscard]] SPARSP_API const char* name_of(Activity activity);
 
 }  // namespace sparsp

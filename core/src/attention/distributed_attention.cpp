@@ -162,14 +162,20 @@ void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& wor
   const kernels::TileArray tiles = self.executor->tiles(resting.tile_count);
   self.executor->finish_earlier();
   const Rows all{0, output.rows};
-  const HeadRows queries = work.queries(all);
-  const HeadRows keys = work.keys(all);
-  self.mask_maker->pack(tiles, queries, keys);
+  HeadRows queries;
+  HeadRows keys;
+  all.in_pieces(work.piece_rows, [&](Rows rows) {
+    queries = work.queries(rows);
+    keys = work.keys(rows);
+    self.mask_maker->pack(tiles, rows, queries, keys);
+  });
   self.mask_maker->pool(tiles);
   self.mask_maker->choose(tiles);
-  // The device projects the values while the host plans.
-  LayerWork projected = LayerWork::given(queries, keys, work.values(all, 0, output.columns));
-  projected.finish = work.finish;
+  // The device projects the values while the host plans. Pieces leave no room to keep any of the
+  // three, so those are projected when the plan asks for them.
+  LayerWork projected = work;
+  if (all.count <= work.piece_rows)
+    projected.take(queries, keys, work.values(all, 0, output.columns));
   const SharedSchedule schedule = team_.share<Schedule>(rank, [&] {
     MadeMask made = self.mask_maker->finish();
     count_kept_mass(made);

@@ -69,24 +69,24 @@ Rows Executor::rows_of(Part part) const {
 }
 
 void Executor::pack(const Instruction& instruction, const LayerWork& work) {
-  const Rows rows = rows_of(instruction.part);
-  if (rows.count == 0) return;
-  const std::int64_t offset = rows.first / shape_.block_size * shape_.heads;
-  if (instruction.kind == Kind::pack_keys && work.keys)
-    work.keys(rows).pack(device_, attention_.tiles, key_tiles_ + offset);
-  if (instruction.kind == Kind::pack_queries && work.queries)
-    work.queries(rows).pack(device_, attention_.tiles, query_tiles_ + offset);
-  if (instruction.kind != Kind::pack_values || !work.values) return;
-  const int first =
-      std::exchange(packed_heads_[static_cast<std::size_t>(instruction.part)], instruction.index);
-  if (first == instruction.index) return;
+  const Kind kind = instruction.kind;
+  int& packed_heads = packed_heads_[static_cast<std::size_t>(instruction.part)];
+  const int first = kind == Kind::pack_values ? std::exchange(packed_heads, instruction.index) : 0;
   const std::int64_t size = shape_.head_size;
-  device_.kernels().pack_tiles(
-      {.input = work.values(rows, first * size, (instruction.index - first) * size),
-       .tiles = attention_.tiles,
-       .destinations = key_tiles_ + offset + first,
-       .destination_offset = 1,
-       .destination_stride = shape_.heads});
+  rows_of(instruction.part).in_pieces(work.piece_rows, [&](Rows rows) {
+    const std::int64_t offset = rows.first / shape_.block_size * shape_.heads;
+    if (kind == Kind::pack_keys && work.keys)
+      work.keys(rows).pack(device_, attention_.tiles, key_tiles_ + offset);
+    if (kind == Kind::pack_queries && work.queries)
+      work.queries(rows).pack(device_, attention_.tiles, query_tiles_ + offset);
+    if (kind != Kind::pack_values || !work.values || first == instruction.index) return;
+    device_.kernels().pack_tiles(
+        {.input = work.values(rows, first * size, (instruction.index - first) * size),
+         .tiles = attention_.tiles,
+         .destinations = key_tiles_ + offset + first,
+         .destination_offset = 1,
+         .destination_stride = shape_.heads});
+  });
 }
 
 void Executor::attend(const RankSchedule& mine, int index, Lane lane, const MaskMaker* mask_maker) {
@@ -146,6 +146,7 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
   attention_.key_tiles = array.data;
   merge_.output = attention_.output = output;
   packed_heads_ = {};
+  bool has_attended = false;
 
   transport_.begin(rank_, memory_.data(), schedule->exchanges, Cargo::tiles);
   for (const Instruction& instruction : schedule->program) {
@@ -165,6 +166,7 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
         convert(mine, instruction);
         break;
       case Kind::attend:
+        if (!std::exchange(has_attended, true)) work.on_link_idle();
         attend(mine, index, lane, mask_maker);
         break;
       case Kind::catch_up:
@@ -180,9 +182,12 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
         merge(mine, part);
         break;
       case Kind::finish:
-        if (rows_of(part).count > 0) work.finish(rows_of(part));
-        if (part == Part::lead && mine.blocks > 0)
-          unfinished_ = std::bind_front(work.finish, rows_of(Part::rest));
+        rows_of(part).in_pieces(work.piece_rows, work.finish);
+        if (part == Part::lead) {
+          unfinished_ = [rest = rows_of(Part::rest), most = work.piece_rows, finish = work.finish] {
+            rest.in_pieces(most, finish);
+          };
+        }
         break;
       case Kind::finish_earlier:
         finish_earlier();

@@ -13,7 +13,15 @@ struct Rows {
   std::int64_t count = 0;
 
   [[nodiscard]] Matrix of(const Matrix& matrix) const { return matrix.row_range(first, count); }
+
+  /// Calls visit(Rows) for pieces of at most `most` rows, and never for none.
+  void in_pieces(std::int64_t most, const auto& visit) const {
+    for (std::int64_t done = 0; done < count; done += most)
+      visit(Rows{first + done, std::min(most, count - done)});
+  }
 };
+
+constexpr std::int64_t kAllRows = INT32_MAX;
 
 /// Rows of Q, K or V for all heads, and what is done to them on the way into tiles.
 struct HeadRows {
@@ -59,14 +67,20 @@ struct LayerWork {
   /// Takes these rows from attention's output to the next layer's input. It may be called as late
   /// as the next layer's attention, so it must own what it needs.
   std::function<void(Rows)> finish = [](Rows) {};
+  Matrix state{};                      ///< The residual stream, which `finish` adds to.
+  std::int64_t piece_rows = kAllRows;  ///< The most that any of the four is given. Whole blocks.
+  /// Called once the inputs are on their way and the layer before is finished, which is when the
+  /// link has time for other traffic.
+  std::function<void()> on_link_idle = [] {};
 
   /// For queries, keys and values that are there already.
-  [[nodiscard]] static LayerWork given(const HeadRows& queries, const HeadRows& keys,
-                                       const Matrix& values) {
-    return {std::bind_front(&HeadRows::part, queries), std::bind_front(&HeadRows::part, keys),
-            [values](Rows rows, std::int64_t first, std::int64_t count) {
-              return rows.of(values).column_range(first, count);
-            }};
+  LayerWork& take(const HeadRows& all_queries, const HeadRows& all_keys, const Matrix& all_values) {
+    queries = std::bind_front(&HeadRows::part, all_queries);
+    keys = std::bind_front(&HeadRows::part, all_keys);
+    values = [all_values](Rows rows, std::int64_t first, std::int64_t count) {
+      return rows.of(all_values).column_range(first, count);
+    };
+    return *this;
   }
 };
 

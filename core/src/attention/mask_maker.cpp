@@ -233,10 +233,11 @@ void MaskMaker::compare(const HeadChoice& rule, const kernels::TileArray& tiles)
   }
 }
 
-void MaskMaker::pack(const kernels::TileArray& tiles, const HeadRows& queries,
+void MaskMaker::pack(const kernels::TileArray& tiles, Rows rows, const HeadRows& queries,
                      const HeadRows& keys) {
-  queries.pack(device_, tiles, query_tiles_.as<std::int32_t>());
-  keys.pack(device_, tiles, key_tiles_.as<std::int32_t>());
+  const std::int64_t offset = rows.first / shape_.block_size * shape_.heads;
+  queries.pack(device_, tiles, query_tiles_.as<std::int32_t>() + offset);
+  keys.pack(device_, tiles, key_tiles_.as<std::int32_t>() + offset);
 }
 
 void MaskMaker::pool(const kernels::TileArray& tiles) {

@@ -23,7 +23,8 @@ class MaskMaker {
 
   /// Every rank sets the same rule, which must not be a FixedMask. A rule allocates only once.
   void set_rule(const MaskRule& rule);
-  void pack(const kernels::TileArray& tiles, const HeadRows& queries, const HeadRows& keys);
+  void pack(const kernels::TileArray& tiles, Rows rows, const HeadRows& queries,
+            const HeadRows& keys);
   /// These two queue the work, within a round that the caller ends. What is queued between them
   /// runs while the block means travel.
   void pool(const kernels::TileArray& tiles);

@@ -31,7 +31,7 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
       const auto part = [&](int index) {
         return input.row_range(index * output.rows, output.rows);
       };
-      executor->run(schedule, LayerWork::given({part(0)}, {part(1)}, part(2)), output);
+      executor->run(schedule, LayerWork().take({part(0)}, {part(1)}, part(2)), output);
     }
   };
   const AttentionShape& shape = rig.layer.shape;

@@ -67,7 +67,7 @@ BenchResult bench_step(const BenchSetup& setup) {
     auto denoiser = std::make_unique<Denoiser>(
         fabric, model, machinery.type, DenoiserInput{shape, masks, {prompt}, workload.text_tokens},
         options);
-    denoiser->use_weights([&] { return weights; });
+    denoiser->use_weights(weights);
     denoiser->predict(shape.steps - 1, 500, latents, 1);
     return denoiser;
   };

@@ -12,6 +12,7 @@
 #include <new>
 #include <thread>
 
+#include "device/host_memory.hpp"
 #include "kernels/cpu/cpu_kernels.hpp"
 
 namespace sparsp {
@@ -70,6 +71,7 @@ class CpuDevice final : public Device {
   CpuDevice(DeviceInfo info, std::function<void(Lane, const Move&)> mover)
       : Device(std::move(info)), mover_(std::move(mover)) {}
 
+  std::size_t free_bytes() override { return free_host_bytes(); }
   void make_current() override { omp_set_num_threads(info().processors); }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
 

@@ -85,6 +85,14 @@ class CudaDevice final : public Device {
     if (is_stuck) std::ignore = own_.release();
   }
 
+  std::size_t free_bytes() override {
+    make_current();
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "asking for the card's free memory");
+    return free;
+  }
+
   void make_current() override { check(cudaSetDevice(info().card), "selecting the card"); }
 
   void clear(void* data, std::size_t bytes) override {
@@ -129,6 +137,13 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] void* stream_of(Lane lane) const override { return stream(lane); }
 
+  void follow_stream(void* other) override {
+    hold(stream(Lane::compute), static_cast<cudaStream_t>(other));
+  }
+  void lead_stream(void* other) override {
+    hold(static_cast<cudaStream_t>(other), stream(Lane::compute));
+  }
+
   std::unique_ptr<Event> make_event(Timing timing) override {
     return std::make_unique<CudaEvent>(timing);
   }
@@ -164,6 +179,12 @@ class CudaDevice final : public Device {
 
   static std::size_t index_of(Lane lane) { return static_cast<std::size_t>(lane); }
 
+  static void hold(cudaStream_t later, cudaStream_t earlier) {
+    const CudaEvent mark(Timing::off);
+    check(cudaEventRecord(mark.handle(), earlier), "recording an event");
+    check(cudaStreamWaitEvent(later, mark.handle()), "waiting for an event");
+  }
+
   kernels::Kernels& untraced_kernels(Lane lane) override {
     return *own_->kernels.at(index_of(lane));
   }
@@ -181,8 +202,8 @@ class CudaDevice final : public Device {
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
       throw std::runtime_error(fmt::format(
-          "cuda:{} is out of memory: this rank holds {:.1f} GiB and needs {:.1f} GiB more; ask "
-          "for a smaller or shorter video, or add a card",
+          "cuda:{} is out of memory: this rank holds {:.1f} GiB and needs {:.1f} GiB more; close "
+          "what else uses the card, or set a lower --max-vram",
           info().card, static_cast<double>(memory_use().now) / kGibibyte,
           static_cast<double>(bytes) / kGibibyte));
     }
@@ -203,6 +224,11 @@ double estimate_flops(const Card& card, int multiprocessors) {
   if (generation == 9 || generation == 10) per_clock = 4096;
   const int kilohertz = kernels::cuda::current_device_attribute(cudaDevAttrClockRate);
   return 0.65 * per_clock * multiprocessors * kilohertz * 1e3;
+}
+
+/// Much of a context is a stack for each thread that the card can hold.
+std::size_t estimate_context_bytes(const Card& card) {
+  return (200 + std::size_t{5} * card.multiprocessors / 2) << 20U;
 }
 
 }  // namespace
@@ -252,7 +278,8 @@ Devices open_card(const Card& card, int slices) {
     devices.push_back(std::make_unique<CudaDevice>(
         DeviceInfo{fmt::format("cuda:{} ({}{})", card.index, card.name, part), card.index, share,
                    estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices,
-                   card.pci_address, card.capability >= kOldestWithFp8},
+                   card.pci_address, card.capability >= kOldestWithFp8,
+                   estimate_context_bytes(card)},
         std::move(slice)));
   }
   return devices;

@@ -16,6 +16,21 @@ using kernels::with_host_type;
 constexpr double kCardPatienceSeconds = 120;
 constexpr double kCpuPatienceSeconds = 4 * 3600;
 
+namespace {
+
+Buffer counted(Buffer plain, std::size_t bytes, std::size_t footprint,
+               const std::shared_ptr<ByteCount>& count) {
+  auto memory = std::make_shared<Buffer>(std::move(plain));
+  const std::size_t now = count->now += footprint;
+  count->peak = std::max(count->peak.load(), now);
+  return {memory->data(), bytes, [memory, count, footprint](void*) mutable {
+            memory.reset();
+            count->now -= footprint;
+          }};
+}
+
+}  // namespace
+
 Device::Device(DeviceInfo info)
     : info_(std::move(info)), patience_{is_cpu() ? kCpuPatienceSeconds : kCardPatienceSeconds} {}
 
@@ -52,21 +67,19 @@ void Device::synchronize() {
   for (const Lane lane : kLanes) await(mark(lane));
 }
 
+// Neither is ever null, because a null operand means an absent one.
 Buffer Device::allocate_pinned(std::size_t bytes) {
   ++memory_use_->allocations;
-  return allocate_pinned_uncounted(std::max<std::size_t>(bytes, 1));
+  return counted(allocate_pinned_uncounted(std::max<std::size_t>(bytes, 1)), bytes, bytes,
+                 {memory_use_, &memory_use_->pinned});
 }
 
 Buffer Device::allocate(std::size_t bytes) {
-  // Never null, because a null operand means an absent one.
-  auto memory = std::make_shared<Buffer>(allocate_uncounted(std::max<std::size_t>(bytes, 1)));
+  constexpr std::size_t kCardPageBytes = std::size_t{2} << 20U;
+  const bool takes_pages = !is_cpu() && bytes > kCardPageBytes / 2;
   ++memory_use_->allocations;
-  const std::size_t now = memory_use_->now += bytes;
-  memory_use_->peak = std::max(memory_use_->peak.load(), now);
-  return {memory->data(), bytes, [memory, use = memory_use_, bytes](void*) mutable {
-            memory.reset();
-            use->now -= bytes;
-          }};
+  return counted(allocate_uncounted(std::max<std::size_t>(bytes, 1)), bytes,
+                 takes_pages ? round_up(bytes, kCardPageBytes) : bytes, memory_use_);
 }
 
 Tensor Device::tensor(DType type, std::int64_t rows, std::int64_t columns) {
@@ -99,7 +112,16 @@ Tensor Device::upload(std::span<const float> values, std::int64_t columns, DType
   return result;
 }
 
+Tensor Device::made(DType type, std::int64_t rows, std::int64_t columns,
+                    const std::function<void(std::span<float>)>& fill) {
+  if (is_stand_in()) return tensor(type, rows, columns);
+  std::vector<float> values(rows * columns);
+  fill(values);
+  return upload(values, columns, type);
+}
+
 void Device::write(std::span<const float> values, const Matrix& contiguous) {
+  if (is_stand_in()) return;
   with_host_type(contiguous.type, [&]<typename Value>(Value) {
     const std::vector<Value> rounded(values.begin(), values.end());
     copy(contiguous.data, rounded.data(), contiguous.bytes(), Lane::compute);

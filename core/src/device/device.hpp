@@ -84,10 +84,22 @@ struct Tensor : Matrix {
   Buffer storage;
 };
 
-struct MemoryUse {
+struct ByteCount {
   std::atomic<std::size_t> now{0};
   std::atomic<std::size_t> peak{0};
+
+  void restart_peak() { peak = now.load(); }
+};
+
+struct MemoryUse : ByteCount {
+  ByteCount pinned;
   std::atomic<std::size_t> allocations{0};  ///< Pinned ones too.
+};
+
+/// Where the streamed weights of one layer lie on a device.
+struct ArrivedLayer {
+  int layer = -1;
+  std::byte* data = nullptr;
 };
 
 struct DeviceInfo {
@@ -100,6 +112,8 @@ struct DeviceInfo {
   double link_bytes_per_second = 0;  ///< An estimate, each way.
   std::string pci_address;
   bool has_fp8 = false;
+  std::size_t context_bytes =
+      0;  ///< An estimate of what the driver holds on the card for a process.
 };
 
 /// What one rank runs on: a GPU, a slice of one, or a group of CPU threads.
@@ -113,6 +127,11 @@ class Device {
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] bool is_cpu() const { return info_.card < 0; }
+
+  /// Whether it only counts memory and work, so that nothing need be computed to send it.
+  [[nodiscard]] virtual bool is_stand_in() const { return false; }
+  /// What the card, or the computer, can still give.
+  [[nodiscard]] virtual std::size_t free_bytes() = 0;
 
   virtual void make_current() = 0;
   /// `lane` is one of the two that compute.
@@ -129,6 +148,9 @@ class Device {
   [[nodiscard]] virtual bool open_peer(const Device& other) = 0;
   /// The lane's CUDA stream, for libraries that queue work themselves. Null on the CPU.
   [[nodiscard]] virtual void* stream_of(Lane lane) const = 0;
+  /// These hold the compute lane behind what a caller's CUDA stream has queued, and the reverse.
+  virtual void follow_stream(void* /*stream*/) {}
+  virtual void lead_stream(void* /*stream*/) {}
 
   [[nodiscard]] virtual std::unique_ptr<Event> make_event(Timing timing) = 0;
   [[nodiscard]] std::unique_ptr<Event> make_event() { return make_event(Timing::off); }
@@ -157,11 +179,16 @@ class Device {
 
   /// A view of `buffer`, which grows if it must, and then loses its contents.
   [[nodiscard]] Matrix fit(Buffer& buffer, DType type, std::int64_t rows, std::int64_t columns);
-  /// Room on the compute lane for quantised weights to be unpacked into, one at a time.
+  /// Room on the compute lane for weights that must be unpacked or changed, one at a time.
   [[nodiscard]] Buffer& scratch() { return scratch_; }
+  /// The layers whose streamed weights the compute lane may use.
+  [[nodiscard]] std::array<ArrivedLayer, 2>& arrived_layers() { return arrived_layers_; }
 
   /// A new tensor that holds `values`, rounded to `type`.
   [[nodiscard]] Tensor upload(std::span<const float> values, std::int64_t columns, DType type);
+  /// The same for values that `fill` writes over zeros.
+  [[nodiscard]] Tensor made(DType type, std::int64_t rows, std::int64_t columns,
+                            const std::function<void(std::span<float>)>& fill);
   void write(std::span<const float> values, const Matrix& contiguous);
   /// The values of a contiguous matrix, once the compute lane has produced them.
   [[nodiscard]] std::vector<float> download(const Matrix& matrix);
@@ -192,6 +219,7 @@ class Device {
   Tracer* tracer_ = nullptr;
   std::array<std::unique_ptr<Event>, kLanes.size()> marks_;
   Buffer scratch_;
+  std::array<ArrivedLayer, 2> arrived_layers_;
   std::shared_ptr<MemoryUse> memory_use_ = std::make_shared<MemoryUse>();
 };
 

@@ -4,6 +4,7 @@
 
 #include "device/cpu_device.hpp"
 #include "device/cuda_device.hpp"
+#include "device/stand_in.hpp"
 #include "kernels/cpu/cpu_kernels.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
@@ -49,6 +50,12 @@ std::vector<Device*> OpenDevices::wholes() const {
   return result;
 }
 
+int OpenDevices::card_of(const Device& rank) const {
+  const std::vector<Device*> all = wholes();
+  const auto card = [](const Device* device) { return device->info().card; };
+  return static_cast<int>(std::ranges::find(all, card(&rank), card) - all.begin());
+}
+
 OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
   const std::vector<Card> cards = choose_cards(choice);
   const int count = ranks.value_or(std::clamp(count_of(cards), 1, kMostRanks));
@@ -66,6 +73,16 @@ OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
   }
   devices.whole = std::move(cards.empty() ? open_cpu(1)[0] : open_card(cards[0], 1)[0]);
   devices.whole->count_memory_with(*devices.ranks[0]);
+  return devices;
+}
+
+OpenDevices stand_ins_for(const std::vector<DeviceInfo>& ranks) {
+  OpenDevices devices{.whole = std::make_unique<StandIn>(ranks[0])};
+  for (const DeviceInfo& info : ranks) {
+    if (!devices.ranks.empty() && devices.ranks.back()->info().card != info.card)
+      devices.other_cards.push_back(std::make_unique<StandIn>(info));
+    devices.ranks.push_back(std::make_unique<StandIn>(info));
+  }
   return devices;
 }
 

@@ -25,6 +25,9 @@ class TracedKernels final : public kernels::Kernels {
   void softmax(const kernels::Softmax& args) override {
     run(&Kernels::softmax, Activity::pointwise, args);
   }
+  void flag_non_finite(const kernels::FlagNonFinite& args) override {
+    run(&Kernels::flag_non_finite, Activity::pointwise, args);
+  }
   void unpack(const kernels::Unpack& args) override {
     run(&Kernels::unpack, Activity::pointwise, args);
   }

@@ -24,7 +24,8 @@ struct RankTokens {
   /// [row]: an index into the grid; the grid's volume plus an index into the text; or -1 for a row
   /// that only fills its block.
   std::span<const int> tokens;
-  bool first_frame_is_clean = false;  ///< It holds a start image, at timestep 0.
+  bool first_frame_is_clean = false;   ///< It holds a start image, at timestep 0.
+  std::int64_t piece_rows = kAllRows;  ///< As in LayerWork.
 
   [[nodiscard]] bool is_video(int token) const { return token >= 0 && token < volume_of(grid); }
   [[nodiscard]] std::int64_t first_text_row() const {
@@ -48,13 +49,17 @@ class Transformer {
 
 /// On one card, for all of its ranks.
 struct TransformerWeights {
+  TransformerWeights(DType own_type, DType products) : type(own_type), product_type(products) {}
   virtual ~TransformerWeights() = default;
 
   /// Allocates all that the steps will need.
   [[nodiscard]] virtual std::unique_ptr<Transformer> start(
       Device& device, const RankTokens& tokens, std::span<const Prompt> prompts) const = 0;
 
-  std::size_t scratch_bytes = 0;  ///< What each rank needs to unpack its quantised weights.
+  DType type;
+  DType product_type;                   ///< Of the blocks' linear layers.
+  std::size_t scratch_bytes = 0;        ///< What each rank needs of Device::scratch().
+  std::vector<StreamedLayer> streamed;  ///< [layer], or empty if no layer streams anything.
 };
 
 /// Rows of pixels, from `first` up to `end`. Both are even.
@@ -113,14 +118,16 @@ struct Architecture {
   int joint_text_tokens = 0;   ///< The most that take part in self-attention.
   int pooled_width = 0;
   int image_width = 0;
-  bool embeds_guidance = false;          ///< It then takes one pass a step, and no negative prompt.
-  bool predicts_flow = true;             ///< Otherwise it is sampled with DDIM.
-  double decoding_values_per_pixel = 0;  ///< About what the decoder holds while it runs.
+  bool embeds_guidance = false;  ///< It then takes one pass a step, and no negative prompt.
+  bool predicts_flow = true;     ///< Otherwise it is sampled with DDIM.
 
   /// The blocks' linear layers get the given type. Fewer layers than it has serve for timing.
   std::function<std::unique_ptr<TransformerWeights>(WeightLoader&, DType product_type, int layers)>
       load_transformer;
   std::function<std::unique_ptr<DecoderWeights>(WeightLoader&)> load_decoder;
+  /// A streamed weight is there from the start of its layer's attend() until the next layer's has
+  /// finished what was left of it.
+  LayerOfWeight layer_of_weight;
 
   /// Pixels to one token, along time, height and width.
   [[nodiscard]] Axes token_stride() const {

@@ -52,4 +52,10 @@ std::string take_number(std::string& name, std::string_view prefix) {
   return number;
 }
 
+std::optional<int> take_index(std::string& name, std::string_view prefix) {
+  std::string number = take_number(name, prefix);
+  remove_suffix(number, ".");
+  return parse_number<int>(number);
+}
+
 }  // namespace sparsp

@@ -44,6 +44,8 @@ using NamePairs = std::initializer_list<std::pair<std::string_view, std::string_
 /// Respells the start of `name` by the first pair that fits, from first to second unless
 /// `backwards`.
 [[nodiscard]] std::string respell(std::string name, NamePairs pairs, bool backwards = false);
+/// Takes "`prefix`N." off a name and returns N, or nothing if it does not start so.
+[[nodiscard]] std::optional<int> take_index(std::string& name, std::string_view prefix);
 /// Takes "`prefix`N." off a name, and returns "N.", or nothing if it does not start so.
 [[nodiscard]] std::string take_number(std::string& name, std::string_view prefix);
 

@@ -61,8 +61,9 @@ void VideoModel::add_loras(const std::vector<Lora>& loras) {
     const Lora& lora = info.loras.emplace_back(
         experts.size() > 1 ? with_both_strengths(given, loras, info.warnings) : given);
     const Checkpoint file(lora.file);
-    require(is_lora(file), "{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
-            describe_contents(file));
+    if (!is_lora(file))
+      reject("{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
+             describe_contents(file));
     std::vector<std::string> unused;
     for (Checkpoint& expert : experts) {
       const double strength =
@@ -83,26 +84,18 @@ void VideoModel::add_loras(const std::vector<Lora>& loras) {
 }
 
 void VideoModel::finish(const std::vector<Lora>& loras) {
-  const auto check = [&](const Checkpoint& expert) {
+  for (const Checkpoint& expert : experts) {
     WeightLoader checker(expert);
     architecture.load_transformer(checker, DType::f32, architecture.sizes.layers);
-    checker.require_all_used({"attn2.norm_added_q."});
-    return checker.size();
-  };
-  for (const Checkpoint& expert : experts)
+    checker.require_all_used(unused_tensors);
     info.parts.push_back({&expert == experts.data() ? "transformer" : "transformer_2",
-                          expert.origin(), check(expert).values});
-  add_loras(loras);
-  // A LoRA decides which weights can stay quantised.
-  for (const Checkpoint& expert : experts) {
-    if (const WeightSize size = check(expert); size.bytes(2) > expert_size.bytes(2))
-      expert_size = size;
+                          expert.origin(), checker.parameters()});
   }
+  add_loras(loras);
   WeightLoader checker(vae);
   architecture.load_decoder(checker);
   checker.require_all_used({"encoder.", "quant_conv."});
-  decoder_size = checker.size();
-  info.parts.push_back({"vae", vae.origin(), decoder_size.values});
+  info.parts.push_back({"vae", vae.origin(), checker.parameters()});
   info.family = architecture.family;
   info.defaults = architecture.defaults;
   info.defaults.sampler = solver.sampler;

@@ -58,8 +58,8 @@ class VideoModel {
   double expert_boundary = 0;
   Checkpoint vae;
   ModelInfo info;
-  WeightSize expert_size;  ///< The larger one's.
-  WeightSize decoder_size;
+  /// Parts of the names of tensors that the transformer's files may hold to no purpose.
+  std::vector<std::string_view> unused_tensors;
 
  protected:
   VideoModel(Architecture sizes, const SolverConfig& sampling, Checkpoint transformer,

@@ -1,10 +1,14 @@
 #include "pipeline/denoiser.hpp"
 
+#include <fmt/core.h>
+
 #include <future>
 #include <numeric>
 #include <utility>
 
 #include "device/profiler_range.hpp"
+#include "pipeline/fault_search.hpp"
+#include "pipeline/weight_stream.hpp"
 #include "plan/cost.hpp"
 #include "plan/direct_plans.hpp"
 #include "support/bytes.hpp"
@@ -24,6 +28,9 @@ struct Worker {
                               std::int64_t{volume_of(model.latents.patch)} * model.input_channels)),
         velocity(device.tensor(DType::f32, patches.rows, model.latents.token_values())),
         pinned(device.allocate_pinned(patches.bytes())) {}
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() { device.scratch() = {}; }
 
   void send(std::span<const float> latents) {
     auto* row = pinned.as<float>();
@@ -38,6 +45,7 @@ struct Worker {
   /// The rows last until the next call.
   std::span<const float> fetch() {
     device.copy(pinned.data(), velocity.data, velocity.bytes(), Lane::compute);
+    if (search) search->fetch();
     if (tracer) tracer->end_pass();
     device.synchronize();
     return {pinned.as<float>(), velocity.bytes() / sizeof(float)};
@@ -50,6 +58,7 @@ struct Worker {
   Buffer pinned;
   std::unique_ptr<Transformer> transformer;
   std::optional<Tracer> tracer;
+  std::optional<FaultSearch> search;
 };
 
 /// What one rank has measured.
@@ -117,13 +126,16 @@ class Denoiser::Group {
   }
 
   /// With start_transformers(), allocates all that the steps will need.
-  void prepare(const Architecture& model, TelemetryQueue* news) {
+  void prepare(const Architecture& model, int pieces, TelemetryQueue* news) {
     news_ = news;
     const TokenOrder& order = input_.pattern.order;
     team_.run([&](int rank) {
+      const int piece_blocks =
+          std::max(1, ceil_div(count_of(tokens_[rank]) / order.block_size, pieces));
       auto& worker = workers_[rank] = std::make_unique<Worker>(
           team_.device(rank), model,
-          RankTokens{order.grid, order.block_size, tokens_[rank], input_.first_frame_is_clean});
+          RankTokens{order.grid, order.block_size, tokens_[rank], input_.first_frame_is_clean,
+                     std::int64_t{piece_blocks} * order.block_size});
       attention_.reserve(rank,
                          input_.pattern.rule(input_.shape.steps - 1, input_.shape.layers - 1));
       if (news != nullptr) worker->tracer.emplace(worker->device, team_.first_rank() + rank, *news);
@@ -131,18 +143,38 @@ class Denoiser::Group {
   }
 
   void drop_transformers() {
-    team_.run([&](int rank) { workers_[rank]->transformer.reset(); });
+    stream_.reset();
+    team_.run([&](int rank) {
+      workers_[rank]->transformer.reset();
+      team_.device(rank).scratch() = {};
+    });
   }
 
   void start_transformers(const LoadedWeights& weights) {
+    if (team_.local_ranks().empty()) return;
     team_.run([&](int rank) {
       Worker& worker = *workers_[rank];
       const TransformerWeights& own = *weights[team_.first_rank() + rank];
-      if (worker.device.scratch().size() < own.scratch_bytes)
+      if (own.scratch_bytes > 0)
         worker.device.scratch() = worker.device.allocate(own.scratch_bytes);
       worker.transformer = own.start(worker.device, worker.tokens,
                                      std::span(input_.prompts).subspan(first_pass_, passes_));
     });
+    const auto& streamed = weights[team_.first_rank() + team_.local_ranks()[0]]->streamed;
+    if (!streamed.empty()) stream_.emplace(team_, streamed);
+  }
+
+  void begin_searching() {
+    team_.run(
+        [&](int rank) { workers_[rank]->search.emplace(team_.device(rank), input_.shape.layers); });
+  }
+
+  void write_faults(std::span<std::string> by_rank) const {
+    for (const int rank : team_.local_ranks()) {
+      const std::optional<FaultSearch>& search = workers_[rank]->search;
+      if (const auto place = search ? search->earliest() : std::nullopt)
+        by_rank[team_.first_rank() + rank] = text_of_value(*place);
+    }
   }
 
   /// `results[rank]` receives a rank's own rows, if other processes need them.
@@ -152,9 +184,16 @@ class Denoiser::Group {
     team_.run([&](int rank) {
       Worker& worker = *workers_[rank];
       int pass = 0;
-      const auto attend = [&](int layer, const LayerWork& work, const Matrix& output) {
+      const auto attend = [&](int layer, LayerWork work, const Matrix& output) {
         check_cancelled();
         if (worker.tracer) worker.tracer->begin_layer(layer);
+        work.piece_rows = worker.tokens.piece_rows;
+        if (stream_) {
+          stream_->begin_layer(rank);
+          note_wait(worker.device, Lane::compute);
+          work.on_link_idle = std::bind_front(&WeightStream::fetch_next, &*stream_, rank);
+        }
+        if (worker.search) work = worker.search->watched(work, output, first_pass_ + pass, layer);
         attention_.attend(rank, input_.pattern.rule(step, layer), work, output);
         if (news_ != nullptr && team_.leads(rank) && first_pass_ + pass == 0)
           news_->add({step, layer, attention_.latest_plan()});
@@ -223,6 +262,7 @@ class Denoiser::Group {
   DistributedAttention attention_;
   std::vector<std::vector<int>> tokens_;  ///< [rank][row], or -1 where a row only fills its block.
   std::vector<std::unique_ptr<Worker>> workers_;
+  std::optional<WeightStream> stream_;
 };
 
 Denoiser::Denoiser(const Fabric& fabric, const Architecture& model, DType type, DenoiserInput input,
@@ -251,7 +291,7 @@ Denoiser::Denoiser(const Fabric& fabric, const Architecture& model, DType type, 
   for (const RankGroup& layout : layouts) {
     groups_.push_back(std::make_unique<Group>(*this, pass.attention, blocks, layout,
                                               count_of(groups_) * passes, passes));
-    groups_.back()->prepare(model, options_.on_telemetry ? &news_ : nullptr);
+    groups_.back()->prepare(model, options_.pieces, options_.on_telemetry ? &news_ : nullptr);
   }
   if (options_.on_telemetry) {
     RunLayout run{fabric.names(), fabric.topology(), shape.steps,  all_passes,     shape.layers,
@@ -264,9 +304,11 @@ Denoiser::Denoiser(const Fabric& fabric, const Architecture& model, DType type, 
 
 Denoiser::~Denoiser() = default;
 
-void Denoiser::use_weights(const std::function<LoadedWeights()>& load) {
+void Denoiser::drop_weights() {
   for (const auto& group : groups_) group->drop_transformers();
-  const LoadedWeights weights = load();
+}
+
+void Denoiser::use_weights(const LoadedWeights& weights) {
   for (const auto& group : groups_) group->start_transformers(weights);
   std::vector<std::string> nothing(weights.size());
   fabric_.complete(nothing, kLoadingPatience);
@@ -299,6 +341,30 @@ std::span<std::vector<float>> Denoiser::predict(int step, float timestep,
   }
   pass_on_news(step);
   return velocities;
+}
+
+std::string Denoiser::find_fault(int step, float timestep, std::span<const float> latents,
+                                 int passes) {
+  options_.on_telemetry = nullptr;  // the step has been told once
+  for (const auto& group : groups_) group->begin_searching();
+  const auto velocities = predict(step, timestep, latents, passes);
+  if (std::ranges::all_of(velocities, are_finite))
+    return "it was gone when the step ran again, so check the cards' clocks, cooling and power";
+  std::vector<std::string> by_rank(fabric_.devices().size());
+  for (const auto& group : groups_) group->write_faults(by_rank);
+  fabric_.complete(by_rank);
+  const auto place_in = [](const std::string& text) {
+    return text.empty() ? INT32_MAX : value_in<int>(text);
+  };
+  const auto first = std::ranges::min_element(by_rank, {}, place_in);
+  const auto rank = first - by_rank.begin();
+  return fmt::format(
+      "it first appears in {}; the weights or a LoRA may be damaged, or too large for this "
+      "precision",
+      first->empty() ? "the output layer"
+                     : fmt::format("{}, on rank {}, {}",
+                                   FaultSearch::describe(place_in(*first), input_.shape.layers),
+                                   rank, fabric_.names()[rank]));
 }
 
 void Denoiser::pass_on_news(std::optional<int> finished_step) {

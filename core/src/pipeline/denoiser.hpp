@@ -24,6 +24,7 @@ struct DenoiserOptions {
   QkFormat qk = QkFormat::exact;
   bool may_search = true;          ///< For better homes and sites, where the masks are known.
   bool may_split_guidance = true;  ///< Off if some steps take only one of the two passes.
+  int pieces = 1;                  ///< Outside attention, a rank takes its tokens in this many.
 };
 
 /// What the transformer is asked, at every step.
@@ -44,14 +45,19 @@ class Denoiser {
   Denoiser& operator=(const Denoiser&) = delete;
   ~Denoiser();
 
-  /// Comes before the first step, and again for another expert. `load` may free the earlier
-  /// weights.
-  void use_weights(const std::function<LoadedWeights()>& load);
+  /// Comes before the first step. For another expert, drop the weights first; they may then be
+  /// freed.
+  void use_weights(const LoadedWeights& weights);
+  void drop_weights();
 
   /// [pass]: the velocity at `latents`, both token by token, for the first `passes`. They last
   /// until the next call.
   std::span<std::vector<float>> predict(int step, float timestep, std::span<const float> latents,
                                         int passes);
+
+  /// Runs a prediction that was not finite again, and returns a sentence on where it goes wrong.
+  [[nodiscard]] std::string find_fault(int step, float timestep, std::span<const float> latents,
+                                       int passes);
 
   /// Adds what all ranks have measured so far.
   void describe(Report& report) const;

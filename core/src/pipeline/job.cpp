@@ -109,6 +109,8 @@ Job::Job(const VideoModel& model, const Request& asked)
   require(std::ranges::max(shape.grid) <= architecture.longest_side,
           "{}x{} with {} frames is past the model's {} positions along one axis", size.width,
           size.height, size.frames, architecture.longest_side);
+  require(asked.checkpoint_seconds >= 0, "the time between checkpoints is {}; it must be 0 or more",
+          asked.checkpoint_seconds);
   check_image(model);
   pattern = make_pattern(completed.request.sparsity, shape);
   tokenize(model);

@@ -10,7 +10,7 @@ std::optional<int> launched_rank() {
   return launch ? std::optional(launch->rank) : std::nullopt;
 }
 
-Machinery::Machinery(const Hardware& hardware) {
+Machinery::Machinery(const Hardware& hardware) : max_memory_bytes(hardware.max_memory_bytes) {
   constexpr double kLongestTimeoutSeconds = 1e6;
   constexpr double kJoiningSeconds = 120;
   const double timeout = hardware.timeout_seconds.value_or(1);
@@ -48,6 +48,21 @@ Machinery::Machinery(const Hardware& hardware) {
         fmt::format("{} in {}", is_cpu ? "the CPU" : "a card", name_of(precision())));
   }
   fabric = std::make_unique<Fabric>(devices.pointers(), hardware.transport, cluster.get());
+}
+
+Machinery::Machinery(const std::vector<DeviceInfo>& ranks, int first_rank, const Topology& topology,
+                     DType own_type, DType products)
+    : devices(stand_ins_for(ranks)), type(own_type), product_type(products) {
+  std::vector<Device*> all(topology.ranks.size());
+  std::ranges::copy(devices.pointers(), all.begin() + first_rank);
+  fabric = std::make_unique<Fabric>(all, topology);
+}
+
+Machinery Machinery::stand_ins() const {
+  std::vector<DeviceInfo> ranks;
+  ranks.reserve(devices.ranks.size());
+  for (const auto& device : devices.ranks) ranks.push_back(device->info());
+  return {ranks, cluster ? cluster->launch().rank : 0, fabric->topology(), type, product_type};
 }
 
 Precision Machinery::precision() const {

@@ -8,9 +8,14 @@ namespace sparsp {
 /// What a Hardware describes, opened: this process's devices, and what joins them to all others.
 struct Machinery {
   explicit Machinery(const Hardware& hardware);
+  /// Stand-ins for this process's ranks, which are those of `topology` from `first_rank` on.
+  Machinery(const std::vector<DeviceInfo>& ranks, int first_rank, const Topology& topology,
+            DType own_type, DType products);
+
+  [[nodiscard]] Machinery stand_ins() const;
 
   /// Whether this process decodes and writes.
-  [[nodiscard]] bool is_first() const { return !cluster || cluster->launch().rank == 0; }
+  [[nodiscard]] bool is_first() const { return fabric->devices()[0] != nullptr; }
 
   [[nodiscard]] Precision precision() const;
   /// Throws InvalidArgument if the devices cannot do that.
@@ -19,6 +24,7 @@ struct Machinery {
   OpenDevices devices;
   DType type = DType::f32;
   DType product_type = DType::f32;  ///< Of the linear layers in the transformer's blocks.
+  std::optional<std::uint64_t> max_memory_bytes;
   std::unique_ptr<Cluster> cluster;
   std::unique_ptr<Fabric> fabric;
 };

@@ -2,38 +2,55 @@
 
 namespace sparsp {
 
-LoadedWeights ResidentWeights::load(int expert, const std::function<void()>& check_cancelled) {
+LoadedWeights ResidentWeights::transformer(int expert, double streamed_share,
+                                           const std::function<void()>& check_cancelled) {
   const Architecture& architecture = model_.architecture;
   const std::vector<Device*> loaders = machinery_.devices.wholes();
-  for (const Device* device : loaders) cards_.try_emplace(device->info().card);
   Team(loaders).run([&](int index) {
-    OnCard& held = cards_.at(loaders[index]->info().card);
-    if (!held.transformer || held.expert != expert) {
-      held.transformer.reset();
-      held.expert = expert;
-      WeightLoader loader(model_.experts[expert], *loaders[index], machinery_.type,
-                          check_cancelled);
-      held.transformer =
-          architecture.load_transformer(loader, machinery_.product_type, architecture.sizes.layers);
-      held.transformer->scratch_bytes = loader.size().scratch_bytes;
-      loaders[index]->synchronize();
-    }
-    if (!held.decoder && machinery_.is_first()) {
-      WeightLoader loader(model_.vae, *loaders[index], machinery_.type);
-      held.decoder = architecture.load_decoder(loader);
-    }
+    OnCard& held = cards_[index];
+    if (held.transformer && held.expert == expert && held.streamed_share == streamed_share) return;
+    held.transformer.reset();
+    held.expert = expert;
+    held.streamed_share = streamed_share;
+    WeightLoader loader(model_.experts[expert], *loaders[index], machinery_.type, check_cancelled);
+    loader.stream(streamed_share, architecture.layer_of_weight);
+    auto loaded =
+        architecture.load_transformer(loader, machinery_.product_type, architecture.sizes.layers);
+    loaded->scratch_bytes = loader.scratch_bytes();
+    loaded->streamed = loader.streamed_layers();
+    if (!loaded->streamed.empty()) loaded->streamed.resize(architecture.sizes.layers);
+    loaders[index]->synchronize();
+    held.transformer = std::move(loaded);
   });
   LoadedWeights weights;
   for (const Device* device : machinery_.fabric->devices())
-    weights.push_back(device != nullptr ? cards_[device->info().card].transformer.get() : nullptr);
+    weights.push_back(device != nullptr
+                          ? cards_[machinery_.devices.card_of(*device)].transformer.get()
+                          : nullptr);
   return weights;
 }
 
-std::vector<DecodingDevice> ResidentWeights::decoders() const {
-  std::vector<DecodingDevice> all;
-  for (Device* device : machinery_.devices.wholes())
-    all.push_back({device, cards_.at(device->info().card).decoder.get()});
+std::vector<DecodingDevice> ResidentWeights::decoders() {
+  const std::vector<Device*> loaders = machinery_.devices.wholes();
+  std::vector<DecodingDevice> all(loaders.size());
+  Team(loaders).run([&](int index) {
+    std::unique_ptr<DecoderWeights>& held = cards_[index].decoder;
+    if (!held) {
+      WeightLoader loader(model_.vae, *loaders[index], machinery_.type);
+      held = model_.architecture.load_decoder(loader);
+      loaders[index]->synchronize();
+    }
+    all[index] = {loaders[index], held.get()};
+  });
   return all;
+}
+
+void ResidentWeights::drop_transformer() {
+  for (OnCard& held : cards_) held.transformer.reset();
+}
+
+void ResidentWeights::drop_decoder() {
+  for (OnCard& held : cards_) held.decoder.reset();
 }
 
 }  // namespace sparsp

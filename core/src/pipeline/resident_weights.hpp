@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "models/video_model.hpp"
 #include "pipeline/denoiser.hpp"
 #include "pipeline/frame_stream.hpp"
@@ -13,23 +11,27 @@ namespace sparsp {
 class ResidentWeights {
  public:
   ResidentWeights(const VideoModel& model, const Machinery& machinery)
-      : model_(model), machinery_(machinery) {}
+      : model_(model), machinery_(machinery), cards_(machinery.devices.wholes().size()) {}
 
-  /// Loads what is missing, on all cards at once. `check_cancelled` throws to stop.
-  LoadedWeights load(int expert, const std::function<void()>& check_cancelled);
-  /// After a load(), in the process that decodes.
-  [[nodiscard]] std::vector<DecodingDevice> decoders() const;
+  /// These two load what is missing, on all cards at once. `check_cancelled` throws to stop.
+  LoadedWeights transformer(int expert, double streamed_share,
+                            const std::function<void()>& check_cancelled);
+  std::vector<DecodingDevice> decoders();
+
+  void drop_transformer();
+  void drop_decoder();
 
  private:
   struct OnCard {
     int expert = 0;
+    double streamed_share = 0;
     std::unique_ptr<TransformerWeights> transformer;
     std::unique_ptr<DecoderWeights> decoder;
   };
 
   const VideoModel& model_;
   const Machinery& machinery_;
-  std::map<int, OnCard> cards_;
+  std::vector<OnCard> cards_;
 };
 
 }  // namespace sparsp

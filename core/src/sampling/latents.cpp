@@ -1,12 +1,21 @@
 #include "sampling/latents.hpp"
 
-#include <cmath>
-
 #include "sampling/noise.hpp"
+#include "support/numbers.hpp"
 #include "support/require.hpp"
-#include "weights/safetensors.hpp"
+#include "weights/weight_file.hpp"
 
 namespace sparsp {
+namespace {
+
+const StoredTensor& latents_in(const WeightFile& contents, const std::filesystem::path& file) {
+  const auto found = contents.tensors.find("latents");
+  require(found != contents.tensors.end() && found->second.is_readable(),
+          "{} has no floating-point tensor named \"latents\"", file.string());
+  return found->second;
+}
+
+}  // namespace
 
 Latents::Latents(const Axes& grid, const LatentFormat& format)
     : grid_(grid),
@@ -43,26 +52,42 @@ void Latents::draw_noise(std::uint64_t seed) { assign_planes(normal_noise(seed, 
 
 void Latents::load(const std::filesystem::path& file) {
   const WeightFile contents(file);
-  const auto found = contents.tensors.find("latents");
-  require(found != contents.tensors.end() && found->second.is_readable(),
-          "{} has no floating-point tensor named \"latents\"", file.string());
-  require(found->second.shape == file_shape(),
-          "the latents in {} have shape {}, but this video needs {}", file.string(),
-          describe(found->second.shape), describe(file_shape()));
-  assign_planes(found->second.floats());
-  require(std::ranges::all_of(values_, [](float x) { return std::isfinite(x); }),
-          "the latents in {} hold a NaN or an infinity", file.string());
+  const StoredTensor& stored = latents_in(contents, file);
+  require(stored.shape == file_shape(), "the latents in {} have shape {}, but this video needs {}",
+          file.string(), describe(stored.shape), describe(file_shape()));
+  assign_planes(stored.floats());
+  require(are_finite(values_), "the latents in {} hold a NaN or an infinity", file.string());
 }
 
-void Latents::save(PendingFile& file) const {
+Axes Latents::size_in(const std::filesystem::path& file, const LatentFormat& format) {
+  constexpr std::int64_t kLongestSide = 1 << 16;
+  const Shape shape = latents_in(WeightFile(file), file).shape;
+  require(shape.size() == 5 && shape[0] == 1 &&
+              shape[format.frames_lead ? 2 : 1] == format.channels && std::ranges::min(shape) > 0 &&
+              std::ranges::max(shape) <= kLongestSide,
+          "the latents in {} have shape {}, but this model's are one video with {} channels; name "
+          "the model that made them",
+          file.string(), describe(shape), format.channels);
+  return {static_cast<int>(shape[format.frames_lead ? 1 : 2]), static_cast<int>(shape[3]),
+          static_cast<int>(shape[4])};
+}
+
+std::vector<float> Latents::planes() const {
   std::vector<float> planes(values_.size());
   for (int cell = 0; cell < volume_of(size_); ++cell) {
     const float* values = &values_[offset_of(cell)];
     for (int c = 0; c < channels(); ++c) planes[place_in_file(cell, c)] = values[c];
   }
-  write_safetensors(file, {{"latents", file_shape(), planes}},
-                    {{"format", "pt"}, {"sparsp_latents_version", "1"}});
-  file.commit();
+  return planes;
+}
+
+Latents Latents::strip(int first, int end) const {
+  Latents part({grid_[0], end - first, grid_[2]}, format_);
+  const std::size_t row = std::size_t{1} * grid_[2] * format_.token_values();
+  for (int frame = 0; frame < grid_[0]; ++frame)
+    std::copy_n(&values_[(frame * grid_[1] + first) * row], (end - first) * row,
+                &part.values_[row * frame * (end - first)]);
+  return part;
 }
 
 Latents Latents::first_frame() const {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "sparsity/token_order.hpp"
-#include "support/pending_file.hpp"
 #include "weights/stored_tensor.hpp"
 
 namespace sparsp {
@@ -29,14 +28,21 @@ class Latents {
   [[nodiscard]] std::span<const float> values() const { return values_; }
   /// Latent frames, rows and columns.
   [[nodiscard]] const Axes& size() const { return size_; }
+  [[nodiscard]] const Axes& grid() const { return grid_; }
   [[nodiscard]] int channels() const { return format_.channels; }
 
   void draw_noise(std::uint64_t seed);
   void load(const std::filesystem::path& file);
-  void save(PendingFile& file) const;
+  /// The latent frames, rows and columns in such a file.
+  [[nodiscard]] static Axes size_in(const std::filesystem::path& file, const LatentFormat& format);
+  /// The values as a file holds them.
+  [[nodiscard]] std::vector<float> planes() const;
+  [[nodiscard]] Shape file_shape() const;
 
   /// The first frame of tokens, whose values come first.
   [[nodiscard]] Latents first_frame() const;
+  /// The rows of tokens from `first` up to `end`, in every frame.
+  [[nodiscard]] Latents strip(int first, int end) const;
   /// [rows * columns][channels]
   [[nodiscard]] std::vector<float> frame(int index) const;
   /// Takes the same, for `count` of the channels.
@@ -47,7 +53,6 @@ class Latents {
  private:
   [[nodiscard]] std::size_t offset_of(int cell) const;
   [[nodiscard]] std::size_t place_in_file(int cell, int channel) const;
-  [[nodiscard]] Shape file_shape() const;
   void assign_planes(const std::vector<float>& planes);
 
   Axes grid_, size_;

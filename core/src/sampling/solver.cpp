@@ -146,8 +146,10 @@ Solver::Update Solver::unipc_update(int step, bool is_correction) const {
 }
 
 void Solver::advance_unipc(int step, std::span<const float> velocity, std::span<float> sample) {
-  for (auto* history : {&last_start_, &last_clean_, &earlier_clean_})
-    history->resize(sample.size());
+  history_.resize(history_samples() * sample.size());
+  float* last_start = history_.data();
+  float* last_clean = last_start + sample.size();
+  float* earlier_clean = last_clean + sample.size();
   const Update correct = step > 0 ? unipc_update(step - 1, true) : Update();
   const Update predict = unipc_update(step, false);
   const double sigma = sigmas_[step];
@@ -156,13 +158,13 @@ void Solver::advance_unipc(int step, std::span<const float> velocity, std::span<
     const double clean = sample[i] - sigma * velocity[i];
     const double start = step == 0
                              ? sample[i]
-                             : correct.start * last_start_[i] + correct.clean * last_clean_[i] +
-                                   correct.previous * earlier_clean_[i] + correct.arrival * clean;
+                             : correct.start * last_start[i] + correct.clean * last_clean[i] +
+                                   correct.previous * earlier_clean[i] + correct.arrival * clean;
     sample[i] = static_cast<float>(predict.start * start + predict.clean * clean +
-                                   predict.previous * last_clean_[i]);
-    last_start_[i] = static_cast<float>(start);
-    earlier_clean_[i] = last_clean_[i];
-    last_clean_[i] = static_cast<float>(clean);
+                                   predict.previous * last_clean[i]);
+    last_start[i] = static_cast<float>(start);
+    earlier_clean[i] = last_clean[i];
+    last_clean[i] = static_cast<float>(clean);
   }
 }
 

@@ -32,8 +32,13 @@ class Solver {
   [[nodiscard]] float timestep(int step) const { return timesteps_[step]; }
   /// Turns the start of the sample at `step` into the clean one that `velocity` points to.
   void guess_clean(int step, std::span<const float> velocity, std::span<float> sample) const;
-  /// Steps must come in order, from 0.
+  /// Steps must come in order, from 0 or from where the history was taken.
   void advance(int step, std::span<const float> velocity, std::span<float> sample);
+
+  /// What later steps need of earlier ones: this many samples' worth of values, after the first.
+  [[nodiscard]] int history_samples() const { return config_.sampler == Sampler::unipc ? 3 : 0; }
+  [[nodiscard]] const std::vector<float>& history() const { return history_; }
+  void set_history(std::vector<float> values) { history_ = std::move(values); }
 
  private:
   /// Weights of the terms in one UniPC update.
@@ -52,9 +57,7 @@ class Solver {
   std::vector<float> sigmas_;
   std::vector<float> timesteps_;
   std::vector<double> signal_shares_;  ///< DDIM's, of the variance, by training step.
-  std::vector<float> last_start_;
-  std::vector<float> last_clean_;
-  std::vector<float> earlier_clean_;
+  std::vector<float> history_;
 };
 
 /// Classifier-free guidance: moves `prompted` away from `unprompted`.

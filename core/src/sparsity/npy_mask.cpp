@@ -30,6 +30,8 @@ BlockMask BlockMask::load(const std::filesystem::path& npy) {
   std::memcpy(&header_length, &contents[8], length_bytes);
   contents.remove_prefix(8 + length_bytes);
   require(header_length <= contents.size(), "{} ends inside its header", name);
+  require(header_length <= UINT16_MAX, "{} has a header of {} bytes, over the limit of {}", name,
+          header_length, UINT16_MAX);
   std::string header(contents.substr(0, header_length));
   contents.remove_prefix(header_length);
   std::erase(header, ' ');

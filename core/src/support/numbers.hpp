@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <iterator>
+#include <span>
 
 namespace sparsp {
 
@@ -19,6 +22,10 @@ template <typename Integer>
 template <typename Container>
 [[nodiscard]] constexpr int count_of(const Container& container) {
   return static_cast<int>(std::size(container));
+}
+
+[[nodiscard]] inline bool are_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 class Stopwatch {

@@ -29,7 +29,11 @@ PendingFile::PendingFile(const fs::path& target) : target_(target) {
   }
   temporary_ = fs::absolute(target_).parent_path() /
                fmt::format(".sparsp-{:08x}.part", std::random_device()());
-  descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (fs::exists("/proc/self/fd", error))
+    descriptor_ = ::open(temporary_.parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  has_name_ = descriptor_ < 0;
+  if (has_name_)
+    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor_ < 0) {
     const int cause = errno;
     reject("cannot write {}: {}", target.string(),
@@ -40,7 +44,11 @@ PendingFile::PendingFile(const fs::path& target) : target_(target) {
 
 PendingFile::~PendingFile() {
   if (descriptor_ >= 0) ::close(descriptor_);
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  if (has_name_) ::unlink(temporary_.c_str());
+}
+
+fs::path PendingFile::temporary_path() const {
+  return has_name_ ? temporary_ : fs::path(fmt::format("/proc/self/fd/{}", descriptor_));
 }
 
 void PendingFile::fail() const {
@@ -57,13 +65,23 @@ void PendingFile::write(std::string_view bytes) {
 
 void PendingFile::close() {
   if (descriptor_ < 0) return;
-  if (::fsync(descriptor_) != 0 || ::close(std::exchange(descriptor_, -1)) != 0) fail();
+  if (::fsync(descriptor_) != 0) fail();
+  if (!has_name_ && ::linkat(AT_FDCWD, temporary_path().c_str(), AT_FDCWD, temporary_.c_str(),
+                             AT_SYMLINK_FOLLOW) != 0)
+    fail();
+  has_name_ = true;
+  if (::close(std::exchange(descriptor_, -1)) != 0) fail();
 }
 
 void PendingFile::commit() {
   close();
   if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail();
-  temporary_.clear();
+  has_name_ = false;
+  // The new name is safe only once its folder is on the disk. Not every file system can say so.
+  const int folder = ::open(temporary_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  ::fsync(folder);
+  ::close(folder);
 }
 
 }  // namespace sparsp

@@ -5,7 +5,9 @@
 
 namespace sparsp {
 
-/// A file that appears whole or not at all: it is written beside its target under a hidden name.
+/// A file that appears whole or not at all, even through a power cut. It is written beside its
+/// target: without a name where the file system allows, so that a kill leaves nothing behind, and
+/// otherwise under a hidden one.
 class PendingFile {
  public:
   /// Throws InvalidArgument if the target cannot be written, so that no work is spent first.
@@ -15,8 +17,8 @@ class PendingFile {
   /// Removes what was written, unless it was committed.
   ~PendingFile();
 
-  /// For libraries that must open the file themselves.
-  [[nodiscard]] const std::filesystem::path& temporary_path() const { return temporary_; }
+  /// For libraries that must open the file themselves, before close().
+  [[nodiscard]] std::filesystem::path temporary_path() const;
 
   void write(std::string_view bytes);
   /// Flushes to disk and gives up the descriptor, for callers that hold many files at once.
@@ -29,6 +31,7 @@ class PendingFile {
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   int descriptor_ = -1;
+  bool has_name_ = false;
 };
 
 }  // namespace sparsp

@@ -16,6 +16,12 @@ class Fabric {
   /// With a cluster, `local` holds this process's one rank. Throws InvalidArgument if the devices
   /// cannot use that transport.
   Fabric(const std::vector<Device*>& local, TransportKind kind, Cluster* cluster = nullptr);
+  /// For a rehearsal on stand-ins, which is no other process's business. `all` is as devices().
+  Fabric(std::vector<Device*> all, Topology topology)
+      : devices_(std::move(all)),
+        cluster_(nullptr),
+        topology_(std::move(topology)),
+        direct_from_(devices_.size()) {}
 
   /// [rank], null for those of other processes.
   [[nodiscard]] const std::vector<Device*>& devices() const { return devices_; }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <system_error>
 #include <thread>
 
 #include "support/numbers.hpp"
@@ -40,7 +41,6 @@ void Team::run_rank(int rank, const std::function<void(int rank)>& work) {
   try {
     device(rank).make_current();
     work(rank);
-    device(rank).synchronize();
   } catch (...) {
     fail(std::current_exception());
   }
@@ -48,10 +48,20 @@ void Team::run_rank(int rank, const std::function<void(int rank)>& work) {
 }
 
 void Team::run(const std::function<void(int rank)>& work) {
+  queue([&](int rank) {
+    work(rank);
+    device(rank).synchronize();
+  });
+}
+
+void Team::queue(const std::function<void(int rank)>& work) {
   {
     std::vector<std::jthread> threads;
     try {
       for (const int rank : local_ranks_) threads.emplace_back([&, rank] { run_rank(rank, work); });
+    } catch (const std::system_error&) {
+      fail(std::make_exception_ptr(std::runtime_error(
+          "cannot start a thread: the computer is out of memory, or at its limit of threads")));
     } catch (...) {
       fail(std::current_exception());
     }

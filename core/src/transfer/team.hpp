@@ -44,6 +44,8 @@ class Team {
   /// Runs `work(rank)` on every local rank, and rethrows the first failure. Memory that the devices
   /// used may be freed afterwards. A team that has failed cannot run again.
   void run(const std::function<void(int rank)>& work);
+  /// The same, but without waiting for the devices to finish.
+  void queue(const std::function<void(int rank)>& work);
 
   /// Waits until every local rank has called this as often, or the device's patience is spent.
   void meet(int rank);

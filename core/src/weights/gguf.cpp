@@ -12,6 +12,10 @@
 namespace sparsp {
 namespace {
 
+constexpr std::uint64_t kMostEntries = 100'000;
+constexpr std::uint64_t kLongestList = 1U << 24U;
+constexpr std::uint64_t kMostDimensions = 8;
+
 enum ValueType : std::uint8_t { kUint32 = 4, kInt32 = 5, kFloat32 = 6, kString = 8, kArray = 9 };
 
 std::string tensor_type_name(std::uint32_t number) {
@@ -31,8 +35,8 @@ class GgufHeader {
     const auto version = number<std::uint32_t>();
     require(version == 2 || version == 3,
             "{} has GGUF version {}; SparSP reads 2 and 3, little-endian", origin_, version);
-    const auto tensors = number<std::uint64_t>();
-    for (auto keys = number<std::uint64_t>(); keys > 0; --keys) read_key();
+    const auto tensors = count_up_to<std::uint64_t>(kMostEntries, "tensors");
+    for (auto keys = count_up_to<std::uint64_t>(kMostEntries, "keys"); keys > 0; --keys) read_key();
     std::map<std::string, std::uint64_t> offsets;
     for (std::uint64_t i = 0; i < tensors; ++i) {
       const std::string name(text());
@@ -57,7 +61,16 @@ class GgufHeader {
   Number number() {
     return value_in<Number>(take(sizeof(Number)));
   }
-  std::string_view text() { return take(number<std::uint64_t>()); }
+  template <typename Number>
+  Number count_up_to(std::uint64_t most, const char* things) {
+    const auto count = number<Number>();
+    require(count <= most, "{} claims {} {}, over the limit of {}; it may be damaged", origin_,
+            count, things, most);
+    return count;
+  }
+  std::string_view text() {
+    return take(count_up_to<std::uint64_t>(kLongestList, "bytes in one text"));
+  }
 
   std::string_view numbers(std::uint32_t type, std::uint64_t count) {
     constexpr std::array<std::uint64_t, 13> kSizes{1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
@@ -82,7 +95,7 @@ class GgufHeader {
 
   void read_array(std::string key) {
     const auto type = number<std::uint32_t>();
-    const auto count = number<std::uint64_t>();
+    const auto count = count_up_to<std::uint64_t>(kLongestList, "values in one list");
     for (std::uint64_t i = 0; type == kString && i < count; ++i) {
       const std::string_view piece = text();
       if (key == "tokenizer.ggml.tokens") into_.pieces.push_back(piece);
@@ -99,7 +112,8 @@ class GgufHeader {
   }
 
   StoredTensor read_tensor(const std::string& name) {
-    Shape shape = values_in<std::int64_t>(take(number<std::uint32_t>(), sizeof(std::int64_t)));
+    Shape shape = values_in<std::int64_t>(
+        take(count_up_to<std::uint32_t>(kMostDimensions, "dimensions"), sizeof(std::int64_t)));
     std::ranges::reverse(shape);
     const auto count = checked_element_count(shape);
     if (true_shapes_.contains(name)) shape = true_shapes_[name];

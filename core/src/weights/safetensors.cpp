@@ -8,6 +8,7 @@ namespace sparsp {
 namespace {
 
 constexpr std::size_t kLengthBytes = 8;
+constexpr std::size_t kLongestHeaderBytes = 100'000'000;  // as in the format's own library
 
 /// 0 for a type that we do not know, whose tensors can be listed but not read.
 std::uint64_t element_bytes(const std::string& type) {
@@ -47,6 +48,9 @@ void read_safetensors(const std::string& origin, WeightFile& into) {
           "{} ends at byte {}, inside its header of {} bytes; download it again", origin,
           contents.size(), length);
 
+  require(length <= kLongestHeaderBytes, "{} has a header of {} bytes, over the limit of {}",
+          origin, length, kLongestHeaderBytes);
+
   const std::string header_name = "the header of " + origin;
   const Json header = parse_json(contents.substr(kLengthBytes, length), header_name);
   interpret_json(header_name, [&] {
@@ -60,14 +64,14 @@ void read_safetensors(const std::string& origin, WeightFile& into) {
   });
 }
 
-void write_safetensors(PendingFile& file, const std::vector<NamedFloats>& tensors,
+void write_safetensors(PendingFile& file, const NamedTensors& tensors,
                        const std::map<std::string, std::string>& metadata) {
   Json header = {{"__metadata__", metadata}};
   std::size_t offset = 0;
-  for (const NamedFloats& tensor : tensors) {
-    const std::size_t end = offset + tensor.values.size_bytes();
-    header[tensor.name] = {
-        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
+  for (const auto& [name, tensor] : tensors) {
+    const std::size_t end = offset + tensor.bytes.size();
+    header[name] = {
+        {"dtype", tensor.type}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = header.dump();
@@ -75,9 +79,7 @@ void write_safetensors(PendingFile& file, const std::vector<NamedFloats>& tensor
   const std::uint64_t length = text.size();
   file.write(text_of_value(length));
   file.write(text);
-  for (const NamedFloats& tensor : tensors) {
-    file.write(text_of_values(tensor.values));
-  }
+  for (const auto& entry : tensors) file.write(entry.second.bytes);
 }
 
 }  // namespace sparsp

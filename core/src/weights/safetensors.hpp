@@ -9,13 +9,9 @@ namespace sparsp {
 /// Lists the tensors and metadata of the mapped file.
 void read_safetensors(const std::string& origin, WeightFile& into);
 
-struct NamedFloats {
-  std::string name;
-  Shape shape;
-  std::span<const float> values;
-};
+using NamedTensors = std::vector<std::pair<std::string, StoredTensor>>;
 
-void write_safetensors(PendingFile& file, const std::vector<NamedFloats>& tensors,
+void write_safetensors(PendingFile& file, const NamedTensors& tensors,
                        const std::map<std::string, std::string>& metadata);
 
 }  // namespace sparsp

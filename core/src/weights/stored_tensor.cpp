@@ -53,6 +53,13 @@ void StoredTensor::read(std::int64_t first, std::int64_t count, DType to, void* 
                         float factor) const {
   const Encoding kind = encoding();
   const kernels::BlockLayout layout = layout_of(kind);
+  const Encoding unchanged = to == DType::f32    ? Encoding::f32
+                             : to == DType::bf16 ? Encoding::bf16
+                                                 : Encoding::e4m3;
+  if (kind == unchanged && scale * factor == 1) {
+    copy(layout.bytes_of(first), layout.bytes_of(count), out);
+    return;
+  }
   const std::int64_t skipped = first % layout.values;
   const char* blocks = bytes.data() + layout.bytes_of(first - skipped);
   if (skipped == 0 && count % layout.values == 0) {
@@ -62,6 +69,13 @@ void StoredTensor::read(std::int64_t first, std::int64_t count, DType to, void* 
   std::vector<float> whole(round_up<std::int64_t>(skipped + count, layout.values));
   kernels::cpu::unpack({blocks, kind, scale, {whole.data(), DType::f32, 1, std::ssize(whole)}});
   kernels::cpu::unpack({&whole[skipped], Encoding::f32, factor, {out, to, 1, count}});
+}
+
+void StoredTensor::copy(std::size_t first, std::size_t count, void* out) const {
+  constexpr std::size_t kPiece = 1U << 20U;
+#pragma omp parallel for if (count > kPiece)
+  for (std::size_t done = 0; done < count; done += kPiece)
+    bytes.copy(static_cast<char*>(out) + done, std::min(kPiece, count - done), first + done);
 }
 
 std::vector<float> StoredTensor::rows(std::span<const int> indices) const {

@@ -32,6 +32,8 @@ struct StoredTensor {
   /// Converts `count` elements from `first` on, times `factor`, into host memory, on all threads.
   void read(std::int64_t first, std::int64_t count, kernels::DType to, void* out,
             float factor = 1) const;
+  /// Copies `count` of its bytes as they are, likewise.
+  void copy(std::size_t first, std::size_t count, void* out) const;
   /// The largest size of any value.
   [[nodiscard]] float largest() const;
   [[nodiscard]] std::vector<float> floats() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/device.hpp"
+#include "weights/stored_tensor.hpp"
 
 namespace sparsp {
 
@@ -10,36 +11,48 @@ struct LowRankChange {
   Tensor down;  ///< [rank, inputs]
 
   /// `weight` holds the rows from `first` on.
-  void add_to(Device& device, const Matrix& weight, std::int64_t first) const {
-    if (!up) return;
-    device.kernels().matmul({.input = up.row_range(first, weight.rows),
-                             .weight = down,
-                             .output = weight,
-                             .accumulate = true,
-                             .weight_is_transposed = true});
-  }
+  void add_to(Device& device, const Matrix& weight, std::int64_t first) const;
 };
 
-/// The weight of a linear layer, which may stay as small as its file has it until it is used.
+/// In place of a layer, for a weight that is used once for each video.
+constexpr int kBeforeSteps = -1;
+
+/// A weight that stays in its mapped file, and comes to a device with the rest of its layer.
+struct StreamedWeight {
+  StoredTensor source;
+  std::optional<DType> type;  ///< What it becomes on the way, unless it travels quantised...
+  float factor = 1;           ///< ...and what it is then multiplied by.
+  int layer = kBeforeSteps;
+  std::size_t offset = 0;  ///< Among its layer's bytes.
+
+  [[nodiscard]] std::size_t bytes() const {
+    return type ? element_count(source.shape) * size_of(*type) : source.bytes.size();
+  }
+  void read(std::byte* out) const;
+};
+
+struct StreamedLayer {
+  std::vector<StreamedWeight> weights;
+  std::size_t bytes = 0;
+};
+
+/// The weight of a linear layer. It may stay as small as its file has it, or in that file, until it
+/// is used.
 struct Weight {
-  /// Without data while `blocks` holds the values.
-  Tensor values;
-  float scale = 1;  ///< Of the values or the blocks.
+  Tensor values;                              ///< Without data if it is quantised or streamed.
+  float scale = 1;                            ///< Of the values or the blocks.
+  std::optional<kernels::Encoding> encoding;  ///< Set if it is quantised.
   const std::byte* blocks = nullptr;
-  kernels::Encoding encoding{};
   Buffer block_memory;  ///< Empty on the CPU, which reads the mapped file.
-  LowRankChange change;
+  std::optional<StreamedWeight> streamed;
+  LowRankChange change;  ///< What has yet to be added.
 
   /// Rows that a product can take, with the scale that it must apply. They may lie in the device's
   /// scratch, and then last until the next call.
   [[nodiscard]] std::pair<Matrix, float> rows(Device& device, std::int64_t first,
-                                              std::int64_t count) const {
-    if (blocks == nullptr) return {values.row_range(first, count), scale};
-    const Matrix unpacked = device.fit(device.scratch(), values.type, count, values.columns);
-    device.kernels().unpack(
-        {blocks + layout_of(encoding).bytes_of(first * values.columns), encoding, scale, unpacked});
-    change.add_to(device, unpacked, first);
-    return {unpacked, 1};
+                                              std::int64_t count) const;
+  [[nodiscard]] bool needs_scratch() const {
+    return encoding || change.up || (streamed && streamed->layer == kBeforeSteps);
   }
 };
 

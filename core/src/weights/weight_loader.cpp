@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numbers>
+#include <utility>
 
 #include "kernels/float8.hpp"
 #include "support/numbers.hpp"
@@ -34,6 +35,10 @@ std::vector<float> changed_values(const StoredTensor& source,
   return values;
 }
 
+float scale_into_fp8(const Device& device, const StoredTensor& source) {
+  return device.is_stand_in() ? 1 : std::max(source.largest(), 1e-20F) / kernels::Float8::kLargest;
+}
+
 std::vector<float> rearranged(const std::vector<float>& values, std::int64_t stored_columns,
                               const Rearrangement& order, const Matrix& to) {
   std::vector<float> result(to.rows * to.columns);
@@ -64,7 +69,7 @@ WeightLoader::WeightLoader(const Checkpoint& checkpoint, Device& device, DType t
 
 const StoredTensor& WeightLoader::stored(const std::string& name, const Shape& shape) {
   const StoredTensor& tensor = checkpoint_->find(name, shape);
-  if (used_.insert(name).second) size_.values += element_count(shape);
+  if (used_.insert(name).second) parameters_ += element_count(shape);
   if (before_each_) before_each_();
   return tensor;
 }
@@ -83,6 +88,7 @@ Tensor WeightLoader::matrix(const std::string& name, const Shape& shape, DType t
   }
   const auto changes = checkpoint_->changes_to(name);
   if (!order.is_empty() || !are_low_rank(changes)) {
+    if (device_->is_stand_in()) return tensor;
     device_->write(rearranged(changed_values(*source, changes), columns, order, tensor), tensor);
     return tensor;
   }
@@ -98,53 +104,79 @@ Weight WeightLoader::weight(const std::string& name, const Shape& shape, DType t
                             const Rearrangement& order) {
   if (fill_ || !order.is_empty() || shape.size() != 2) return {matrix(name, shape, type, order)};
   const StoredTensor& source = stored(name, shape);
-  if (type == DType::f8) return narrowed(name, source);
-  const bool has_whole_rows = shape[1] % std::max(layout_of(source.encoding()).values, 8) == 0;
-  if (is_quantised(source.encoding()) && has_whole_rows &&
-      are_low_rank(checkpoint_->changes_to(name)))
-    return packed(name, source, type);
-  return {matrix(name, shape, type)};
-}
-
-Weight WeightLoader::packed(const std::string& name, const StoredTensor& source, DType type) {
-  const std::int64_t count = element_count(source.shape);
-  size_.packed_values += count;
-  size_.packed_bytes += std::ssize(source.bytes);
-  size_.largest_packed_values = std::max(size_.largest_packed_values, count);
   if (device_ == nullptr) return {};
-  Weight weight{{{nullptr, type, source.shape[0], source.shape[1]}, {}},
-                source.scale,
-                reinterpret_cast<const std::byte*>(source.bytes.data()),
-                source.encoding()};
-  size_.scratch_bytes = std::max(size_.scratch_bytes, weight.values.bytes());
+  const auto changes = checkpoint_->changes_to(name);
+  if (type == DType::f8 && !changes.empty()) return narrowed_with_changes(name, source);
+  if (!are_low_rank(changes)) return {matrix(name, shape, type)};
+
+  Weight weight = describe_weight(source, type);
+  if (!leave_in_file(name, source, weight)) {
+    if (weight.encoding) {
+      upload_blocks(source, weight);
+    } else if (type == DType::f8) {
+      weight.values = device_->tensor(type, shape[0], shape[1]);
+      read_into(source, weight.values, 1 / weight.scale);
+    } else {
+      return {matrix(name, shape, type)};
+    }
+  }
   weight.change = upload_change(name, weight.values);
-  if (device_->is_cpu()) return weight;
-  weight.block_memory = device_->allocate(source.bytes.size());
-  weight.blocks = weight.block_memory.data();
-  stream(weight.block_memory.data(), source.bytes.size(),
-         [&](std::size_t first, std::size_t bytes, void* out) {
-           constexpr std::size_t kPiece = 1U << 20U;
-#pragma omp parallel for
-           for (std::size_t done = 0; done < bytes; done += kPiece)
-             source.bytes.copy(static_cast<char*>(out) + done, std::min(kPiece, bytes - done),
-                               first + done);
-         });
+  if (weight.needs_scratch()) scratch_bytes_ = std::max(scratch_bytes_, weight.values.bytes());
   return weight;
 }
 
-Weight WeightLoader::narrowed(const std::string& name, const StoredTensor& source) {
-  const bool is_changed = !checkpoint_->changes_to(name).empty();
-  const bool is_as_stored = source.encoding() == kernels::Encoding::e4m3 && !is_changed;
-  Weight weight{
-      device_->tensor(DType::f8, source.shape[0], source.shape[1]),
-      is_as_stored ? source.scale : std::max(source.largest(), 1e-20F) / kernels::Float8::kLargest};
-  if (!is_changed) {
-    read_into(source, weight.values, 1 / weight.scale);
-    return weight;
+Weight WeightLoader::describe_weight(const StoredTensor& source, DType type) const {
+  Weight weight{{{nullptr, type, source.shape[0], source.shape[1]}, {}}};
+  const kernels::Encoding encoding = source.encoding();
+  const bool has_whole_rows = source.shape[1] % std::max(layout_of(encoding).values, 8) == 0;
+  if (type == DType::f8) {
+    weight.scale =
+        encoding == kernels::Encoding::e4m3 ? source.scale : scale_into_fp8(*device_, source);
+  } else if (is_quantised(encoding) && has_whole_rows) {
+    weight.scale = source.scale;
+    weight.encoding = encoding;
   }
-  // This leaves room for the change. It also moves FP8 values off their own grid, where rounding
-  // would undo any change of under half a step.
-  weight.scale *= std::numbers::phi_v<float>;
+  return weight;
+}
+
+bool WeightLoader::leave_in_file(const std::string& name, const StoredTensor& source,
+                                 Weight& weight) {
+  constexpr std::size_t kAlignment = 256;
+  const std::optional<int> layer = streamed_share_ > 0 ? layer_of_(name) : std::nullopt;
+  if (!layer || (weight.encoding && device_->is_cpu())) return false;
+  if (*layer == kBeforeSteps && weight.encoding) weight = {std::move(weight.values)};
+  StreamedWeight streamed{source,
+                          weight.encoding ? std::nullopt : std::optional(weight.values.type),
+                          1 / weight.scale, *layer};
+  if (*layer != kBeforeSteps) {
+    // Every layer streams about as much, so that the link is used evenly.
+    const auto bytes = static_cast<double>(streamed.bytes());
+    bytes_to_stream_ += streamed_share_ * bytes;
+    if (bytes_to_stream_ < bytes) return false;
+    bytes_to_stream_ -= bytes;
+    streamed_.resize(std::max(count_of(streamed_), *layer + 1));
+    StreamedLayer& own = streamed_[*layer];
+    streamed.offset = std::exchange(own.bytes, own.bytes + round_up(streamed.bytes(), kAlignment));
+    own.weights.push_back(streamed);
+  }
+  weight.streamed = std::move(streamed);
+  return true;
+}
+
+void WeightLoader::upload_blocks(const StoredTensor& source, Weight& weight) {
+  weight.blocks = reinterpret_cast<const std::byte*>(source.bytes.data());
+  if (device_->is_cpu()) return;
+  weight.block_memory = device_->allocate(source.bytes.size());
+  weight.blocks = weight.block_memory.data();
+  upload(weight.block_memory.data(), source.bytes.size(),
+         std::bind_front(&StoredTensor::copy, &source));
+}
+
+Weight WeightLoader::narrowed_with_changes(const std::string& name, const StoredTensor& source) {
+  // The factor leaves room for the change. It also moves FP8 values off their own grid, where
+  // rounding would undo any change of under half a step.
+  Weight weight{device_->tensor(DType::f8, source.shape[0], source.shape[1]),
+                scale_into_fp8(*device_, source) * std::numbers::phi_v<float>};
   const Tensor exact = matrix(name, source.shape, DType::f32);
   const Tensor factor =
       device_->upload(std::vector(exact.columns, 1 / weight.scale), exact.columns, DType::f32);
@@ -155,47 +187,46 @@ Weight WeightLoader::narrowed(const std::string& name, const StoredTensor& sourc
 
 Tensor WeightLoader::made(std::int64_t rows, std::int64_t columns,
                           const std::function<void(std::span<float>)>& write) {
-  if (device_ == nullptr) return {};
-  std::vector<float> values(rows * columns);
-  write(values);
-  return device_->upload(values, columns, type_);
+  return device_ == nullptr ? Tensor() : device_->made(type_, rows, columns, write);
 }
 
 LowRankChange WeightLoader::upload_change(const std::string& name, const Matrix& weight) {
   const auto changes = checkpoint_->changes_to(name);
   if (changes.empty()) return {};
-  std::vector<float> down;
-  for (const TensorChange& change : changes) {
-    const std::vector<float> values = change.down.value_or(StoredTensor()).floats();
-    down.insert(down.end(), values.begin(), values.end());
-  }
-  const auto rank =
-      round_up<std::int64_t>(std::ssize(down) / weight.columns, 8);  // for tensor cores
-  down.resize(rank * weight.columns);
-  std::vector<float> up(weight.rows * rank);
-  std::int64_t first = 0;
-  for (const TensorChange& change : changes) {
-    const std::vector<float> values = change.up.floats();
-    const std::int64_t own = std::ssize(values) / weight.rows;
-    for (std::int64_t i = 0; i < std::ssize(values); ++i)
-      up[i / own * rank + first + i % own] = change.factor * values[i];
-    first += own;
-  }
-  return {device_->upload(up, rank, weight.type),
-          device_->upload(down, weight.columns, weight.type)};
+  std::int64_t rank = 0;
+  for (const TensorChange& change : changes) rank += element_count(change.up.shape) / weight.rows;
+  rank = round_up<std::int64_t>(rank, 8);  // for tensor cores
+  const auto write_up = [&](std::span<float> up) {
+    std::int64_t first = 0;
+    for (const TensorChange& change : changes) {
+      const std::vector<float> values = change.up.floats();
+      const std::int64_t own = std::ssize(values) / weight.rows;
+      for (std::int64_t i = 0; i < std::ssize(values); ++i)
+        up[i / own * rank + first + i % own] = change.factor * values[i];
+      first += own;
+    }
+  };
+  const auto write_down = [&](std::span<float> down) {
+    auto next = down.begin();
+    for (const TensorChange& change : changes)
+      next = std::ranges::copy(change.down.value_or(StoredTensor()).floats(), next).out;
+  };
+  return {device_->made(weight.type, weight.rows, rank, write_up),
+          device_->made(weight.type, rank, weight.columns, write_down)};
 }
 
 void WeightLoader::read_into(const StoredTensor& source, const Matrix& to, float factor) {
   const std::size_t size = size_of(to.type);
-  stream(to.data, to.bytes(), [&](std::size_t first, std::size_t bytes, void* out) {
+  upload(to.data, to.bytes(), [&](std::size_t first, std::size_t bytes, void* out) {
     source.read(static_cast<std::int64_t>(first / size), static_cast<std::int64_t>(bytes / size),
                 to.type, out, factor);
   });
 }
 
 // All host threads read the file into one pinned buffer while the card copies from the other.
-void WeightLoader::stream(void* to, std::size_t bytes,
+void WeightLoader::upload(void* to, std::size_t bytes,
                           const std::function<void(std::size_t, std::size_t, void*)>& read) {
+  if (device_->is_stand_in()) return;
   if (device_->is_cpu()) {
     read(0, bytes, to);
     return;
@@ -210,7 +241,7 @@ void WeightLoader::stream(void* to, std::size_t bytes,
   }
 }
 
-void WeightLoader::require_all_used(std::initializer_list<std::string_view> ignored) const {
+void WeightLoader::require_all_used(const std::vector<std::string_view>& ignored) const {
   for (const auto& entry : checkpoint_->tensors()) {
     const std::string& name = entry.first;
     const auto is_part_of_name = [&](std::string_view part) {

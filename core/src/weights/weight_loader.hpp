@@ -18,18 +18,8 @@ struct Rearrangement {
   [[nodiscard]] bool is_empty() const { return rows.empty() && columns.empty(); }
 };
 
-/// What a part of a model takes on a device.
-struct WeightSize {
-  std::int64_t values = 0;
-  std::int64_t packed_values = 0;  ///< Those that stay quantised...
-  std::int64_t packed_bytes = 0;   ///< ...and what they take.
-  std::int64_t largest_packed_values = 0;
-  std::size_t scratch_bytes = 0;  ///< Known only once they are loaded.
-
-  [[nodiscard]] std::int64_t bytes(int element_bytes) const {
-    return (values - packed_values + largest_packed_values) * element_bytes + packed_bytes;
-  }
-};
+/// The layer that uses the weight of this name, or kBeforeSteps. Nothing if it cannot be streamed.
+using LayerOfWeight = std::function<std::optional<int>(std::string name)>;
 
 /// Brings a checkpoint's tensors to a device, with its LoRAs added. Without a device it only checks
 /// names and shapes and returns empty tensors, so one list of requests both validates a model and
@@ -46,6 +36,13 @@ class WeightLoader {
   WeightLoader(
       const Checkpoint& checkpoint, Device& device, DType type,
       std::function<void()> before_each = [] {});
+
+  /// From now on, leaves about `share` of each layer's weights in the files, and with any share
+  /// above 0 all that are used before the steps.
+  void stream(double share, LayerOfWeight layer_of) {
+    streamed_share_ = share;
+    layer_of_ = std::move(layer_of);
+  }
 
   /// The type that the model computes in.
   [[nodiscard]] DType type() const { return type_; }
@@ -64,11 +61,15 @@ class WeightLoader {
   /// For tensors that are used on the host.
   const StoredTensor& stored(const std::string& name, const Shape& shape);
 
-  /// Of what has been asked for so far.
-  [[nodiscard]] const WeightSize& size() const { return size_; }
+  /// These three describe what has been asked for so far.
+  [[nodiscard]] std::int64_t parameters() const { return parameters_; }
+  /// The most that a weight needs of a device's scratch.
+  [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
+  /// Up to the last layer that has any streamed weights.
+  [[nodiscard]] const std::vector<StreamedLayer>& streamed_layers() const { return streamed_; }
   /// Refuses a checkpoint with tensors that nothing asked for, unless their names hold one of the
   /// `ignored` parts.
-  void require_all_used(std::initializer_list<std::string_view> ignored = {}) const;
+  void require_all_used(const std::vector<std::string_view>& ignored) const;
 
  private:
   struct Bounce {
@@ -76,12 +77,16 @@ class WeightLoader {
     std::unique_ptr<Event> sent;
   };
 
-  [[nodiscard]] Weight packed(const std::string& name, const StoredTensor& source, DType type);
-  [[nodiscard]] Weight narrowed(const std::string& name, const StoredTensor& source);
+  [[nodiscard]] Weight describe_weight(const StoredTensor& source, DType type) const;
+  /// Whether the weight stays in its file. If so, it is given its place among its layer's.
+  [[nodiscard]] bool leave_in_file(const std::string& name, const StoredTensor& source,
+                                   Weight& weight);
+  void upload_blocks(const StoredTensor& source, Weight& weight);
+  [[nodiscard]] Weight narrowed_with_changes(const std::string& name, const StoredTensor& source);
   [[nodiscard]] LowRankChange upload_change(const std::string& name, const Matrix& weight);
   void read_into(const StoredTensor& source, const Matrix& to, float factor = 1);
   /// `read(first, count, out)` gives the bytes.
-  void stream(void* to, std::size_t bytes,
+  void upload(void* to, std::size_t bytes,
               const std::function<void(std::size_t, std::size_t, void*)>& read);
 
   const Checkpoint* checkpoint_ = nullptr;
@@ -90,7 +95,12 @@ class WeightLoader {
   Fill fill_;
   std::function<void()> before_each_;
   std::set<std::string> used_;
-  WeightSize size_;
+  std::int64_t parameters_ = 0;
+  std::size_t scratch_bytes_ = 0;
+  double streamed_share_ = 0;
+  double bytes_to_stream_ = 0;  ///< What the share is owed so far.
+  LayerOfWeight layer_of_;
+  std::vector<StreamedLayer> streamed_;
   std::array<Bounce, 2> bounces_;
   std::size_t next_bounce_ = 0;
 };

@@ -9,6 +9,6 @@ namespace sparsp {
 /// Reads a PNG, JPEG or WebP file of up to 2^28 pixels, told apart by its first bytes. It comes
 /// upright, as its EXIF data says, with white behind what is transparent. Of an animation, the
 /// first frame. Throws InvalidArgument for anything else.
-[[nodiscard]] Image read_image(const std::filesystem::path& path);
+[[nodiscard]] SPARSP_API Image read_image(const std::filesystem::path& path);
 
 }  // namespace sparsp

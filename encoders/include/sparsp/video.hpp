@@ -6,6 +6,8 @@
 #include <span>
 #include <string>
 
+#include "sparsp/export.h"
+
 namespace sparsp {
 
 struct VideoSettings {
@@ -22,7 +24,7 @@ struct VideoSettings {
 ///
 /// The extension picks the format: .mp4, .mov, .mkv, .webm, .gif, .y4m, or .png for one file a
 /// frame, numbered from 0 where the name has "%04d" and otherwise at the end of the name.
-class VideoWriter {
+class SPARSP_API VideoWriter {
  public:
   /// Tries the path and opens the encoder, and throws InvalidArgument if either fails.
   VideoWriter(const std::filesystem::path& path, const VideoSettings& settings);
@@ -37,7 +39,7 @@ class VideoWriter {
   /// The encoder that opened, such as "libx264" or "h264_nvenc".
   [[nodiscard]] std::string encoder() const;
 
-  class Sink;
+  class SPARSP_HIDDEN Sink;
 
  private:
   std::size_t frame_bytes_;
@@ -50,6 +52,6 @@ struct VideoFileInfo {
 };
 
 /// Throws InvalidArgument for a file that holds no video that this build can read.
-[[nodiscard]] VideoFileInfo inspect_video(const std::filesystem::path& path);
+[[nodiscard]] SPARSP_API VideoFileInfo inspect_video(const std::filesystem::path& path);
 
 }  // namespace sparsp

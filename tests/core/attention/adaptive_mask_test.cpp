@@ -47,7 +47,8 @@ class AdaptiveMask : public AttentionTest {
           type(), std::int64_t{layout.ranks[rank].tile_count} * shape.block_size, shape.head_size);
       const kernels::TileArray array{tiles[rank].data, type(), shape.block_size, shape.head_size};
       makers[rank]->set_rule(rule);
-      makers[rank]->pack(array, work.queries({0, output.rows}), work.keys({0, output.rows}));
+      makers[rank]->pack(array, {0, output.rows}, work.queries({0, output.rows}),
+                         work.keys({0, output.rows}));
       makers[rank]->pool(array);
       makers[rank]->choose(array);
     });

@@ -93,7 +93,7 @@ class SpreadProblem {
     std::vector<float> output(problem_.queries.size());
     team_.run([&](int rank) {
       const Rank& mine = ranks_[rank];
-      attend(rank, LayerWork::given({mine.queries}, {mine.keys}, mine.values), mine.output);
+      attend(rank, LayerWork().take({mine.queries}, {mine.keys}, mine.values), mine.output);
       const std::vector<float> rows = team_.device(rank).download(mine.output);
       auto next = rows.begin();
       for_each_block(rank, [&](std::int64_t first) {

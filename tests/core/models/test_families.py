@@ -4,12 +4,19 @@ import random
 from types import SimpleNamespace
 
 import pytest
-from reference.checkpoints import write_tiny_model
 from reference.diffusers_run import run_diffusers
 from reference.families import FAMILIES
 from reference.pictures import draw_picture
 from reference.vocabularies import draw_prompt
-from support.program import Video, assert_agrees_in_fp32, assert_refused, psnr, relative_error, run
+from support.program import (
+    Denoised,
+    Video,
+    assert_agrees_in_fp32,
+    assert_refused,
+    psnr,
+    relative_error,
+    run,
+)
 
 # The family, its width, height and frames, and whether it gets an image. Each has four heads.
 CASES = {
@@ -31,16 +38,6 @@ SMALL = {
     "guidance": 3.0,
     "seed": 2,
 }
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    class Models(dict):
-        def __missing__(self, family):
-            self[family] = write_tiny_model(tmp_path_factory.mktemp(family), 3, 4, family)
-            return self[family]
-
-    return Models()
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -77,7 +74,7 @@ def test_bf16_on_the_gpu_stays_within_twice_the_drift_of_diffusers(case, ranks, 
 
 def test_eight_bit_products_stay_within_their_rounding(case, gpu, tmp_path):
     options = {"device": gpu, "ranks": 3, "sparsity": "dense", "precision": "fp8", "qk": "int8"}
-    video = Video(tmp_path, **options, **case.settings)
+    video = Denoised(tmp_path, **options, **case.settings)
     assert relative_error(video.latents, case.expected.latents) < 0.3
 
 
@@ -118,10 +115,10 @@ def test_joint_attention_takes_every_pattern_and_strategy(
     settings = SMALL | {"width": side, "height": side, "frames": frames, "steps": 1}
     settings |= {"prompt": "A red fox leaping over 清晨的山谷. " * 9, "model": models["hunyuan"]}
     settings |= {"device": device, "precision": "fp32", "sparsity": f"{pattern},dense-layers=0"}
-    alone = Video(tmp_path, **settings)
+    alone = Denoised(tmp_path, **settings)
     assert alone.report["density"] < 1
     for strategy in strategies:
-        spread = Video(tmp_path, ranks=3, strategy=strategy, **settings)
+        spread = Denoised(tmp_path, ranks=3, strategy=strategy, **settings)
         assert relative_error(spread.latents, alone.latents) < 1e-3, strategy
         assert spread.report["bytes_moved"] == spread.report["planned_bytes"]
 

@@ -22,7 +22,7 @@ void FrameStream::expect_no_seams(bool is_residual) {
                  "test"));
   Latents latents({3, 11, 2}, model.latents);
   latents.draw_noise(1);
-  const auto decode_on = [&](int ranks) {
+  const auto decode_on = [&](int ranks, int rounds) {
     Devices devices(ranks);
     std::vector<std::unique_ptr<DecoderWeights>> weights;
     std::vector<DecodingDevice> decoders;
@@ -38,16 +38,18 @@ void FrameStream::expect_no_seams(bool is_residual) {
       decoders.push_back({rank.get(), weights.emplace_back(model.load_decoder(loader)).get()});
     }
     std::vector<int> pixels;
-    stream_frames(decoders, latents, [&](const Frame& frame) {
-      pixels.insert(pixels.end(), frame.rgb.begin(), frame.rgb.end());
-    });
+    stream_frames(decoders, latents,
+                  [&](const Frame& frame) {
+                    pixels.insert(pixels.end(), frame.rgb.begin(), frame.rgb.end());
+                  },
+                  {rounds});
     return pixels;
   };
-  const std::vector<int> whole = decode_on(1);
+  const std::vector<int> whole = decode_on(1, 1);
   ASSERT_EQ(whole.size(), 9 * 176 * 32 * 3 * (is_residual ? 4 : 1));
   ASSERT_GT(std::ranges::max(whole) - std::ranges::min(whole), 100);
-  for (const int ranks : {2, 3, 7}) {
-    const std::vector<int> joined = decode_on(ranks);
+  for (const auto& [ranks, rounds] : {std::pair(2, 1), {7, 1}, {3, 2}}) {
+    const std::vector<int> joined = decode_on(ranks, rounds);
     ASSERT_EQ(joined.size(), whole.size());
     // Other sizes may get other algorithms, which round differently.
     for (std::size_t i = 0; i < whole.size(); ++i)

@@ -1,18 +1,33 @@
 #include "sparsp/pipeline.hpp"
 
+#include <malloc.h>
+
 #include <atomic>
+#include <thread>
 
 #include "sparsp/errors.hpp"
 #include "tests/support/backends.hpp"
+#include "tests/support/files.hpp"
 
 namespace sparsp::testing {
 namespace {
 
 class Generation : public OnEveryBackend {
  protected:
-  static Pipeline pipeline_on(int ranks) {
+  static Pipeline pipeline_on(int ranks, std::optional<std::uint64_t> cap = {}) {
     return {Model(SPARSP_DEMO_MODEL),
-            {GetParam().device, ranks, type() == DType::f32 ? Precision::fp32 : Precision::bf16}};
+            {.device = GetParam().device,
+             .ranks = ranks,
+             .precision = type() == DType::f32 ? Precision::fp32 : Precision::bf16,
+             .max_memory_bytes = cap}};
+  }
+
+  /// Leaves that share of what SparSP's own buffers would like while denoising.
+  static std::uint64_t cap_at(double share, const CardMemory& roomy) {
+    const auto libraries = static_cast<double>(roomy.library_bytes);
+    return static_cast<std::uint64_t>(
+        std::lerp(libraries, static_cast<double>(roomy.denoise_bytes), share) *
+        (libraries > 0 ? 1.02 : 1));
   }
 
   static Request small_request() {
@@ -43,7 +58,8 @@ TEST_P(Generation, CancellingAtAnyPointReleasesEveryRankAndSpoilsNoLaterRun) {
   for (const int checks : {0, 2, 30, 200, 20, 45, 72}) {
     std::atomic<int> left = checks;
     const auto run = [&] {
-      pipeline.generate(small_request(), {.should_cancel = [&] { return left-- <= 0; }});
+      pipeline.generate(small_request(), {.on_frame = [](const Frame&) {},
+                                          .should_cancel = [&] { return left-- <= 0; }});
     };
     EXPECT_THAT(run, ::testing::Throws<Cancelled>()) << checks;
   }
@@ -81,10 +97,80 @@ TEST_P(Generation, TheLastPreviewIsTheFirstFrameAndChangesNothing) {
 
 TEST_P(Generation, TheMemoryEstimateIsNearTheMeasuredPeak) {
   Pipeline pipeline = pipeline_on(1);
-  Request request = small_request();
-  request.width = request.height = 192;
-  const auto peak = static_cast<double>(pipeline.generate(request, {}).peak_memory_bytes[0]);
-  EXPECT_NEAR(Model(SPARSP_DEMO_MODEL).estimate_memory(request, 1, size_of(type())) / peak, 1, 0.2);
+  const Report report = pipeline.generate(small_request(), {.on_frame = [](const Frame&) {}});
+  const auto estimate = static_cast<double>(
+      Model(SPARSP_DEMO_MODEL)
+          .estimate_memory(small_request(), 1, static_cast<int>(size_of(type()))));
+  EXPECT_NEAR(estimate / static_cast<double>(report.peak_memory_bytes[0]), 1, 0.15);
+}
+
+TEST_P(Generation, PreviewsFitWithinACapThatMakesWeightsStream) {
+  const Callbacks frames{.on_frame = [](const Frame&) {}};
+  const CardMemory roomy = pipeline_on(1).predict(small_request(), frames).memory.cards[0];
+  Pipeline pipeline = pipeline_on(1, cap_at(0.9, roomy));
+  int previews = 0;
+  MemoryPlan plan;
+  const Report report = pipeline.generate(
+      small_request(), {.on_frame = frames.on_frame,
+                        .on_preview = [&](const Frame&) { ++previews; },
+                        .on_plan = [&](const MemoryPlan& chosen) { plan = chosen; }});
+  EXPECT_EQ(previews, 2);
+  EXPECT_GT(plan.streamed_bytes, 0);
+  EXPECT_LE(report.peak_memory_bytes[0] + roomy.library_bytes, plan.cards[0].peak_bytes());
+}
+
+struct Holdings {
+  static std::ptrdiff_t entries_in(const char* folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+  }
+
+  std::ptrdiff_t threads = entries_in("/proc/self/task");
+  std::ptrdiff_t descriptors = entries_in("/proc/self/fd");
+  /// 0 under AddressSanitizer, which looks for leaks itself.
+  std::size_t heap_bytes = mallinfo2().uordblks + mallinfo2().hblkhd;
+};
+
+TEST_P(Generation, TwoHundredJobsLeakNothing) {
+  constexpr int kJobsOfAPipeline = 20;
+  const TemporaryFolder folder;
+  Request request{.prompt = "a ring",
+                  .width = 16,
+                  .height = 16,
+                  .frames = 1,
+                  .steps = 2,
+                  .guidance = 1,
+                  .checkpoint_file = folder.path() / "run"};
+  const std::uint64_t cap = cap_at(0.9, pipeline_on(2).predict(request, {}).memory.cards[0]);
+  int cancelled = 0;
+  const auto run_jobs = [&](int count) {
+    for (int first = 0; first < count; first += kJobsOfAPipeline) {
+      Pipeline pipeline =
+          pipeline_on(2, first / kJobsOfAPipeline % 2 == 0 ? std::optional(cap) : std::nullopt);
+      for (int job = 0; job < kJobsOfAPipeline; ++job) {
+        std::atomic<int> checks_left = job % 3 == 0 ? pick(0, 25) : INT32_MAX;
+        try {
+          pipeline.generate(request, {.on_frame = [](const Frame&) {},
+                                      .should_cancel = [&] { return checks_left-- <= 0; },
+                                      .on_telemetry = [](const Telemetry&) {}});
+          std::filesystem::remove(request.checkpoint_file);
+        } catch (const Cancelled&) {
+          ++cancelled;
+        }
+      }
+    }
+    std::this_thread::sleep_for(
+        std::chrono::milliseconds(100));  // OpenMP's threads end on their own
+    return Holdings();
+  };
+  const Holdings before = run_jobs(2 * kJobsOfAPipeline);
+  const std::size_t free_before = device().free_bytes();
+  const Holdings after = run_jobs(160);
+  EXPECT_GT(cancelled, 40);
+  EXPECT_EQ(after.threads, before.threads);
+  EXPECT_EQ(after.descriptors, before.descriptors);
+  EXPECT_LE(after.heap_bytes, before.heap_bytes + 100'000);
+  // Tests that run beside this one take some of a card too, so only a large leak can show there.
+  EXPECT_TRUE(device().is_cpu() || free_before <= device().free_bytes() + (std::size_t{1} << 30U));
 }
 
 SPARSP_ON_EVERY_BACKEND(Generation);

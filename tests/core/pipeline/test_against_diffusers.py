@@ -8,7 +8,15 @@ from reference.checkpoints import write_tiny_model
 from reference.diffusers_run import run_diffusers
 from reference.vocabularies import draw_prompt
 from safetensors.torch import save_file
-from support.program import DEMO, Video, assert_agrees_in_fp32, probe_text, psnr, relative_error
+from support.program import (
+    DEMO,
+    Denoised,
+    Video,
+    assert_agrees_in_fp32,
+    probe_text,
+    psnr,
+    relative_error,
+)
 
 CASES = {
     "two heads": {"seed": 1, "heads": 2, "size": (160, 112, 9)},
@@ -65,7 +73,7 @@ def test_bf16_on_the_gpu_stays_close(case, ranks, gpu, tmp_path):
 )
 def test_eight_bit_products_stay_within_their_rounding(case, option, limit, gpu, tmp_path):
     options = {"device": gpu, "ranks": 3, "sparsity": "dense"} | option
-    video = Video(tmp_path, model=case.model, **options, **case.settings)
+    video = Denoised(tmp_path, model=case.model, **options, **case.settings)
     assert relative_error(video.latents, case.expected.latents) < limit
 
 

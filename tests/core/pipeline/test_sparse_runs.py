@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.program import Video, psnr, relative_error, run_json
+from support.program import Denoised, Video, psnr, relative_error, run_json
 
 SETTINGS = {"prompt": "a green ring moving right", "width": 192, "height": 160, "frames": 25}
 SETTINGS |= {"steps": 5, "precision": "fp32"}
@@ -10,10 +10,10 @@ WAYS = [(2, "ring"), (3, "sparsp"), (4, "ulysses"), (5, "auto"), (8, "auto")]
 
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_latents_do_not_depend_on_strategy_or_ranks(pattern, device, tmp_path):
-    alone = Video(tmp_path, sparsity=pattern, device=device, ranks=1, **SETTINGS)
+    alone = Denoised(tmp_path, sparsity=pattern, device=device, ranks=1, **SETTINGS)
     assert alone.report["density"] < 1
     for ranks, strategy in WAYS:
-        video = Video(
+        video = Denoised(
             tmp_path, sparsity=pattern, device=device, ranks=ranks, strategy=strategy, **SETTINGS
         )
         assert relative_error(video.latents, alone.latents) < 1e-3, (ranks, strategy)
@@ -28,7 +28,7 @@ def test_a_run_moves_what_sparsp_plan_says_for_its_mask(strategy, tmp_path):
     np.save(tmp_path / "a mask, 1.npy", groups[:, None] == groups[None, :])
     mask = tmp_path / "a mask, 1.npy"
     options = {"ranks": 3, "strategy": strategy, "guidance": 1, "device": "cpu"}
-    report = Video(tmp_path, sparsity=mask, **options, **SETTINGS).report
+    report = Denoised(tmp_path, sparsity=mask, **options, **SETTINGS).report
     plan = run_json("plan", "--mask", mask, "--heads", 4, "--ranks", 3, "--strategy", strategy)
     calls, tile_bytes = 5 * 5, 64 * 64 * 4
     assert report["bytes_moved"] == plan["volume"] * calls * tile_bytes
@@ -46,7 +46,7 @@ def test_auto_skips_blocks_reports_its_kept_mass_and_stays_close_to_dense(tmp_pa
 
 def test_a_lower_quality_keeps_fewer_blocks(tmp_path):
     reports = [
-        Video(tmp_path, sparsity=f"auto:quality={q}", **SETTINGS).report for q in (0.7, 0.99)
+        Denoised(tmp_path, sparsity=f"auto:quality={q}", **SETTINGS).report for q in (0.7, 0.99)
     ]
     assert reports[0]["density"] < reports[1]["density"]
     assert reports[0]["mean_kept_mass"] < 0.99 <= reports[1]["lowest_kept_mass"] + 1e-6

@@ -3,7 +3,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
-from support.program import ROOT, TINY_VIDEO, Video, assert_refused, run, run_json
+from support.program import ROOT, TINY_VIDEO, Denoised, assert_refused, run, run_json
 
 REQUEST = {"prompt": "a red circle moving left", "width": 128, "height": 96, "frames": 17}
 REQUEST |= {"steps": 3, "ranks": 3, "strategy": "sparsp"}
@@ -11,8 +11,8 @@ REQUEST |= {"steps": 3, "ranks": 3, "strategy": "sparsp"}
 
 def test_the_trace_holds_every_byte_and_fits_the_clock(device, tmp_path):
     recording, trace = tmp_path / "run.rec", tmp_path / "trace.json"
-    video = Video(tmp_path, device=device, record=recording, **REQUEST)
-    assert np.array_equal(video.latents, Video(tmp_path, device=device, **REQUEST).latents)
+    video = Denoised(tmp_path, device=device, record=recording, **REQUEST)
+    assert np.array_equal(video.latents, Denoised(tmp_path, device=device, **REQUEST).latents)
     summary = run_json("inspect", recording, "--perfetto", trace)
     assert (summary["complete"], summary["steps"]) == (True, 3)
     assert summary["devices"] == video.report["devices"]

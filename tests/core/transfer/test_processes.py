@@ -10,7 +10,7 @@ import time
 
 import pytest
 from safetensors.numpy import load_file
-from support.program import Video, command, relative_error, run_json
+from support.program import Denoised, command, relative_error, run_json
 
 REQUEST = ("--prompt", "a red circle moving left", "--width", 128, "--height", 96, "--frames", 17)
 REQUEST += ("--steps", 3, "--precision", "fp32")
@@ -75,7 +75,7 @@ def test_processes_reproduce_the_latents_of_one(count, options, device, launch, 
     assert run_json("inspect", tmp_path / "run.rec")["bytes_moved"] == report["bytes_moved"]
     assert len(report["devices"]) == count and min(report["peak_memory_bytes"]) > 0
 
-    expected = Video(tmp_path / "one", *arguments, ranks=count).latents
+    expected = Denoised(tmp_path / "one", *arguments, ranks=count).latents
     error = relative_error(load_file(tmp_path / "latents.safetensors")["latents"], expected)
     print(f"{count} processes: relative error {error:.1e}")
     assert error < 1e-4
@@ -97,8 +97,30 @@ def test_losing_one_process_ends_the_rest(blow, device, launch, tmp_path):
         assert status == 1
         assert ("waited" if blow == signal.SIGSTOP and device == "cpu" else "rank") in errors
         assert blow == signal.SIGSTOP or "rank 2" in errors.splitlines()[-1]
-    assert [path.name for path in tmp_path.iterdir()] == ["run.rec"]
+    assert {path.name for path in tmp_path.iterdir()} <= {"run.rec", "video.y4m.checkpoint"}
     assert not run_json("inspect", recording)["complete"]
+
+
+def test_a_job_that_lost_a_rank_resumes_to_the_same_bits(device, launch, tmp_path):
+    request = (*REQUEST, "--frames", 5, "--steps", 40, "--sampler", "unipc", "--device", device)
+    checkpoint = tmp_path / "video.y4m.checkpoint"
+    first, second = launch(2, *request, "--checkpoint-every", 0)
+    while not checkpoint.exists():
+        assert first.poll() is None, first.stderr.read()
+        time.sleep(0.001)
+    second.kill()
+    (_, errors, status), _ = outcomes([first, second])
+    assert status == 1 and "rank 1" in errors and "--resume video.y4m.checkpoint" in errors
+    assert list(tmp_path.iterdir()) == [checkpoint]
+
+    def only_the_first_has_it(rank):
+        return ("--resume", checkpoint if rank == 0 else "absent")
+
+    resumed = launch(2, *request, "--save-latents", "end", differing=only_the_first_has_it)[2:]
+    (report, errors, status), _ = outcomes(resumed)
+    assert status == 0 and json.loads(report)["first_step"] > 0, errors
+    expected = Denoised(tmp_path / "whole", *request, ranks=2).latents
+    assert (load_file(tmp_path / "end")["latents"] == expected).all()
 
 
 def test_different_commands_are_refused(launch):

@@ -2,7 +2,14 @@ import json
 
 import numpy as np
 import pytest
-from support.program import TINY_VIDEO, Video, assert_refused, relative_error, run, run_json
+from support.program import (
+    TINY_VIDEO,
+    Denoised,
+    assert_refused,
+    relative_error,
+    run,
+    run_json,
+)
 
 REQUEST = {"prompt": "a red circle moving left", "width": 128, "height": 96, "frames": 17}
 REQUEST |= {"steps": 3, "ranks": 3, "strategy": "sparsp", "sparsity": "dense"}
@@ -10,7 +17,7 @@ REQUEST |= {"steps": 3, "ranks": 3, "strategy": "sparsp", "sparsity": "dense"}
 
 def test_peer_copies_give_the_bits_of_staged_ones(device, tmp_path):
     staged, peer = (
-        Video(tmp_path, device=device, transport=name, **REQUEST) for name in ("staged", "peer")
+        Denoised(tmp_path, device=device, transport=name, **REQUEST) for name in ("staged", "peer")
     )
     assert staged.report["transport"] == "staged"
     assert np.array_equal(staged.latents, peer.latents)
@@ -19,7 +26,7 @@ def test_peer_copies_give_the_bits_of_staged_ones(device, tmp_path):
 
 def test_an_fp8_wire_moves_less_and_stays_close(device, tmp_path):
     exact, small = (
-        Video(tmp_path, device=device, wire=wire, **REQUEST) for wire in ("exact", "fp8")
+        Denoised(tmp_path, device=device, wire=wire, **REQUEST) for wire in ("exact", "fp8")
     )
     assert small.report["bytes_moved"] == small.report["planned_bytes"]
     row_bytes = 64 * (4 if device == "cpu" else 2)

@@ -21,7 +21,7 @@ from reference.single_files import (
     write_gguf,
     write_t5_gguf,
 )
-from support.program import Video, assert_refused, relative_error, run, run_json
+from support.program import Denoised, Video, assert_refused, relative_error, run, run_json
 
 SETTINGS = {
     "prompt": "A red fox 🎬 in 清晨的山谷",
@@ -146,7 +146,7 @@ def test_an_fp8_file_feeds_fp8_products(folder, transformers, gpu, tmp_path):
     stored, _ = to_fp8(read_weights(folder / "transformer"), E4M3, ".scale_weight")
     file = save(stored, transformers / "fp8.safetensors")
     narrow, wide = (
-        Video(tmp_path, model=file, device=gpu, precision=p, **SETTINGS) for p in ("fp8", "bf16")
+        Denoised(tmp_path, model=file, device=gpu, precision=p, **SETTINGS) for p in ("fp8", "bf16")
     )
     assert 0 < relative_error(narrow.latents, wide.latents) < 0.2
 

@@ -8,6 +8,12 @@
 namespace sparsp::cogvideox {
 namespace {
 
+/// The modulations are small, and are all made at the start of a pass.
+std::optional<int> layer_of_weight(std::string name) {
+  const std::optional<int> layer = take_index(name, "transformer_blocks.");
+  return name.starts_with("norm") ? std::nullopt : layer;
+}
+
 class CogModel final : public VideoModel {
  public:
   CogModel(const std::filesystem::path& folder, const ModelFiles& files,
@@ -59,9 +65,6 @@ Architecture read_architecture(const Config& /*index*/, const Config& transforme
       .frame_multiple = 8,
       .joint_text_tokens = config.text_tokens,
       .predicts_flow = false,
-      // A run of 9 frames at the last level, and two remembered for each convolution.
-      .decoding_values_per_pixel = 30.0 * vae_config.widths[2] +
-                                   (18.0 + 4 * vae_config.blocks_per_level) * vae_config.widths[3],
       .load_transformer =
           [config](WeightLoader& loader, DType product_type, int layers) {
             TransformerConfig some = config;
@@ -69,7 +72,8 @@ Architecture read_architecture(const Config& /*index*/, const Config& transforme
             return std::make_unique<Weights>(loader, some, product_type);
           },
       .load_decoder =
-          [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); }};
+          [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); },
+      .layer_of_weight = layer_of_weight};
 }
 
 std::unique_ptr<VideoModel> open_folder(const std::filesystem::path& folder,

@@ -24,7 +24,8 @@ std::array<RotaryAxis, 3> rotary_axes(const TransformerConfig& config, const Axe
 }
 
 /// [row][width]: waves of the frame, the column and the row, with the sines first. Zeros for text.
-std::vector<float> position_waves(const TransformerConfig& config, const RankTokens& tokens) {
+void write_position_waves(const TransformerConfig& config, const RankTokens& tokens,
+                          std::span<float> table) {
   const auto width = static_cast<int>(config.width());
   std::array<std::vector<std::vector<float>>, 3> waves;
   for (int axis = 0; axis < 3; ++axis) {
@@ -35,14 +36,12 @@ std::vector<float> position_waves(const TransformerConfig& config, const RankTok
       std::ranges::rotate(own, own.begin() + count_of(own) / 2);
     }
   }
-  std::vector<float> table(tokens.tokens.size() * width);
   for (std::size_t row = 0; row < tokens.tokens.size(); ++row) {
     if (!tokens.is_video(tokens.tokens[row])) continue;
     const Axes at = coordinates_of(tokens.tokens[row], tokens.grid);
     float* next = &table[row * width];
     for (const int axis : {0, 2, 1}) next = std::ranges::copy(waves[axis][at[axis]], next).out;
   }
-  return table;
 }
 
 /// Layer i has the modulations 2i and 2i + 1. The last two are those of the two final norms.
@@ -63,7 +62,9 @@ class CogTransformer final : public Transformer {
     if (config_.rotates) {
       rotation_ = rotation_table(device, tokens, rotary_axes(config_, tokens.grid), 10000);
     } else {
-      positions_ = device.upload(position_waves(config_, tokens), config_.width(), weights.type);
+      positions_ = device.made(
+          weights.type, state_.all().count, config_.width(),
+          [&](std::span<float> table) { write_position_waves(config_, tokens, table); });
     }
     for (const Prompt& prompt : prompts) {
       const Tensor states = device.upload(prompt.states, config_.text_width, weights.type);
@@ -87,7 +88,7 @@ class CogTransformer final : public Transformer {
                         [&](Rows rows, std::int64_t first, std::int64_t count) {
                           return state_.project_values(block.value, rows, first, count);
                         },
-                        [this, layer](Rows rows) { finish_layer(layer, rows); }},
+                        [this, layer](Rows rows) { finish_layer(layer, rows); }, state_.residual()},
                        state_.attended());
     }
     attention.finish_pass();

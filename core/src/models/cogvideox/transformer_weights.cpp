@@ -54,9 +54,8 @@ Block::Block(WeightLoader& loader, const std::string& name, const TransformerCon
       mlp(loader, name + ".ff", config, product_type) {}
 
 Weights::Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products)
-    : config(sizes),
-      type(loader.type()),
-      product_type(products),
+    : TransformerWeights(loader.type(), products),
+      config(sizes),
       patch_in(loader, "patch_embed.proj", {sizes.width(), sizes.latents.channels, 2, 2}, type,
                type, {{}, channels_last(sizes.latents.channels, 4)}),
       text_in(loader, "patch_embed.text_proj", {sizes.width(), sizes.text_width}),

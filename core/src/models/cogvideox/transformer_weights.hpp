@@ -43,7 +43,6 @@ struct Weights : TransformerWeights {
                                                    std::span<const Prompt> prompts) const override;
 
   TransformerConfig config;
-  DType type, product_type;
   Linear patch_in, text_in, patch_out;
   Embedder time;
   NormWeights final_norm;

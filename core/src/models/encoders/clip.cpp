@@ -52,7 +52,7 @@ const StoredTensor& ClipLayers::positions(WeightLoader& loader, int count) const
 void ClipLayers::finish_checking(WeightLoader& checker) {
   for (int index = 0; index < layers_; ++index) std::ignore = load_layer(checker, index);
   checker.require_all_used({"position_ids", "post_layernorm.", "_projection", "logit_scale"});
-  sizes.parameters = checker.size().values;
+  sizes.parameters = checker.parameters();
 }
 
 void ClipLayers::run(WeightLoader& loader, Device& device, const Matrix& state,

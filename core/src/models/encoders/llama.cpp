@@ -74,7 +74,7 @@ LlamaEncoder::LlamaEncoder(const Component& files, int skipped_layers)
   for (int index = 0; index < stored_layers; ++index) std::ignore = load_layer(checker, index);
   std::ignore = checker.vector("norm.weight", info_.width);
   checker.require_all_used({"lm_head.", "rotary_emb."});
-  info_.parameters = checker.size().values;
+  info_.parameters = checker.parameters();
 }
 
 const StoredTensor& LlamaEncoder::embedding(WeightLoader& loader) const {

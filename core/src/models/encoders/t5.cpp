@@ -37,7 +37,7 @@ T5Encoder::T5Encoder(Component files) : checkpoint_(std::move(files.weights)) {
   std::ignore = final_norm(checker);
   checker.require_all_used(
       {"encoder.embed_tokens.", "decoder.", "lm_head.", "spiece_model", "logit_scale"});
-  info_ = {checkpoint_.origin(), width_, vocabulary_size_, checker.size().values};
+  info_ = {checkpoint_.origin(), width_, vocabulary_size_, checker.parameters()};
 }
 
 GatedLayer T5Encoder::load_layer(WeightLoader& loader, int index) const {

@@ -5,6 +5,7 @@
 #include "models/hunyuan/transformer_weights.hpp"
 #include "models/hunyuan/vae_decoder.hpp"
 #include "support/require.hpp"
+#include "support/strings.hpp"
 #include "text/tokenizer_files.hpp"
 
 namespace sparsp::hunyuan {
@@ -23,6 +24,15 @@ constexpr const char* kBeforePrompt =
     "light, style and atmosphere.5. camera angles, movements, and transitions used in the "
     "video:<|eot_id|><|start_header_id|>user<|end_header_id|>\n\n";
 constexpr const char* kAfterPrompt = "<|eot_id|>";
+
+std::optional<int> layer_of_weight(int dual_layers, std::string name) {
+  const bool is_single = remove_prefix(name, "single_");
+  const std::optional<int> index = take_index(name, "transformer_blocks.");
+  if (!index) return std::nullopt;
+  const int layer =
+      *index + (is_single ? dual_layers : 0) - (name.starts_with("norm") ? kModulationLead : 0);
+  return layer >= 0 ? std::optional(layer) : std::nullopt;
+}
 
 class HunyuanModel final : public VideoModel {
  public:
@@ -76,27 +86,25 @@ Architecture read_architecture(const Config& /*index*/, const Config& transforme
   const TransformerConfig config(transformer);
   const GroupedVaeConfig vae_config(vae, GroupedVaeConfig::Kind::hunyuan);
   vae_config.require_channels(config.latents.channels, vae.origin());
-  return {
-      .family = "HunyuanVideo",
-      .defaults =
-          {.width = 1280, .height = 720, .frames = 129, .fps = 24, .steps = 50, .guidance = 6},
-      .sizes = config,
-      .latents = config.latents,
-      .input_channels = config.latents.channels,
-      .joint_text_tokens = kMostTextTokens,
-      .pooled_width = config.pooled_width,
-      .embeds_guidance = true,
-      // A tile of 17 frames, at the last level's input, inside it and at its output.
-      .decoding_values_per_pixel = 21.0 * vae_config.widths[2] + 2 * 17.0 * vae_config.widths[3],
-      .load_transformer =
-          [config](WeightLoader& loader, DType product_type, int layers) {
-            TransformerConfig some = config;
-            some.layers = layers;
-            some.dual_layers = ceil_div(config.dual_layers * layers, config.layers);
-            return std::make_unique<Weights>(loader, some, product_type);
-          },
-      .load_decoder =
-          [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); }};
+  return {.family = "HunyuanVideo",
+          .defaults =
+              {.width = 1280, .height = 720, .frames = 129, .fps = 24, .steps = 50, .guidance = 6},
+          .sizes = config,
+          .latents = config.latents,
+          .input_channels = config.latents.channels,
+          .joint_text_tokens = kMostTextTokens,
+          .pooled_width = config.pooled_width,
+          .embeds_guidance = true,
+          .load_transformer =
+              [config](WeightLoader& loader, DType product_type, int layers) {
+                TransformerConfig some = config;
+                some.layers = layers;
+                some.dual_layers = ceil_div(config.dual_layers * layers, config.layers);
+                return std::make_unique<Weights>(loader, some, product_type);
+              },
+          .load_decoder =
+              [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); },
+          .layer_of_weight = std::bind_front(layer_of_weight, config.dual_layers)};
 }
 
 std::unique_ptr<VideoModel> open_folder(const std::filesystem::path& folder,

@@ -1,5 +1,3 @@
-#include <tuple>
-
 #include "models/hunyuan/transformer_weights.hpp"
 #include "models/layers/positions.hpp"
 
@@ -106,7 +104,9 @@ class HunyuanTransformer final : public Transformer {
 
   void predict(const Matrix& patches, float timestep, int /*prompt*/,
                const SelfAttention& attention, const Matrix& velocity) override {
-    modulate(condition_.at(weights_.time, timestep));
+    const Matrix& time = condition_.at(weights_.time, timestep);
+    modulate_output(time);
+    for (int layer = 0; layer < kModulationLead; ++layer) modulate(time, layer);
     state_.embed(weights_.patch_in, patches, refiner_ ? refiner_->refine(timestep) : Matrix());
     state_.add_and_normalize(state_.all(), {}, nullptr, state_.vector(0, kShift));
     for (int layer = 0; layer < config_.layers; ++layer) {
@@ -119,28 +119,31 @@ class HunyuanTransformer final : public Transformer {
              return apply(block, &Stream::value, rows, state_.normed(rows),
                           state_.third(2, rows).column_range(first, count), first);
            },
-           [this, layer](Rows rows) { finish_layer(layer, rows); }},
+           [this, layer](Rows rows) { finish_layer(layer, rows); }, state_.residual()},
           state_.attended());
+      modulate(time, layer + kModulationLead);
     }
     attention.finish_pass();
     weights_.patch_out.apply(device_, state_.attended(), velocity);
   }
 
  private:
-  void modulate(const Matrix& time) {
-    for (int layer = 0; layer < config_.layers; ++layer) {
-      const Block& block = weights_.blocks[layer];
-      const std::int64_t values = block.video.modulation.bias.columns;
-      block.video.modulation.apply(device_, time, state_.modulation(layer, 0).reshaped(1, values));
-      if (refiner_)
-        block.text().modulation.apply(device_, time,
-                                      state_.modulation(layer, 1).reshaped(1, values));
-    }
-    // Here alone the scale comes first.
+  void modulate(const Matrix& time, int layer) {
+    if (layer >= config_.layers) return;
+    const Block& block = weights_.blocks[layer];
+    const std::int64_t values = block.video.modulation.bias.columns;
+    block.video.modulation.apply(device_, time, state_.modulation(layer, 0).reshaped(1, values));
+    if (refiner_)
+      block.text().modulation.apply(device_, time, state_.modulation(layer, 1).reshaped(1, values));
+    state_.add_one({kScale, kMlpScale}, layer);
+  }
+
+  // Here alone the scale comes first.
+  void modulate_output(const Matrix& time) {
     const Matrix last = state_.modulation(config_.layers, 0);
     weights_.final_modulation.apply_rows(device_, time, last.row_range(kScale, 1), 0);
     weights_.final_modulation.apply_rows(device_, time, last.row_range(kShift, 1), config_.width());
-    state_.add_one({kScale, kMlpScale});
+    state_.add_one({kScale}, config_.layers);
   }
 
   /// `input` and `output` hold just these rows. Returns `output`.
@@ -172,8 +175,8 @@ class HunyuanTransformer final : public Transformer {
           rows, apply(block, &Stream::out, rows, state_.attended_for_product(rows), update),
           state_.vector(layer, kGate), state_.vector(layer, kMlpShift));
       const Rows video = state_.video_part(rows);
-      std::ignore = state_.apply(*block.video.mlp, video);
-      std::ignore = state_.apply(*text.mlp, {video.first + video.count, rows.count - video.count});
+      state_.apply(*block.video.mlp, video);
+      state_.apply(*text.mlp, {video.first + video.count, rows.count - video.count}, video.count);
     } else if (block.video.side) {
       const std::int64_t width = config_.width();
       const Matrix both = state_.hidden(rows, width + config_.mlp_width);

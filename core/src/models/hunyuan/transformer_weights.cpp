@@ -85,9 +85,8 @@ TransformerConfig::TransformerConfig(const Config& file)
 }
 
 Weights::Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products)
-    : config(sizes),
-      type(loader.type()),
-      product_type(products),
+    : TransformerWeights(loader.type(), products),
+      config(sizes),
       patch_in(loader, "x_embedder.proj", {sizes.width(), sizes.latents.channels, 1, 2, 2}, type,
                type, {{}, channels_last(sizes.latents.channels, 4)}),
       text_in(loader, "context_embedder.proj_in", {sizes.width(), sizes.text_width}),

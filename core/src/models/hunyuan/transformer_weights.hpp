@@ -7,6 +7,9 @@
 namespace sparsp::hunyuan {
 
 constexpr int kFrequencies = 256;
+/// A block's modulation is made this many layers ahead, since the layer before it needs it to
+/// finish.
+constexpr int kModulationLead = 2;
 
 struct TransformerConfig : TransformerSizes {
   explicit TransformerConfig(const Config& file);
@@ -50,7 +53,6 @@ struct Weights : TransformerWeights {
                                                    std::span<const Prompt> prompts) const override;
 
   TransformerConfig config;
-  DType type, product_type;
   Linear patch_in, text_in, final_modulation, patch_out;
   Embedder time, pooled, refiner_time, refiner_text;
   std::optional<Embedder> guidance;

@@ -30,18 +30,18 @@ Tensor rotation_table(Device& device, const RankTokens& tokens,
       for (int i = 0; i < 2 * pairs; ++i) turns[axis][index][i] = waves[i % 2 * pairs + i / 2];
     }
   }
-  std::vector<float> table;
-  table.reserve(tokens.tokens.size() * head_size);
-  for (const int token : tokens.tokens) {
-    if (!tokens.is_video(token)) {
-      for (int i = 0; i < head_size; ++i) table.push_back(i % 2 == 0 ? 1 : 0);
-      continue;
+  return device.made(DType::f32, std::ssize(tokens.tokens), head_size, [&](std::span<float> table) {
+    auto next = table.begin();
+    for (const int token : tokens.tokens) {
+      if (!tokens.is_video(token)) {
+        for (int i = 0; i < head_size; ++i) *next++ = i % 2 == 0 ? 1 : 0;
+        continue;
+      }
+      const Axes at = coordinates_of(token, tokens.grid);
+      for (int axis = 0; axis < 3; ++axis)
+        next = std::ranges::copy(turns[axis][at[axis]], next).out;
     }
-    const Axes at = coordinates_of(token, tokens.grid);
-    for (int axis = 0; axis < 3; ++axis)
-      table.insert(table.end(), turns[axis][at[axis]].begin(), turns[axis][at[axis]].end());
-  }
-  return device.upload(table, head_size, DType::f32);
+  });
 }
 
 }  // namespace sparsp

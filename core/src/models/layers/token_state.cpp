@@ -10,8 +10,8 @@ TokenState::TokenState(Device& device, const RankTokens& tokens, std::int64_t wi
       first_text_row_(tokens.first_text_row()),
       state_(device.tensor(layout.type, std::ssize(tokens.tokens), width)),
       attended_(device.tensor(layout.type, state_.rows, width)),
-      update_(device.tensor(layout.type, state_.rows, width)),
-      wide_(device.tensor(layout.type, state_.rows, std::max(3 * width, layout.hidden_width))),
+      update_(device.tensor(layout.type, std::min(state_.rows, tokens.piece_rows), width)),
+      wide_(device.tensor(layout.type, update_.rows, std::max(3 * width, layout.hidden_width))),
       modulations_(device.zeros(
           DType::f32, std::int64_t{2} * layout.modulations * layout.modulation_rows, width)),
       ones_(device.upload(std::vector(width, 1.0F), width, DType::f32)) {
@@ -34,21 +34,23 @@ void TokenState::set_plain_norm(int index, int shift_row, const NormWeights& nor
   }
 }
 
-void TokenState::add_one(std::initializer_list<int> rows) {
+void TokenState::add_one(std::initializer_list<int> rows, std::optional<int> index) {
   const std::int64_t width = state_.columns;
+  const Matrix sets =
+      modulations_.reshaped(std::int64_t{2} * layout_.modulations, layout_.modulation_rows * width);
   for (const int row : rows) {
-    const Matrix vectors =
-        modulations_
-            .reshaped(std::int64_t{2} * layout_.modulations, layout_.modulation_rows * width)
-            .column_range(row * width, width);
+    const Matrix vectors = (index ? sets.row_range(std::int64_t{2} * *index, 2) : sets)
+                               .column_range(row * width, width);
     device_.kernels().elementwise({kernels::Operation::add, vectors, ones_, vectors});
   }
 }
 
 void TokenState::embed(const Linear& patch_in, const Matrix& patches, const Matrix& text) {
-  const Matrix rounded = wide_.reshaped(state_.rows, patches.columns);
-  device_.kernels().elementwise({kernels::Operation::copy, patches, {}, rounded});
-  patch_in.apply(device_, rounded, state_);
+  all().in_pieces(tokens_.piece_rows, [&](Rows rows) {
+    const Matrix rounded = wide_.reshaped(rows.count, patches.columns);
+    device_.kernels().elementwise({kernels::Operation::copy, rows.of(patches), {}, rounded});
+    patch_in.apply(device_, rounded, rows.of(state_));
+  });
   for (std::int64_t row = first_text_row_; row < state_.rows; row += tokens_.block_size) {
     const Matrix block =
         text.row_range(tokens_.tokens[row] - volume_of(tokens_.grid), tokens_.block_size);
@@ -72,9 +74,9 @@ Matrix TokenState::attended_for_product(Rows rows) const {
   return narrow;
 }
 
-Matrix TokenState::apply(const Mlp& mlp, Rows rows) const {
+Matrix TokenState::apply(const Mlp& mlp, Rows rows, std::int64_t first) const {
   const Matrix inner = mlp.in.apply(device_, normed(rows), hidden(rows, mlp.in.bias.columns), true);
-  return mlp.out.apply(device_, inner, update(rows));
+  return mlp.out.apply(device_, inner, update_.row_range(first, rows.count));
 }
 
 }  // namespace sparsp

@@ -60,8 +60,8 @@ class TokenState {
   }
   /// Puts a norm that nothing modulates at `shift_row` and the next, in both sets.
   void set_plain_norm(int index, int shift_row, const NormWeights& norm);
-  /// Adds 1 to these rows of every modulation, in both sets.
-  void add_one(std::initializer_list<int> rows);
+  /// Adds 1 to these rows of one modulation or of all, in both sets.
+  void add_one(std::initializer_list<int> rows, std::optional<int> index = {});
 
   /// Starts a pass. `text` has a row for each text token, padded to whole blocks with finite ones.
   void embed(const Linear& patch_in, const Matrix& patches, const Matrix& text = {});
@@ -75,7 +75,10 @@ class TokenState {
     return rows.of(own_normed_ ? own_normed_ : attended_);
   }
   [[nodiscard]] const Matrix& attended() const { return attended_; }
-  [[nodiscard]] Matrix update(Rows rows) const { return rows.of(update_); }
+  [[nodiscard]] const Matrix& residual() const { return state_; }
+
+  // The rest take one piece of rows, and reuse their memory for the next.
+  [[nodiscard]] Matrix update(Rows rows) const { return update_.row_range(0, rows.count); }
   /// These three share their memory. The first is room for queries, keys and values.
   [[nodiscard]] Matrix third(int index, Rows rows) const {
     return wide_.reshaped(3 * rows.count, state_.columns).row_range(index * rows.count, rows.count);
@@ -92,11 +95,11 @@ class TokenState {
     return value.apply_rows(device_, normed(rows), third(2, rows).column_range(first, count),
                             first);
   }
-  /// These two return these rows of the update.
+  /// These two return the update, of which the MLP writes the rows from `first` on.
   [[nodiscard]] Matrix project_out(const Linear& out, Rows rows) const {
     return out.apply(device_, attended_for_product(rows), update(rows));
   }
-  [[nodiscard]] Matrix apply(const Mlp& mlp, Rows rows) const;
+  Matrix apply(const Mlp& mlp, Rows rows, std::int64_t first = 0) const;
 
  private:
   Device& device_;

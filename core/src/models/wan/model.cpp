@@ -10,19 +10,18 @@
 #include "models/wan/vae_decoder.hpp"
 #include "models/wan/vae_encoder.hpp"
 #include "support/require.hpp"
+#include "support/strings.hpp"
 #include "text/clean_prompt.hpp"
 #include "text/tokenizer_files.hpp"
 
 namespace sparsp::wan {
 namespace {
 
-/// Two remembered frames for each convolution, and the last level's working frames.
-double decoding_values_per_pixel(const VaeConfig& vae) {
-  constexpr int kWorkingFrames = 18;
-  double multiples = kWorkingFrames * vae.multiples[0];
-  for (int level = 0; level < vae.levels(); ++level)
-    multiples += 4.0 * (vae.blocks_per_level + 1) * vae.multiples[level] / (1 << (2 * level));
-  return multiples * vae.decoder_base / (vae.patch * vae.patch);
+std::optional<int> layer_of_weight(std::string name) {
+  const std::optional<int> layer = take_index(name, "blocks.");
+  const bool reads_prompt =
+      remove_prefix(name, "attn2.") && !name.starts_with("to_q.") && !name.starts_with("to_out.");
+  return reads_prompt ? kBeforeSteps : layer;
 }
 
 class WanModel final : public VideoModel {
@@ -36,6 +35,7 @@ class WanModel final : public VideoModel {
     add_encoder("text_encoder", text_encoder_.info(), architecture.sizes.text_width,
                 tokenizer_.vocabulary_size);
     if (parts.second_expert) experts.push_back(*parts.second_expert);
+    unused_tensors.emplace_back("attn2.norm_added_q.");
     expert_boundary = parts.index.get("boundary_ratio", 0.0);
     if (parts.index.get("expand_timesteps", false)) info.image_use = ImageUse::optional;
     if (takes_image_channels()) info.image_use = ImageUse::required;
@@ -46,7 +46,7 @@ class WanModel final : public VideoModel {
     if (info.image_use == ImageUse::none) return;
     WeightLoader checker(vae);
     std::ignore = EncoderWeights(checker, vae_config_);
-    info.parts.push_back({"vae_encoder", vae.origin(), checker.size().values});
+    info.parts.push_back({"vae_encoder", vae.origin(), checker.parameters()});
   }
 
   [[nodiscard]] PromptTokens tokenize(const std::string& prompt) const override {
@@ -136,7 +136,6 @@ Architecture read_architecture(const Config& index, const Config& transformer, c
       .frame_multiple = vae_config.stride()[0],
       .longest_side = config.longest_side,
       .image_width = config.image_width,
-      .decoding_values_per_pixel = decoding_values_per_pixel(vae_config),
       .load_transformer =
           [config](WeightLoader& loader, DType product_type, int layers) {
             TransformerConfig some = config;
@@ -144,7 +143,8 @@ Architecture read_architecture(const Config& index, const Config& transformer, c
             return std::make_unique<Weights>(loader, some, product_type);
           },
       .load_decoder =
-          [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); }};
+          [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); },
+      .layer_of_weight = layer_of_weight};
   if (has_experts) {
     result.defaults.guidance = takes_image ? 3.5 : 4;
     result.defaults.guidance_2 = takes_image ? 3.5 : 3;

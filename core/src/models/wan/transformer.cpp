@@ -53,7 +53,8 @@ class WanTransformer final : public Transformer {
            [&](Rows rows, std::int64_t first, std::int64_t count) {
              return state_.project_values(self.value, rows, first, count);
            },
-           [this, layer, prompt](Rows rows) { finish_layer(layer, texts_[prompt], rows); }},
+           [this, layer, prompt](Rows rows) { finish_layer(layer, texts_[prompt], rows); },
+           state_.residual()},
           state_.attended());
     }
     attention.finish_pass();

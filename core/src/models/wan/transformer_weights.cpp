@@ -55,9 +55,8 @@ ImageEmbedder::ImageEmbedder(WeightLoader& loader, const std::string& name, std:
       last_norm(loader, name + ".norm2", outputs) {}
 
 Weights::Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products)
-    : config(sizes),
-      type(loader.type()),
-      product_type(products),
+    : TransformerWeights(loader.type(), products),
+      config(sizes),
       patch_in(loader, "patch_embedding", {sizes.width(), sizes.input_channels, 1, 2, 2}, type,
                type, {{}, channels_last(sizes.input_channels, 4)}),
       time(loader, "condition_embedder.time_embedder", sizes.frequencies, sizes.width()),

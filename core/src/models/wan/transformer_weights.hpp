@@ -61,7 +61,6 @@ struct Weights : TransformerWeights {
                                                    std::span<const Prompt> prompts) const override;
 
   TransformerConfig config;
-  DType type, product_type;
   Linear patch_in;
   Embedder time;
   Linear time_projection, text_in, text_out, patch_out;

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "commands.hpp"
+
+// What a run says of itself before it starts.
+
+namespace sparsp::cli {
+
+void announce(const ModelInfo& model, const CompletedRequest& completed, const Pipeline& pipeline,
+              const Hardware& hardware);
+/// Says nothing of a plan that needs no economies.
+void announce(const MemoryPlan& plan);
+/// The result of a dry run, on standard output.
+void print_prediction(const MemoryPlan& plan, const StageSeconds& seconds);
+
+}  // namespace sparsp::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+// The parser's own commands and options, in other forms, on standard output.
+
+namespace sparsp::cli {
+
+void print_man_page(const CLI::App& app);
+void print_bash_completion(const CLI::App& app);
+
+}  // namespace sparsp::cli

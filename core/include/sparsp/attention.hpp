@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+
+#include "sparsp/pipeline.hpp"
+
+namespace sparsp {
+
+/// How the caller's tokens are cut into blocks and spread over the ranks.
+struct AttentionLayout {
+  /// Heads and blocks of 64 or 128. Elements of 2 bytes are bf16, and those of 4 are fp32.
+  AttentionShape shape;
+  std::vector<int> block_lengths;  ///< [block]: its tokens, from 1 to the block size.
+  /// [block]: the rank that holds it, as from make_plan(). If empty, consecutive runs.
+  std::vector<int> home;
+  Strategy strategy = Strategy::automatic;
+};
+
+/// One rank's tensors, in the memory of its card, or of the host for a CPU rank. Each is contiguous
+/// [row][head][head_size], and aligned to 16 bytes. The rows are the rank's blocks in rising order,
+/// each padded to the block size with finite values.
+struct RankTensors {
+  const void* queries = nullptr;
+  const void* keys = nullptr;
+  const void* values = nullptr;
+  void* output = nullptr;
+  void* stream = nullptr;  ///< A cudaStream_t of that card; null is the default stream.
+};
+
+/// Block-sparse self-attention over tokens that lie on several devices. One thread uses it at a
+/// time.
+class SPARSP_API ShardedAttention {
+ public:
+  /// The shape's element size decides the precision. Throws InvalidArgument if the devices cannot
+  /// be had, or do not take the layout.
+  ShardedAttention(const Hardware& hardware, const AttentionLayout& layout);
+  ShardedAttention(ShardedAttention&&) noexcept;
+  ShardedAttention& operator=(ShardedAttention&&) noexcept;
+  /// Waits for what is queued.
+  ~ShardedAttention();
+
+  [[nodiscard]] const std::vector<int>& home() const;
+  /// The CUDA index for each of this process's ranks, or -1 on the CPU.
+  [[nodiscard]] std::vector<int> cards() const;
+
+  /// Computes softmax(Q K^T / sqrt(head_size)) V over the kept blocks, and zeros for a row that
+  /// keeps none. `tensors` has an entry for each of cards(). The work is queued as if on their
+  /// streams, and the call may return before it is done. Plans for recent masks are kept.
+  /// After any failure but InvalidArgument, the object is of no more use.
+  void run(const BlockMask& mask, std::span<const RankTensors> tensors);
+
+ private:
+  struct SPARSP_HIDDEN State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sparsp

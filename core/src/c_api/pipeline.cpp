@@ -1,0 +1,151 @@
+#include <cstring>
+
+#include "c_api/guard.hpp"
+#include "c_api/named_options.hpp"
+#include "sparsp/hub.hpp"
+#include "support/units.hpp"
+
+struct sparsp_pipeline {
+  sparsp::Model model;
+  sparsp::Pipeline pipeline;
+  std::string report;
+};
+
+namespace sparsp {
+namespace {
+
+ModelFiles take_model_files(NamedOptions& options) {
+  ModelFiles files;
+  options.take("model-2", files.second_expert);
+  options.take("vae", files.vae);
+  options.take("text-encoder", files.text_encoder);
+  options.take("tokenizer", files.tokenizer);
+  options.take("image-encoder", files.image_encoder);
+  for (const std::string& text : options.take_all("lora")) files.loras.push_back(Lora::parse(text));
+  return files;
+}
+
+Request request_from(NamedOptions options, const sparsp_image* image) {
+  constexpr std::int64_t kMostPixels = std::int64_t{1} << 28U;
+  Request request;
+  options.take("prompt", request.prompt);
+  options.take("negative-prompt", request.negative_prompt);
+  options.take("preset", request.preset);
+  options.take("width", request.width);
+  options.take("height", request.height);
+  options.take("frames", request.frames);
+  options.take("fps", request.fps);
+  options.take("steps", request.steps);
+  options.take("guidance", request.guidance);
+  options.take("guidance-2", request.guidance_2);
+  options.take("sampler", request.sampler);
+  options.take("shift", request.shift);
+  options.take("seed", request.seed);
+  options.take("sparsity", request.sparsity);
+  options.take("strategy", request.strategy);
+  options.take("wire", request.wire);
+  options.take("qk", request.qk);
+  options.take("noise", request.noise_file);
+  options.take("save-latents", request.latents_file);
+  options.take("checkpoint", request.checkpoint_file);
+  options.take("checkpoint-every", request.checkpoint_seconds);
+  options.require_all_taken();
+  if (image == nullptr) return request;
+  const std::int64_t pixels = std::int64_t{image->width} * image->height;
+  require(image->width > 0 && image->height > 0 && pixels <= kMostPixels,
+          "an image cannot have {}x{} pixels", image->width, image->height);
+  const std::uint8_t* rgb = non_null(image->rgb, "the image's rgb");
+  request.image =
+      std::make_shared<Image>(Image{image->width, image->height, {rgb, rgb + 3 * pixels}});
+  return request;
+}
+
+void cancel_if(int answer) {
+  if (answer != 0) throw Cancelled();
+}
+
+Callbacks callbacks_from(const sparsp_callbacks* given, const Request& completed) {
+  if (given == nullptr) return {};
+  require(given->size >= offsetof(sparsp_callbacks, on_progress),
+          "the callbacks' size must be set to sizeof(sparsp_callbacks)");
+  sparsp_callbacks own{};
+  std::memcpy(&own, given, std::min(given->size, sizeof own));
+  Callbacks callbacks;
+  if (own.on_progress != nullptr) {
+    callbacks.on_progress = [own](const Progress& progress) {
+      cancel_if(own.on_progress(own.user, static_cast<sparsp_stage>(progress.stage), progress.done,
+                                progress.total));
+    };
+  }
+  if (own.on_frame != nullptr) {
+    callbacks.on_frame = [own, count = completed.frames.value_or(0),
+                          fps = completed.fps.value_or(0)](const Frame& frame) {
+      const sparsp_frame plain{
+          {frame.width, frame.height, frame.rgb.data()}, frame.index, count, fps};
+      cancel_if(own.on_frame(own.user, &plain));
+    };
+  }
+  if (own.on_span != nullptr) {
+    callbacks.on_telemetry = [own](const Telemetry& news) {
+      for (const Span& span : news.spans) {
+        const sparsp_span plain{span.begin_seconds, span.end_seconds,
+                                span.bytes,         span.rank,
+                                span.peer,          span.step,
+                                span.pass,          span.layer,
+                                name_of(span.lane), name_of(span.activity)};
+        cancel_if(own.on_span(own.user, &plain));
+      }
+    };
+  }
+  if (own.should_cancel != nullptr)
+    callbacks.should_cancel = [own] { return own.should_cancel(own.user) != 0; };
+  return callbacks;
+}
+
+}  // namespace
+}  // namespace sparsp
+
+sparsp_status sparsp_pipeline_open(const char* model, const char* const* options,
+                                   sparsp_pipeline** pipeline) {
+  using namespace sparsp;
+  return open_guarded(pipeline, [&] {
+    NamedOptions named(options);
+    const ModelFiles files = take_model_files(named);
+    Hardware hardware = named.take_devices();
+    named.take("precision", hardware.precision);
+    for (const std::string& text : named.take_all("max-vram"))
+      hardware.max_memory_bytes = NamedOptions::checked("max-vram", text, parse_memory(text));
+    named.require_all_taken();
+    const Model opened(model == nullptr ? demo_model() : locate_model(model), files);
+    return std::make_unique<sparsp_pipeline>(sparsp_pipeline{opened, {opened, hardware}});
+  });
+}
+
+void sparsp_pipeline_close(sparsp_pipeline* pipeline) { delete pipeline; }
+
+sparsp_status sparsp_generate(sparsp_pipeline* pipeline, const char* const* options,
+                              const sparsp_image* first_frame, const sparsp_callbacks* callbacks) {
+  using namespace sparsp;
+  return guarded([&] {
+    non_null(pipeline, "the pipeline")->report.clear();
+    const Request request =
+        pipeline->model.complete(request_from(NamedOptions(options), first_frame)).request;
+    pipeline->report =
+        report_as_json(pipeline->pipeline.generate(request, callbacks_from(callbacks, request)));
+  });
+}
+
+sparsp_status sparsp_decode(sparsp_pipeline* pipeline, const char* latents_file,
+                            const sparsp_callbacks* callbacks) {
+  using namespace sparsp;
+  return guarded([&] {
+    non_null(pipeline, "the pipeline")->report.clear();
+    const Request request = pipeline->model.request_for(non_null(latents_file, "the file's name"));
+    pipeline->report =
+        report_as_json(pipeline->pipeline.decode(latents_file, callbacks_from(callbacks, request)));
+  });
+}
+
+const char* sparsp_report(const sparsp_pipeline* pipeline) {
+  return pipeline == nullptr ? "" : pipeline->report.c_str();
+}

@@ -1,0 +1,3 @@
+#include "sparsp/sparsp.h"
+
+const char* sparsp_version() { return SPARSP_VERSION; }

@@ -1,0 +1,59 @@
+#include "pipeline/conditions.hpp"
+
+#include <fmt/core.h>
+
+#include "models/image_scaling.hpp"
+
+namespace sparsp {
+namespace {
+
+void require_finite(std::span<const float> values, const char* encoder) {
+  if (are_finite(values)) return;
+  throw std::runtime_error(
+      fmt::format("the {} gave a NaN or an infinity; its weights may be damaged", encoder));
+}
+
+}  // namespace
+
+Conditions::Conditions(const VideoModel& model, Device& device, DType type, const Job& job,
+                       const Image* image, const Axes& grid, const LayerProgress& progress) {
+  device.make_current();
+  int layers = 1;
+  prompts = model.encode_text(device, type, job.prompts,
+                              [&](int done, int total) { progress(done, layers = total); });
+  if (image != nullptr) {
+    const std::optional<Image> cropped =
+        job.crops_image && !device.is_stand_in()
+            ? std::optional(crop_to_aspect(*image, job.size.width, job.size.height))
+            : std::nullopt;
+    start = model.encode_image(device, type, cropped ? *cropped : *image, grid,
+                               [&] { progress(layers, layers); });
+  }
+  for (Prompt& prompt : prompts) {
+    prompt.image_states = start.states;
+    prompt.guidance = job.size.guidance;
+  }
+  if (device.is_stand_in()) return;
+  for (const Prompt& prompt : prompts) {
+    require_finite(prompt.states, "text encoder");
+    require_finite(prompt.pooled, "second text encoder");
+  }
+  require_finite(start.states, "image encoder");
+  if (start.input) require_finite(start.input->values(), "VAE's encoder");
+  if (start.first_frame) require_finite(start.first_frame->values(), "VAE's encoder");
+}
+
+DenoiserInput Conditions::input_for(const Job& job) const {
+  return {job.shape, job.pattern, prompts, job.prompts[0].joint_tokens,
+          start.first_frame.has_value()};
+}
+
+DenoiserOptions denoiser_options(const Job& job) {
+  const Request& request = job.completed.request;
+  return {.strategy = request.strategy,
+          .wire = request.wire,
+          .qk = request.qk,
+          .may_split_guidance = std::ranges::min(job.guidances) > 1};
+}
+
+}  // namespace sparsp

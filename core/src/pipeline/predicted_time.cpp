@@ -1,0 +1,32 @@
+#include "pipeline/predicted_time.hpp"
+
+#include "sparsp/forecast.hpp"
+
+namespace sparsp {
+
+StageSeconds predict_seconds(const VideoModel& model, const Machinery& machinery, const Job& job,
+                             const FittedRun& fitted, int steps) {
+  constexpr double kReadBytesPerSecond = 5e9;  // from the page cache, or a fast disk
+  const Request& request = job.completed.request;
+  const TransformerSizes& sizes = model.architecture.sizes;
+  const Topology& topology = machinery.fabric->topology();
+  const Forecast run = forecast({model.info.name, sizes.heads, sizes.head_size, sizes.layers,
+                                 sizes.mlp_width, job.prompts[0].joint_tokens, job.shape.grid,
+                                 job.size.steps, job.size.is_guided, request.sparsity},
+                                topology, request.strategy);
+  const int passes = job.size.is_guided && !run.guidance_split ? 2 : 1;
+  const double streaming = passes * static_cast<double>(fitted.plan.streamed_bytes) /
+                           topology.ranks[0].link_bytes_per_second;
+  double encoder_bytes = 0;
+  for (const ModelPart& part : model.info.parts) {
+    if (part.name.find("encoder") != std::string::npos)
+      encoder_bytes += static_cast<double>(part.parameters * size_of(machinery.type));
+  }
+  const double flops = machinery.devices.whole->info().flops;
+  return {
+      encoder_bytes / kReadBytesPerSecond + fitted.encoding.flops / flops,
+      static_cast<double>(fitted.plan.resident_bytes * model.experts.size()) / kReadBytesPerSecond,
+      steps * std::max(run.seconds_per_step, streaming), fitted.decoding.flops / flops};
+}
+
+}  // namespace sparsp

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "pipeline/memory_planner.hpp"
+#include "pipeline/run_state.hpp"
+
+namespace sparsp {
+
+/// Takes one video through its stages as its memory plan says, and tells the caller of it.
+class RunStages {
+ public:
+  /// All of these must outlast it.
+  RunStages(const VideoModel& model, const Machinery& machinery, ResidentWeights& weights,
+            const FittedRun& fitted, const Callbacks& callbacks);
+
+  /// Does the steps that are left. Whatever stops it, the checkpoint gets those that were done.
+  void denoise(const Job& job, RunState& state);
+  void decode(const Latents& latents, int frames);
+
+  [[nodiscard]] const Report& report() const { return report_; }
+
+ private:
+  void check_cancelled() const;
+  void progress(Stage stage, int done, int total) const;
+  [[nodiscard]] LoadedWeights load(int expert);
+  void take_steps(const Job& job, Conditions& conditions, RunState& state);
+  void take_step(const Job& job, Denoiser& denoiser, EncodedImage& start, RunState& state);
+  void preview(const Latents& first_frame, int step);
+  void save(const Job& job, const RunState& state);
+
+  const VideoModel& model_;
+  const Machinery& machinery_;
+  ResidentWeights& weights_;
+  const FittedRun& fitted_;
+  const Callbacks& callbacks_;
+  Report report_;
+  Stopwatch since_saving_;
+  int saved_steps_ = 0;
+};
+
+}  // namespace sparsp

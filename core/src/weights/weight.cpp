@@ -1,0 +1,61 @@
+#include "weights/weight.hpp"
+
+#include <algorithm>
+
+namespace sparsp {
+namespace {
+
+std::byte* place_on(Device& device, const StreamedWeight& weight) {
+  const auto* arrived =
+      std::ranges::find(device.arrived_layers(), weight.layer, &ArrivedLayer::layer);
+  if (arrived == device.arrived_layers().end())
+    throw std::logic_error("a streamed weight is used outside the layer that brings it");
+  return arrived->data + weight.offset;
+}
+
+void fetch_now(Device& device, const StreamedWeight& weight, std::int64_t first, const Matrix& to) {
+  if (device.is_stand_in()) return;
+  std::vector<std::byte> values(to.bytes());
+  weight.source.read(first * to.columns, to.rows * to.columns, to.type, values.data(),
+                     weight.factor);
+  device.copy(to.data, values.data(), values.size(), Lane::compute);
+}
+
+}  // namespace
+
+void LowRankChange::add_to(Device& device, const Matrix& weight, std::int64_t first) const {
+  if (!up) return;
+  device.kernels().matmul({.input = up.row_range(first, weight.rows),
+                           .weight = down,
+                           .output = weight,
+                           .accumulate = true,
+                           .weight_is_transposed = true});
+}
+
+void StreamedWeight::read(std::byte* out) const {
+  type ? source.read(0, element_count(source.shape), *type, out, factor)
+       : source.copy(0, bytes(), out);
+}
+
+std::pair<Matrix, float> Weight::rows(Device& device, std::int64_t first,
+                                      std::int64_t count) const {
+  const bool is_fetched_now = streamed && streamed->layer == kBeforeSteps;
+  Matrix stored = values;
+  if (streamed && !is_fetched_now) stored.data = place_on(device, *streamed);
+  if (!needs_scratch()) return {stored.row_range(first, count), scale};
+
+  const Matrix ready = device.fit(device.scratch(), values.type, count, values.columns);
+  if (is_fetched_now) {
+    fetch_now(device, *streamed, first, ready);
+  } else if (encoding) {
+    const auto* start = stored ? static_cast<const std::byte*>(stored.data) : blocks;
+    device.kernels().unpack(
+        {start + layout_of(*encoding).bytes_of(first * values.columns), *encoding, scale, ready});
+  } else {
+    device.copy(ready.data, stored.at(first), ready.bytes(), Lane::compute);
+  }
+  change.add_to(device, ready, first);
+  return {ready, encoding ? 1 : scale};
+}
+
+}  // namespace sparsp

@@ -1,0 +1,123 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "sparsp/sparsp.h"
+
+namespace sparsp::testing {
+namespace {
+
+void expect_invalid(sparsp_status status, const char* words) {
+  EXPECT_EQ(status, SPARSP_INVALID);
+  EXPECT_THAT(sparsp_last_error(), ::testing::HasSubstr(words));
+}
+
+/// The list that the C API takes.
+struct OptionList : std::vector<const char*> {
+  OptionList(std::initializer_list<const char*> options) : vector(options) { push_back(nullptr); }
+  operator const char* const*() const { return data(); }
+};
+
+class CPipeline : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(sparsp_pipeline_open(SPARSP_DEMO_MODEL, OptionList{"device=cpu"}, &pipeline),
+              SPARSP_OK);
+  }
+  void TearDown() override { sparsp_pipeline_close(pipeline); }
+
+  sparsp_pipeline* pipeline = nullptr;
+  OptionList tiny{"prompt=a=b", "width=32", "height=16", "frames=5", "steps=2", "fps=7"};
+};
+
+TEST_F(CPipeline, HandsOverFramesSpansAndAReport) {
+  struct Seen {
+    std::vector<int> frames;
+    int spans = 0;
+  } seen;
+  sparsp_callbacks callbacks{sizeof callbacks, &seen};
+  callbacks.on_frame = [](void* user, const sparsp_frame* frame) {
+    EXPECT_EQ(std::tuple(frame->image.width, frame->image.height, frame->count, frame->fps),
+              std::tuple(32, 16, 5, 7));
+    static_cast<Seen*>(user)->frames.push_back(frame->index);
+    return 0;
+  };
+  callbacks.on_span = [](void* user, const sparsp_span* span) {
+    static_cast<Seen*>(user)->spans += std::string(span->activity) == "attention" ? 1 : 0;
+    return 0;
+  };
+  ASSERT_EQ(sparsp_generate(pipeline, tiny, nullptr, &callbacks), SPARSP_OK) << sparsp_last_error();
+  EXPECT_THAT(seen.frames, ::testing::ElementsAre(0, 1, 2, 3, 4));
+  EXPECT_GT(seen.spans, 0);
+  EXPECT_THAT(sparsp_report(pipeline), ::testing::HasSubstr(R"("bytes_moved":0)"));
+}
+
+TEST_F(CPipeline, LetsNoExceptionOutAndStaysUsable) {
+  sparsp_callbacks callbacks{sizeof callbacks};
+  callbacks.on_progress = [](void*, sparsp_stage stage, int, int) {
+    return stage == SPARSP_STAGE_DENOISE ? 1 : 0;
+  };
+  EXPECT_EQ(sparsp_generate(pipeline, tiny, nullptr, &callbacks), SPARSP_CANCELLED);
+  callbacks.on_progress = [](void*, sparsp_stage, int, int) -> int { throw 1; };
+  EXPECT_EQ(sparsp_generate(pipeline, tiny, nullptr, &callbacks), SPARSP_FAILED);
+  EXPECT_STREQ(sparsp_report(pipeline), "");
+  callbacks.size =
+      offsetof(sparsp_callbacks, on_progress);  // as from a program built before that field
+  EXPECT_EQ(sparsp_generate(pipeline, tiny, nullptr, &callbacks), SPARSP_OK);
+}
+
+TEST_F(CPipeline, NamesWhatIsWrong) {
+  expect_invalid(sparsp_generate(pipeline, OptionList{"colour=red"}, nullptr, nullptr),
+                 "no option \"colour\"");
+  expect_invalid(sparsp_generate(pipeline, OptionList{"width=wide"}, nullptr, nullptr),
+                 "width cannot be \"wide\"");
+  expect_invalid(sparsp_generate(pipeline, OptionList{"prompt"}, nullptr, nullptr), "name=value");
+  expect_invalid(sparsp_generate(nullptr, tiny, nullptr, nullptr),
+                 "the pipeline is a null pointer");
+  expect_invalid(sparsp_decode(pipeline, "nowhere", nullptr), "nowhere");
+  const sparsp_callbacks unsized{};
+  expect_invalid(sparsp_generate(pipeline, tiny, nullptr, &unsized), "size");
+  sparsp_pipeline* other = pipeline;
+  expect_invalid(sparsp_pipeline_open(SPARSP_DEMO_MODEL, OptionList{"max-vram=lots"}, &other),
+                 "lots");
+  EXPECT_EQ(other, nullptr);
+}
+
+// With equal scores, a row is the mean of the values that it keeps.
+TEST(CAttention, TakesShortBlocksChangingMasksAndARankWithoutTokens) {
+  constexpr int kSide = 64;
+  const std::array<std::int32_t, 2> lengths{kSide, 16};
+  const std::array<std::int32_t, 2> home{2, 0};
+  const OptionList options{"device=cpu", "ranks=3", "precision=fp32", "head-size=64",
+                           "block-size=64"};
+  sparsp_attention* attention = nullptr;
+  expect_invalid(sparsp_attention_open(2, lengths.data(), lengths.data(), options, &attention),
+                 "home is rank 64");
+  ASSERT_EQ(sparsp_attention_open(2, lengths.data(), home.data(), options, &attention), SPARSP_OK)
+      << sparsp_last_error();
+  const std::vector<float> zeros(std::size_t{kSide} * kSide);
+  const std::vector<float> ones(zeros.size(), 1);
+  std::array<std::vector<float>, 2> outputs{ones, ones};
+  const std::array<sparsp_tensors, 3> tensors{
+      {{zeros.data(), zeros.data(), ones.data(), outputs[1].data()},
+       {},
+       {zeros.data(), zeros.data(), zeros.data(), outputs[0].data()}}};
+  using Case = std::pair<std::array<std::uint8_t, 4>, std::array<float, 2>>;
+  for (const auto& [kept, expected] :
+       {Case{{1, 1, 0, 1}, {0.2F, 1}}, Case{{0, 1, 0, 0}, {1, 0}}, Case{{1, 1, 0, 1}, {0.2F, 1}}}) {
+    sparsp_mask* mask = nullptr;
+    ASSERT_EQ(sparsp_mask_open(1, 2, kept.data(), &mask), SPARSP_OK);
+    expect_invalid(sparsp_attention_run(attention, mask, tensors.data(), 2),
+                   "for 2 ranks, not for 3");
+    ASSERT_EQ(sparsp_attention_run(attention, mask, tensors.data(), 3), SPARSP_OK)
+        << sparsp_last_error();
+    sparsp_mask_close(mask);
+    EXPECT_NEAR(outputs[0].back(), expected[0], 1e-5);
+    EXPECT_NEAR(outputs[1].front(), expected[1], 1e-5);
+  }
+  sparsp_attention_close(attention);
+}
+
+}  // namespace
+}  // namespace sparsp::testing
