@@ -11,6 +11,7 @@
 #include <QLineEdit>
 #include <QPlainTextEdit>
 #include <QProcess>
+#include <QProgressBar>
 #include <QPushButton>
 #include <QScreen>
 #include <QSpinBox>
@@ -20,6 +21,7 @@
 #include <QVulkanInstance>
 
 #include "sparsp/cards.hpp"
+#include "sparsp/saved_run.hpp"
 #include "tests/ui/validated_vulkan.hpp"
 #include "ui/viewport/viewport.hpp"
 #include "ui/widgets/gallery.hpp"
@@ -84,10 +86,10 @@ class Studio : public WithValidatedVulkan {
     if (field.inherits("QAbstractSpinBox")) QTest::keyClick(&field, Qt::Key_Return);
   }
 
-  void make_it_small() const {
+  void make_it_small(const char* steps = "4") const {
     click("advanced");
     for (const auto& [name, value] :
-         {std::pair("width", "160"), {"height", "128"}, {"frames", "17"}, {"steps", "4"}})
+         {std::pair("width", "160"), {"height", "128"}, {"frames", "17"}, {"steps", steps}})
       type(name, value);
     click("advanced");
   }
@@ -219,15 +221,36 @@ TEST_F(Studio, MakesAVideoShowsItsTrafficCancelsAnotherAndExports) {
             "h264," + std::to_string(done.settings.request.frames.value_or(0)) + "\n");
 }
 
-TEST_F(Studio, TheCopiedCommandMakesTheSameVideoWhateverThePrompt) {
+TEST_F(Studio, AResumedVideoIsThatOfItsCopiedCommandWhateverThePrompt) {
   type("prompt", "--a 'red' $(ball) \"moving\" `left`; \\ %1 <b>");
-  make_it_small();
+  make_it_small("12");
   click("generate");
+  EXPECT_FALSE(find<QAction>("resume").isEnabled());
+  ASSERT_TRUE(eventually([&] {
+    return find<QProgressBar>("progress").value() >= 2 && !window_->scene().preview.isNull();
+  }));
+  click("cancel");
   ASSERT_TRUE(eventually([&] { return state_of(0) > JobState::running; }));
+  const Job cancelled = window_->library().jobs()[0];
+  const int saved =
+      read_saved_run(path_of(cancelled.checkpoint_file())).value_or(SavedRun()).steps_done;
+  ASSERT_GE(saved, 2);
+  ASSERT_LT(saved, 12);
+
+  click("resume");
+  ASSERT_TRUE(eventually([&] { return !window_->scene().clip.frames.empty(); }));
+  EXPECT_FALSE(QFile::exists(cancelled.checkpoint_file()));
+  ASSERT_TRUE(eventually([&] {
+    const auto held = window_->scene().run->lock();
+    return window_->scene().run->is_complete();
+  }));
+  EXPECT_EQ(window_->scene().summary().first_step(), saved);
+  for (const Page page : {Page::traffic, Page::blocks, Page::timeline}) turn_to(page);
+
   click("copy");
   const QString command = QApplication::clipboard()->text().replace("video.mp4", "f.png");
   output_of("sh", {"-c", "\"$0\"/" + command, QApplication::applicationDirPath()}, data_.path());
-  const QImage ours(window_->library().jobs()[0].frame_file(16));
+  const QImage ours(cancelled.frame_file(16));
   ASSERT_FALSE(ours.isNull());
   EXPECT_EQ(QImage(data_.filePath("f_0016.png")).convertToFormat(ours.format()), ours);
 }

@@ -52,11 +52,12 @@ void Engine::load(const JobSettings& settings) {
 void Engine::generate(Job& job) {
   QElapsedTimer clock;
   QElapsedTimer stage_clock;
+  Progress stage_start;
   clock.start();
   load(job.settings);
-  const Request request = job.settings.request =
-      model_->complete(whole_request(job.settings)).request;
+  Request request = job.settings.request = model_->complete(whole_request(job.settings)).request;
   job.settings.request.image.reset();
+  request.checkpoint_file = path_of(job.checkpoint_file());
   QDir().mkpath(job.frame_folder());
   RecordingWriter recording(path_of(job.recording_file()));
   const auto show = [&](const Frame& frame, const QImage& picture) {
@@ -71,11 +72,12 @@ void Engine::generate(Job& job) {
     status_.download.reset();
     status_.progress = progress;
     status_.seconds_left.reset();
-    if (progress.done == 0) {
+    if (!stage_clock.isValid() || progress.stage != stage_start.stage) {
+      stage_start = progress;
       stage_clock.start();
-    } else {
+    } else if (progress.done > stage_start.done) {
       status_.seconds_left = 1e-3 * static_cast<double>(stage_clock.elapsed()) *
-                             (progress.total - progress.done) / progress.done;
+                             (progress.total - progress.done) / (progress.done - stage_start.done);
     }
   };
   callbacks.on_frame = [&](const Frame& frame) {
@@ -91,6 +93,7 @@ void Engine::generate(Job& job) {
   callbacks.on_preview = [&](const Frame& frame) { show(frame, image_of(frame)); };
   const Report report = pipeline_->generate(request, callbacks);
   recording.finish();
+  QFile::remove(job.checkpoint_file());
   job.bytes_moved = total_of(report.traffic);
   job.comment =
       QString::fromStdString(request_as_json(model_->info(), request, pipeline_->precision()));

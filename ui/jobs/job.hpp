@@ -29,6 +29,7 @@ struct Job {
   std::uint64_t bytes_moved = 0;
 
   [[nodiscard]] QString recording_file() const { return folder + "/run.rec"; }
+  [[nodiscard]] QString checkpoint_file() const { return folder + "/run.checkpoint"; }
   [[nodiscard]] QString frame_folder() const { return folder + "/frames"; }
   [[nodiscard]] QString frame_file(int index) const {
     return frame_folder() + QString("/%1.png").arg(index, 4, 10, QChar('0'));

@@ -70,6 +70,12 @@ void RunSummary::add(const Telemetry& news) {
   }
 }
 
+int RunSummary::first_step() const {
+  int step = 0;
+  while (step + 1 < std::ssize(steps) && steps[step].spans.empty()) ++step;
+  return step;
+}
+
 ByteMatrix RunSummary::traffic_up_to(int step) const {
   ByteMatrix total(ranks(), std::vector<std::uint64_t>(ranks()));
   for (int earlier = 0; earlier <= step && earlier < std::ssize(steps); ++earlier) {

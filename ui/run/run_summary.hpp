@@ -39,6 +39,8 @@ struct RunSummary {
   [[nodiscard]] bool is_text(int block) const {
     return block >= blocks() - layout.shape.text_blocks;
   }
+  /// Above 0 in a run that went on from a checkpoint.
+  [[nodiscard]] int first_step() const;
   [[nodiscard]] ByteMatrix traffic_up_to(int step) const;
   /// Attention calls, in all passes.
   [[nodiscard]] int calls_up_to(int step) const;

@@ -22,8 +22,8 @@ void draw_cursor(Scene& scene, Page page) {
   const double width =
       (free_area().width() - 6 * em()) / (1 + int(has_layer) + int(has_head)) - 0.6 * em();
   const auto steps = static_cast<int>(scene.summary().steps.size());
-  if (choose("##step", scene.step, 0, steps, QString("Step %d of ") + QString::number(run.steps),
-             width))
+  if (choose("##step", scene.step, scene.summary().first_step(), steps,
+             QString("Step %d of ") + QString::number(run.steps), width))
     scene.follows_run = false;
   if (has_layer && choose("##layer", scene.layer, 0, run.layers,
                           QString("Layer %d of ") + QString::number(run.layers), width))

@@ -203,6 +203,7 @@ void MainWindow::show_selection() {
   const Job* job = selected_job();
   for (QAction* action : job_actions_) action->setEnabled(job != nullptr);
   export_->setEnabled(job != nullptr && job->state == JobState::done && !exporter_.is_busy());
+  resume_->setEnabled(job != nullptr && job->state > JobState::done);
   const QString folder = job != nullptr ? job->folder : "";
   if (std::exchange(shown_folder_, folder) != folder || job == nullptr) {
     scene_.open_run(nullptr);
@@ -211,8 +212,8 @@ void MainWindow::show_selection() {
   if (job != nullptr && job->state != JobState::waiting && !scene_.run)
     scene_.open_run(std::make_unique<RunFollower>(path_of(job->recording_file())));
   constexpr std::array kNotices{"Waiting for its turn", "Starting", "Opening",
-                                "This video failed.\nUse its settings to try again.",
-                                "This video was cancelled."};
+                                "This video failed.\nResume goes on from its last saved step.",
+                                "This video was cancelled.\nResume goes on from where it stopped."};
   scene_.notice = job != nullptr ? kNotices.at(static_cast<std::size_t>(job->state))
                                  : "Describe a video on the left, and press Generate.";
   scene_.clip = scene_.other_clip = {};
@@ -231,6 +232,16 @@ void MainWindow::show_selection() {
     return clips;
   });
   wake();
+}
+
+void MainWindow::resume_selected() {
+  Job job = *selected_job();
+  job.state = JobState::waiting;
+  job.error.clear();
+  library_.update(job);
+  scene_.open_run(nullptr);  // its recording starts again
+  gallery_->show_jobs(library_);
+  show_selection();
 }
 
 void MainWindow::export_selected() {

@@ -68,6 +68,7 @@ class MainWindow : public QMainWindow {
   void show_display();
   void show_selection();
   [[nodiscard]] const Job* selected_job() const;
+  void resume_selected();
   void export_selected();
   void remove_selected();
 
@@ -96,6 +97,7 @@ class MainWindow : public QMainWindow {
   QAction* cancel_ = nullptr;
   QAction* dark_ = nullptr;
   QAction* export_ = nullptr;
+  QAction* resume_ = nullptr;
   QList<QAction*> job_actions_;
 };
 

@@ -106,7 +106,8 @@ void MainWindow::make_docks() {
   hint->setForegroundRole(QPalette::PlaceholderText);
   hint->setWordWrap(true);
   grid->addWidget(hint, 1, 0, 1, 2);
-  for (int i = 0; i < 4; ++i) grid->addWidget(button_for(job_actions_[i]), 2 + i / 2, i % 2);
+  for (int i = 0; i < job_actions_.size(); ++i)
+    grid->addWidget(button_for(job_actions_[i]), 2 + i / 2, i % 2);
   gallery_->addActions(job_actions_);
   dock("New video", form_, Qt::LeftDockWidgetArea, 19);
   dock("Videos", videos, Qt::RightDockWidgetArea, 17);
@@ -149,12 +150,14 @@ void MainWindow::make_menus() {
           [this] { form_->set_settings(selected_job()->settings); }),
       add(video, "Copy as command &line", "copy", "Ctrl+Shift+C",
           [this, copy] { copy(selected_job()->settings); }),
-      add(video, "&Remove", "remove", "", [this] { remove_selected(); }),
       add(video, "Show its &folder", "folder", "",
-          [this] { QDesktopServices::openUrl(QUrl::fromLocalFile(selected_job()->folder)); })};
+          [this] { QDesktopServices::openUrl(QUrl::fromLocalFile(selected_job()->folder)); }),
+      resume_ = add(video, "Re&sume", "resume", "Ctrl+R", [this] { resume_selected(); }),
+      add(video, "&Remove", "remove", "", [this] { remove_selected(); })};
   job_actions_[0]->setIconText("Export…");
   job_actions_[1]->setIconText("Use settings");
   job_actions_[2]->setIconText("Copy command");
+  job_actions_[3]->setIconText("Show folder");
 
   QMenu* view = menuBar()->addMenu("&View");
   view->setObjectName("view");
@@ -177,6 +180,7 @@ void MainWindow::make_status_bar() {
   for (QLabel* text : {stage_, display_}) text->setContentsMargins(6, 4, 6, 4);
   display_->setForegroundRole(QPalette::PlaceholderText);
   progress_ = new QProgressBar;
+  progress_->setObjectName("progress");
   progress_->setMaximumWidth(14 * fontMetrics().height());
   progress_->setTextVisible(false);
   cancel_button_ = button_for(cancel_);

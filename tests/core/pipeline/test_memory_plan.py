@@ -71,7 +71,7 @@ def test_blended_strips_are_those_of_diffusers_vae(family, models, device, tmp_p
     assert video.report["memory_plan"]["decoding_rounds"] == 2
     assert_as_planned(video.report)
 
-    vae = diffusers.AutoModel.from_pretrained(models[family] / "vae")
+    vae = diffusers.AutoModel.from_pretrained(str(models[family] / "vae"))
     latents = torch.from_numpy(video.latents) / vae.config.scaling_factor
     latents = latents if family == "hunyuan" else latents.transpose(1, 2)
     with torch.no_grad():
