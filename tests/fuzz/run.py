@@ -1,8 +1,4 @@
-"""Fuzz our parsers, starting from files that SparSP and the tests write.
-
-cmake --preset sanitized && cmake --build --preset sanitized --target sparsp-fuzz
-PYTHONPATH=tests build/venv/bin/python tests/fuzz/run.py --seconds 600
-"""
+"""Fuzz our parsers, starting from files that SparSP and the tests write."""
 
 import argparse
 import json
