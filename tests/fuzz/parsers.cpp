@@ -90,7 +90,7 @@ void parse_tokenizer(std::string_view contents) {
   std::ignore = open_tokenizer(path).encode(kFuzzedText, 16);
 }
 
-void (*chosen_parser)(std::string_view) = nullptr;  // NOLINT(*-non-const-global-variables)
+void (*chosen_parser)(std::string_view) = nullptr;
 
 }  // namespace
 }  // namespace sparsp::testing

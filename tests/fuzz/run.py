@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -100,7 +101,7 @@ def fuzz(name, seconds, findings):
         )
         line = [FUZZER, f"--parser={name}", *options, seeds]
         result = subprocess.run(line, cwd=scratch, stderr=subprocess.PIPE, errors="replace")
-    lines = result.stderr.splitlines()
+    lines = [line for line in result.stderr.splitlines() if not re.match(r"#\d+\t(NEW|RED)", line)]
     print(name, *(lines[-2:] if result.returncode == 0 else lines[-80:]), sep="\n  ", flush=True)
     return result.returncode == 0
 

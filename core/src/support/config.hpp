@@ -2,10 +2,11 @@
 
 #include <filesystem>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "support/json_fwd.hpp"
 
 namespace sparsp {
 
@@ -34,9 +35,9 @@ class Config {
   void expect(const std::string& key, const std::string& supported) const;
 
  private:
-  Config(std::shared_ptr<const nlohmann::json> values, std::string origin);
+  Config(std::shared_ptr<const Json> values, std::string origin);
 
-  std::shared_ptr<const nlohmann::json> values_;
+  std::shared_ptr<const Json> values_;
   std::string origin_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "support/bytes.hpp"
 #include "support/json.hpp"
@@ -11,12 +12,20 @@
 
 namespace sparsp {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AttentionShape, heads, head_size, block_size, element_bytes,
-                                   text_blocks, wire)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSpeed, flops, link_bytes_per_second, shared_link)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, ranks, pair_bytes_per_second)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunLayout, devices, topology, steps, passes, layers, shape, grid,
-                                   tokens, home, ulysses_bytes, ring_bytes)
+// The library's own macro for this is tied to its unchecked type.
+#define SPARSP_STORE_AS_JSON(Type, ...)                                        \
+  void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {           \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
+  }                                                                            \
+  void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {         \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
+  }
+
+SPARSP_STORE_AS_JSON(AttentionShape, heads, head_size, block_size, element_bytes, text_blocks, wire)
+SPARSP_STORE_AS_JSON(RankSpeed, flops, link_bytes_per_second, shared_link)
+SPARSP_STORE_AS_JSON(Topology, ranks, pair_bytes_per_second)
+SPARSP_STORE_AS_JSON(RunLayout, devices, topology, steps, passes, layers, shape, grid, tokens, home,
+                     ulysses_bytes, ring_bytes)
 
 namespace recording {
 namespace {
@@ -96,7 +105,7 @@ LayerPlan decode_plan(std::string_view bytes, const RunLayout& layout, const std
   const std::size_t blocks = layout.home.size();
   const std::size_t row_bytes = ceil_div<std::size_t>(blocks, 64) * sizeof(std::uint64_t);
   uLongf size = (header.mask_heads * row_bytes + layout.shape.heads + 1) * blocks;
-  expect((header.mask_heads == 1 || header.mask_heads == layout.shape.heads) &&
+  expect((header.mask_heads == 1 || std::cmp_equal(header.mask_heads, layout.shape.heads)) &&
          size <= kMostPlanBytes && header.ranks <= layout.devices.size() &&
          are_below(layout.home, header.ranks) &&
          header.strategy <= static_cast<int>(Strategy::ring));

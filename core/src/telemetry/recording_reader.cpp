@@ -1,5 +1,6 @@
 #include <fstream>
 #include <map>
+#include <utility>
 
 #include "sparsp/recording.hpp"
 #include "support/bytes.hpp"
@@ -38,7 +39,7 @@ struct RecordingReader::State {
     if (left < 0) return std::nullopt;
     const auto header = value_in<ChunkHeader>(read_up_to(file.seekg(offset), sizeof(ChunkHeader)));
     expect(header.bytes <= kMostChunkBytes);
-    return left >= header.bytes ? std::optional(header) : std::nullopt;
+    return std::cmp_greater_equal(left, header.bytes) ? std::optional(header) : std::nullopt;
   }
 
   std::string payload_after(const ChunkHeader& header) {

@@ -41,6 +41,12 @@ CharacterMap::CharacterMap(std::string_view base64) {
   trie_.resize(trie_bytes / 4);
   std::memcpy(trie_.data(), &bytes[4], trie_.size() * 4);
   replacements_ = bytes.substr(4 + std::size_t{trie_bytes});
+  std::size_t length = 0;
+  for (const char byte : replacements_) {
+    length = byte == '\0' ? 0 : length + 1;
+    require(length <= kLongestReplacementBytes,
+            "the character map inserts more than the limit of {} bytes", kLongestReplacementBytes);
+  }
 }
 
 // The shortest matching prefix wins, as it does in the tokenizers library.

@@ -8,6 +8,9 @@
 
 namespace sparsp {
 
+/// What any rule may put in place of a character or a match. NFKC needs 33.
+constexpr std::size_t kLongestReplacementBytes = 64;
+
 /// SentencePiece's precompiled normalisation, as tokenizer.json stores it: in base64, the size of
 /// a double-array trie, the trie, and the null-terminated replacements that its leaves point to.
 class CharacterMap {

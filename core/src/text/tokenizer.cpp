@@ -8,15 +8,29 @@
 namespace sparsp {
 namespace {
 
+void require_modest(std::size_t bytes) {
+  constexpr std::size_t kMostBytes = std::size_t{4} << 20U;  // 40 times the longest prompt
+  require(bytes <= kMostBytes, "the tokenizer's rules make the prompt grow past {} bytes",
+          kMostBytes);
+}
+
 void encode_plain(const Tokenizer& tokenizer, std::string text, bool is_first,
                   std::vector<int>& ids) {
-  for (const auto& normalize : tokenizer.normalizers) text = normalize(text);
+  for (const auto& normalize : tokenizer.normalizers) {
+    text = normalize(text);
+    require_modest(text.size());
+  }
   if (text.empty()) return;
   Tokenizer::Words words{text};
   for (const auto& split : tokenizer.splitters) {
     Tokenizer::Words parts;
-    for (const std::string& word : words)
-      std::ranges::move(split(word, is_first && parts.empty()), std::back_inserter(parts));
+    std::size_t bytes = 0;
+    for (const std::string& word : words) {
+      for (std::string& part : split(word, is_first && parts.empty())) {
+        require_modest(bytes += part.size());
+        parts.push_back(std::move(part));
+      }
+    }
     words = std::move(parts);
   }
   for (const std::string& word : words) tokenizer.encode_word(word, ids);

@@ -19,6 +19,15 @@ std::string text_or_empty(const Json& object, const char* key) {
   return object.value(key, Json()).is_null() ? "" : object.at(key).get<std::string>();
 }
 
+/// What a rule puts in place of a match.
+std::string replacement_in(const Json& step, const char* key) {
+  std::string text = step.at(key);
+  require(text.size() <= kLongestReplacementBytes,
+          "a {} step inserts {} bytes, over the limit of {}", type_of(step), text.size(),
+          kLongestReplacementBytes);
+  return text;
+}
+
 void read_unigram(const Json& model, Tokenizer& into) {
   const auto vocabulary = model.at("vocab").get<Unigram::Vocabulary>();
   into.note_id(count_of(vocabulary) - 1);
@@ -74,7 +83,7 @@ void read_normalizer(const Json& step, Tokenizer& into) {
     const bool is_regex = step.at("pattern").contains("Regex");
     into.normalizers.emplace_back(
         [is_regex, from = step.at("pattern").at(is_regex ? "Regex" : "String").get<std::string>(),
-         to = step.at("content").get<std::string>()](const std::string& text) {
+         to = replacement_in(step, "content")](const std::string& text) {
           return is_regex ? replace_matches(text, from, to) : replace_all(text, from, to);
         });
   } else {
@@ -83,7 +92,7 @@ void read_normalizer(const Json& step, Tokenizer& into) {
 }
 
 void read_metaspace(const Json& step, Tokenizer& into) {
-  const std::string marker = step.at("replacement");
+  const std::string marker = replacement_in(step, "replacement");
   require(!marker.empty(), "its Metaspace step has no marker");
   const std::string scheme =
       step.value("prepend_scheme", step.value("add_prefix_space", true) ? "always" : "never");

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
+#include "support/json_fwd.hpp"
 #include "text/tokenizer.hpp"
 
 namespace sparsp {
 
 /// Follows the rules of a tokenizer.json, for Unigram and byte-level BPE, and refuses those it
 /// lacks.
-[[nodiscard]] Tokenizer tokenizer_from_rules(const nlohmann::json& rules,
-                                             const std::string& origin);
+[[nodiscard]] Tokenizer tokenizer_from_rules(const Json& rules, const std::string& origin);
 
 }  // namespace sparsp

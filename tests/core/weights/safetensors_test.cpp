@@ -60,6 +60,10 @@ TEST(Safetensors, NamesWhatIsWrongWithADamagedFile) {
       {file_of(header_of("F32", "[4611686018427387906]", "[0,8]"), data), "does not fill"},
       {file_of(header_of("F32", "[0]", "[8,0]"), data), "does not fill"},
       {file_of(header_of("F32", "\"big\"", "[0,8]"), data), "malformed"},
+      {file_of(header_of("F32", "[2.4e60]", "[0,8]"), data), "2.4e+60 is not a whole number"},
+      {file_of(header_of("F32", "[2.5]", "[0,8]"), data), "2.5 is not a whole number"},
+      {file_of(header_of("F32", "[9223372036854775810]", "[0,8]"), data), "in the range"},
+      {file_of(header_of("F32", "[2]", "[-8,8]"), data), "-8 is not a whole number in the range"},
       {file_of("{\"w\":" + std::string(500, '['), data), "nests deeper"},
   };
   TemporaryFolder folder;
