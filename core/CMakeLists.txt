@@ -89,6 +89,7 @@ add_library(sparsp_static STATIC
   src/pipeline/machinery.cpp
   src/pipeline/memory_planner.cpp
   src/pipeline/model.cpp
+  src/pipeline/pass_team.cpp
   src/pipeline/pipeline.cpp
   src/pipeline/predicted_time.cpp
   src/pipeline/rehearsal.cpp

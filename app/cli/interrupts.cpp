@@ -6,7 +6,7 @@
 namespace sparsp::cli {
 namespace {
 
-std::atomic<bool> interrupted{false};  // NOLINT(*-non-const-global-variables): set by a signal
+std::atomic<bool> interrupted{false};  // set by a signal
 
 }  // namespace
 

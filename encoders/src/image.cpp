@@ -6,6 +6,7 @@
 #include <webp/demux.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "support/bytes.hpp"
 #include "support/mapped_file.hpp"
@@ -98,7 +99,8 @@ Rgba decode_webp(std::string_view file, const std::string& origin) {
   std::uint8_t* pixels = nullptr;
   int time = 0;
   check(decoder && WebPAnimDecoderGetInfo(decoder.get(), &canvas) != 0 &&
-        canvas.canvas_width == image.width && canvas.canvas_height == image.height &&
+        std::cmp_equal(canvas.canvas_width, image.width) &&
+        std::cmp_equal(canvas.canvas_height, image.height) &&
         WebPAnimDecoderGetNext(decoder.get(), &pixels, &time) != 0);
   std::copy_n(pixels, image.bytes.size(), image.bytes.begin());
   if (WebPChunkIterator chunk;

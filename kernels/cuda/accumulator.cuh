@@ -50,7 +50,7 @@ __device__ inline void multiply(Accumulator<Columns>& sums, int across, const un
                                 const unsigned (&b)[4]) {
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    float(&c)[4] = sums.groups[2 * across + i];
+    float (&c)[4] = sums.groups[2 * across + i];
     asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
         "{%8, %9}, {%0, %1, %2, %3};"
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
@@ -64,7 +64,7 @@ __device__ inline void multiply(Accumulator<Columns, int>& sums, int across, con
                                 const unsigned (&b)[4]) {
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    int(&c)[4] = sums.groups[2 * across + i];
+    int (&c)[4] = sums.groups[2 * across + i];
     asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
         "{%8, %9}, {%0, %1, %2, %3};"
         : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])

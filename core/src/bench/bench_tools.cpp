@@ -19,7 +19,7 @@ constexpr int kBlockSize = 128;
 BlockMask random_mask(int heads, int blocks, double density) {
   require(density > 0 && density <= 1, "the density is {}; it must be above 0 and at most 1",
           density);
-  std::mt19937 engine(1);  // NOLINT(cert-msc*): the same mask in every run
+  std::mt19937 engine(1);  // the same mask in every run
   BlockMask mask(heads, blocks);
   std::vector<int> keys(blocks);
   std::iota(keys.begin(), keys.end(), 0);

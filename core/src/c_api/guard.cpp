@@ -6,7 +6,7 @@ namespace sparsp {
 namespace {
 
 // Fixed, so that storing an error cannot fail in its turn.
-thread_local std::array<char, 4096> last_error{};  // NOLINT(*-non-const-global-variables)
+thread_local std::array<char, 4096> last_error{};
 
 sparsp_status failed(sparsp_status status, std::string_view message) {
   last_error.at(message.copy(last_error.data(), last_error.size() - 1)) = '\0';

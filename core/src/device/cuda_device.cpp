@@ -24,7 +24,7 @@ constexpr int kOldestWithFp8 = 89;
 constexpr double kGibibyte = 1 << 30;
 
 /// Once a stream is stuck, freeing any CUDA memory would wait for it for ever.
-std::atomic<bool> is_stuck{false};  // NOLINT(*-non-const-global-variables)
+std::atomic<bool> is_stuck{false};
 
 template <auto Free>
 void free_unless_stuck(void* data) {

@@ -10,7 +10,10 @@ void TableStream::reserve(std::size_t bytes) {
   if (resident_.size() >= bytes) return;
   device_.synchronize();
   resident_ = device_.allocate(bytes);
-  for (Slot& slot : slots_) slot = {device_.allocate_pinned(bytes), device_.make_event()};
+  for (Slot& slot : slots_) {
+    slot.pinned = device_.allocate_pinned(bytes);
+    slot.sent = device_.make_event();
+  }
 }
 
 std::vector<void*> TableStream::send(std::initializer_list<std::span<const std::byte>> tables) {

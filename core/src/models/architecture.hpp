@@ -105,6 +105,20 @@ struct TransformerSizes {
   void check(const std::string& origin) const;
 };
 
+/// The blocks' linear layers get the given type. Fewer layers than it has serve for timing.
+using TransformerLoader = std::function<std::unique_ptr<TransformerWeights>(
+    WeightLoader&, DType product_type, int layers)>;
+
+/// For a family whose layers are all alike.
+template <typename Weights, typename Config>
+[[nodiscard]] TransformerLoader loader_of(const Config& config) {
+  return [config](WeightLoader& loader, DType product_type, int layers) {
+    Config some = config;
+    some.layers = layers;
+    return std::make_unique<Weights>(loader, some, product_type);
+  };
+}
+
 /// What a model's configs say, without its weights.
 struct Architecture {
   std::string family;
@@ -121,9 +135,7 @@ struct Architecture {
   bool embeds_guidance = false;  ///< It then takes one pass a step, and no negative prompt.
   bool predicts_flow = true;     ///< Otherwise it is sampled with DDIM.
 
-  /// The blocks' linear layers get the given type. Fewer layers than it has serve for timing.
-  std::function<std::unique_ptr<TransformerWeights>(WeightLoader&, DType product_type, int layers)>
-      load_transformer;
+  TransformerLoader load_transformer;
   std::function<std::unique_ptr<DecoderWeights>(WeightLoader&)> load_decoder;
   /// A streamed weight is there from the start of its layer's attend() until the next layer's has
   /// finished what was left of it.

@@ -11,6 +11,8 @@
 
 namespace sparsp {
 
+class PassTeam;
+
 /// [rank]: the transformer's weights on that rank's card. Null for ranks of other processes.
 using LoadedWeights = std::vector<const TransformerWeights*>;
 
@@ -63,8 +65,6 @@ class Denoiser {
   void describe(Report& report) const;
 
  private:
-  class Group;
-
   void pass_on_news(std::optional<int> finished_step);
 
   const Fabric& fabric_;
@@ -73,7 +73,7 @@ class Denoiser {
   DenoiserOptions options_;
   bool has_begun_ = false;
   TelemetryQueue news_;
-  std::vector<std::unique_ptr<Group>> groups_;
+  std::vector<std::unique_ptr<PassTeam>> groups_;
   std::vector<std::vector<float>> velocities_;
 };
 

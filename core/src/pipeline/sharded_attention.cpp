@@ -73,7 +73,7 @@ struct ShardedAttention::State : Machinery {
 
   [[nodiscard]] Matrix matrix_of(int rank, const void* data) const {
     const AttentionSetup& setup = attention.setup();
-    // NOLINTNEXTLINE(*-const-cast): a matrix is a view, through which inputs are only read
+    // A matrix is a view, through which inputs are only read.
     return {const_cast<void*>(data), type,
             std::ranges::count(setup.home, rank) * setup.shape.block_size,
             std::int64_t{setup.shape.heads} * setup.shape.head_size};

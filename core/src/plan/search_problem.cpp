@@ -25,8 +25,7 @@ std::vector<SharedPattern> PatternSet::heads_of(const BlockMask& mask, int heads
     auto pattern = std::make_shared<const HeadPattern>(mask, head, text_blocks);
     const auto known =
         std::ranges::find_if(patterns_, [&](const auto& other) { return *other == *pattern; });
-    result.push_back(known != patterns_.end() ? *known
-                                              : patterns_.emplace_back(std::move(pattern)));
+    result.push_back(known != patterns_.end() ? *known : patterns_.emplace_back(pattern));
   }
   result.resize(heads, result[0]);
   return result;

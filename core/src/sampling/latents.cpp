@@ -60,11 +60,11 @@ void Latents::load(const std::filesystem::path& file) {
 }
 
 Axes Latents::size_in(const std::filesystem::path& file, const LatentFormat& format) {
-  constexpr std::int64_t kLongestSide = 1 << 16;
+  constexpr std::int64_t kMostCellsAlongASide = 1 << 16;
   const Shape shape = latents_in(WeightFile(file), file).shape;
   require(shape.size() == 5 && shape[0] == 1 &&
               shape[format.frames_lead ? 2 : 1] == format.channels && std::ranges::min(shape) > 0 &&
-              std::ranges::max(shape) <= kLongestSide,
+              std::ranges::max(shape) <= kMostCellsAlongASide,
           "the latents in {} have shape {}, but this model's are one video with {} channels; name "
           "the model that made them",
           file.string(), describe(shape), format.channels);

@@ -61,8 +61,10 @@ def test_wans_strips_join_without_a_seam(device, tmp_path):
 
 
 @pytest.mark.parametrize("family", ["hunyuan", "cogvideox-2b"])
-def test_blended_strips_are_those_of_diffusers_vae(family, models, device, tmp_path):
-    settings = SMALL | {"model": models[family], "device": device, "steps": 1}
+def test_blended_strips_are_those_of_diffusers_vae(family, device, tmp_path):
+    # With one head, the steps need less room than the VAE.
+    model = write_tiny_model(tmp_path / "model", 3, 1, family)
+    settings = SMALL | {"model": model, "device": device, "steps": 1}
     settings |= {"width": 128, "height": 384, "frames": 9}
     plan = run_json("generate", *as_options(settings), "--dry-run")["memory_plan"]
     card = plan["cards"][0]
@@ -71,7 +73,7 @@ def test_blended_strips_are_those_of_diffusers_vae(family, models, device, tmp_p
     assert video.report["memory_plan"]["decoding_rounds"] == 2
     assert_as_planned(video.report)
 
-    vae = diffusers.AutoModel.from_pretrained(str(models[family] / "vae"))
+    vae = diffusers.AutoModel.from_pretrained(str(model / "vae"))
     latents = torch.from_numpy(video.latents) / vae.config.scaling_factor
     latents = latents if family == "hunyuan" else latents.transpose(1, 2)
     with torch.no_grad():
@@ -84,7 +86,7 @@ def test_blended_strips_are_those_of_diffusers_vae(family, models, device, tmp_p
 
 def test_a_refusal_names_the_largest_videos_that_fit(device):
     settings = {"prompt": "a ring", "width": 512, "height": 512, "frames": 161, "device": device}
-    settings["max_vram"] = cap_at(0.2, "denoise", **settings)
+    settings["max_vram"] = cap_at(0.5, "denoise", **settings)
 
     def dry_run(**size):
         return run("generate", *as_options(settings | size), "--dry-run")

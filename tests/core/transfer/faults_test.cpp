@@ -1,6 +1,7 @@
 #include <atomic>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 #include "device/cpu_device.hpp"
 #include "tests/core/attention/attention_problem.hpp"
@@ -22,7 +23,7 @@ CpuMover uneven_link(unsigned seed) {
   return [seed](int rank, Lane lane, const Move& move) {
     thread_local std::minstd_rand dice(1 + 64 * seed + 4 * rank + static_cast<unsigned>(lane));
     if (dice() % 4 == 0)
-      std::this_thread::sleep_for(dice() % (rank == int(seed % 3) ? 4000 : 300) * 1us);
+      std::this_thread::sleep_for(dice() % (std::cmp_equal(rank, seed % 3) ? 4000 : 300) * 1us);
     std::memcpy(move.to, move.from, move.bytes);
   };
 }

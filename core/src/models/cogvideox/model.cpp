@@ -65,12 +65,7 @@ Architecture read_architecture(const Config& /*index*/, const Config& transforme
       .frame_multiple = 8,
       .joint_text_tokens = config.text_tokens,
       .predicts_flow = false,
-      .load_transformer =
-          [config](WeightLoader& loader, DType product_type, int layers) {
-            TransformerConfig some = config;
-            some.layers = layers;
-            return std::make_unique<Weights>(loader, some, product_type);
-          },
+      .load_transformer = loader_of<Weights>(config),
       .load_decoder =
           [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); },
       .layer_of_weight = layer_of_weight};

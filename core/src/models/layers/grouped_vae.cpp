@@ -36,7 +36,9 @@ std::function<kernels::Resample(int)> GroupedVae::reader_of(const Video& input, 
     device_.kernels().measure_groups({input.pixels, weights_.config.groups,
                                       norm->affine.weight.floats(), norm->affine.bias.floats(),
                                       kEpsilon, affine_.floats(), sums_.as<double>()});
-    if (!norm->modulation.empty()) modulation = video(modulation_, cells_.size, 2 * channels);
+  }
+  if (norm != nullptr && !norm->modulation.empty()) {
+    modulation = video(modulation_, cells_.size, 2 * channels);
     for (int i = 0; i < count_of(norm->modulation); ++i)
       norm->modulation[i].apply(device_, cells_.pixels,
                                 modulation.pixels.column_range(i * channels, channels));
@@ -161,10 +163,11 @@ std::vector<Matrix> GroupedVae::decode(int first, int count) {
   apply(weights_.after_attention);
   for (const GroupedVaeWeights::Level& level : weights_.levels) {
     for (const GroupedVaeWeights::Block& block : level.blocks) apply(block);
-    if (!level.enlarger) continue;
+    const auto& enlarger = level.enlarger;
+    if (!enlarger) continue;
     const auto [frames, rows, columns] = current_.size;
     const int doubled = 2 * frames - (weights_.config.is_hunyuan() ? 1 : frames % 2);
-    convolve_to_current(*level.enlarger, nullptr,
+    convolve_to_current(*enlarger, nullptr,
                         {level.doubles_time ? doubled : frames, 2 * rows, 2 * columns});
   }
   convolve_to_current(weights_.last, &weights_.last_norm, current_.size);

@@ -99,6 +99,7 @@ class TokenState {
   [[nodiscard]] Matrix project_out(const Linear& out, Rows rows) const {
     return out.apply(device_, attended_for_product(rows), update(rows));
   }
+  // NOLINTNEXTLINE(modernize-use-nodiscard): two calls may fill one update
   Matrix apply(const Mlp& mlp, Rows rows, std::int64_t first = 0) const;
 
  private:

@@ -136,12 +136,7 @@ Architecture read_architecture(const Config& index, const Config& transformer, c
       .frame_multiple = vae_config.stride()[0],
       .longest_side = config.longest_side,
       .image_width = config.image_width,
-      .load_transformer =
-          [config](WeightLoader& loader, DType product_type, int layers) {
-            TransformerConfig some = config;
-            some.layers = layers;
-            return std::make_unique<Weights>(loader, some, product_type);
-          },
+      .load_transformer = loader_of<Weights>(config),
       .load_decoder =
           [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); },
       .layer_of_weight = layer_of_weight};

@@ -125,8 +125,8 @@ std::vector<float> VaeEncoder::encode_next() {
   for (const EncoderLevel& level : weights_.levels) {
     const Matrix input = level.shortcut ? save(level_input_) : Matrix();
     for (const ResidualBlock& block : level.blocks) apply(block);
-    if (level.in_space) shrink_in_space(*level.in_space);
-    if (level.in_time) shrink_in_time(*level.in_time);
+    if (const auto& layer = level.in_space) shrink_in_space(*layer);
+    if (const auto& layer = level.in_time) shrink_in_time(*layer);
     if (const auto& mean = level.shortcut) {
       const int side = mean->kernel[1];
       device.kernels().convolve({input, mean->weight, mean->bias, current, side * height,
