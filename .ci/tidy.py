@@ -1,6 +1,6 @@
-"""Run clang-tidy on every C++ source, many at a time.
+"""Run clang-tidy on every C and C++ source, many at a time.
 
-Nearly all of its time goes into the system headers, so joining sources into one unit
+Most of its time goes into parsing the system headers, so joining sources into one unit
 is several times faster than checking them one by one.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 # Core's upper folders make one unit, and its lower ones another.
-UPPER_CORE = ("bench", "hub", "models", "pipeline", "sampling", "text", "weights")
+UPPER_CORE = ("bench", "c_api", "hub", "models", "pipeline", "sampling", "text", "weights")
 
 
 def group_of(source: Path) -> Path:
@@ -45,6 +45,9 @@ def sources_of(compiled: Path) -> list[Path]:
 
 def flags_for(source: Path, commands: dict[Path, str]) -> list[str]:
     """Those of the nearest source that this build compiles."""
+    if source.parent.name == "examples":
+        language = "-xc" if source.suffix == ".c" else "-std=c++20"
+        return [language, f"-I{ROOT}/core/include", f"-I{ROOT}/encoders/include"]
     nearest = max(commands, key=lambda path: len(os.path.commonpath([path, source])))
     words = shlex.split(commands[nearest])
     return words[1 : words.index("-o")]
@@ -57,7 +60,7 @@ def check(group: Path, sources: list[Path], commands: dict[Path, str]) -> bool:
     unit.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in sources))
     arguments = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--"]
     result = subprocess.run(
-        ["clang-tidy-19", *arguments, *flags_for(sources[0], commands)],
+        ["clang-tidy-22", *arguments, *flags_for(sources[0], commands)],
         capture_output=True,
         text=True,
     )
