@@ -20,7 +20,7 @@ target_compile_options(sparsp_options INTERFACE
 
 if(SPARSP_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(sparsp_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
+  target_compile_options(sparsp_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS -Wno-pass-failed)
   target_link_options(sparsp_options INTERFACE ${sanitizers})
 endif()
 

@@ -7,7 +7,15 @@ import torch
 from reference.checkpoints import read_weights, write_tiny_model, write_weights
 from reference.diffusers_run import run_diffusers
 from reference.single_files import QUANTISED, TRANSFORMER, renamed, save, to_fp8, write_gguf
-from support.program import Video, assert_agrees_in_fp32, assert_refused, relative_error, run
+from support.program import (
+    Denoised,
+    Video,
+    assert_agrees_in_fp32,
+    assert_refused,
+    cap_at,
+    relative_error,
+    run,
+)
 
 SETTINGS = {
     "prompt": "a fox",
@@ -25,8 +33,7 @@ def model(tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("model"), 1, 2, "wan-a14b")
 
 
-@pytest.fixture(scope="module")
-def layers(model):
+def linear_layers_of(model):
     """The blocks' linear layers, as {name: shape}."""
     tensors = read_weights(model / "transformer").items()
     return {
@@ -34,6 +41,11 @@ def layers(model):
         for n, t in tensors
         if t.ndim == 2 and n.startswith("blocks")
     }
+
+
+@pytest.fixture(scope="module")
+def layers(model):
+    return linear_layers_of(model)
 
 
 def draw_lora(layers, seed, down="lora_A", up="lora_B", alpha=None):
@@ -136,6 +148,26 @@ def test_a_quantised_base_takes_a_lora(model, layers, form, device, tmp_path):
             relative_error(generate(model, tmp_path, f"{file}:0,1", **options).latents, expected)
             < limit
         )
+
+
+@pytest.mark.parametrize("form", ["bf16", "fp8", "gguf"])
+def test_streaming_keeps_a_lora_on_any_base(form, device, tmp_path):
+    folder = write_tiny_model(tmp_path / "model", 1, 2, "wan-a14b", num_layers=12)
+    tensors = read_weights(folder / "transformer_2")
+    if form == "gguf":
+        write_gguf(tmp_path / form, tensors, QUANTISED)
+    else:
+        save(
+            to_fp8(tensors, torch.float8_e4m3fn, ".scale_weight")[0] if form == "fp8" else tensors,
+            tmp_path / form,
+        )
+    lora = save(draw_lora(linear_layers_of(folder), 0), tmp_path / "lora.safetensors")
+    settings = SETTINGS | {"model": folder, "model_2": tmp_path / form, "lora": lora}
+    settings |= {"device": device, "precision": "fp32", "ranks": 2}
+    roomy = Denoised(tmp_path, **settings)
+    tight = Denoised(tmp_path, **settings, max_vram=cap_at(0.5, "denoise", **settings))
+    assert tight.report["memory_plan"]["streamed_bytes"] > 0
+    assert relative_error(tight.latents, roomy.latents) < 1e-5
 
 
 def test_a_lora_of_another_family_applies_by_diffusers_names(tmp_path):
