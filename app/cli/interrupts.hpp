@@ -2,7 +2,7 @@
 
 namespace sparsp::cli {
 
-/// From now on, the first signal only sets is_interrupted(); a second one ends the program at once.
+/// From now on, the first signal only sets is_interrupted(); a later one ends the program at once.
 void catch_interrupts();
 [[nodiscard]] bool is_interrupted();
 

@@ -212,8 +212,8 @@ void MainWindow::show_selection() {
   if (job != nullptr && job->state != JobState::waiting && !scene_.run)
     scene_.open_run(std::make_unique<RunFollower>(path_of(job->recording_file())));
   constexpr std::array kNotices{"Waiting for its turn", "Starting", "Opening",
-                                "This video failed.\nResume goes on from its last saved step.",
-                                "This video was cancelled.\nResume goes on from where it stopped."};
+                                "It failed. Resume goes on from its last saved step.",
+                                "Cancelled. Resume goes on from where it stopped."};
   scene_.notice = job != nullptr ? kNotices.at(static_cast<std::size_t>(job->state))
                                  : "Describe a video on the left, and press Generate.";
   scene_.clip = scene_.other_clip = {};

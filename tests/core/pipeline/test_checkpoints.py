@@ -48,6 +48,7 @@ def under_way(checkpoint, *arguments):
     before = steps_done(checkpoint)
     line = command("generate", *arguments, "--checkpoint-every", 0)
     options = {"stderr": subprocess.PIPE, "errors": "surrogateescape", "cwd": checkpoint.parent}
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup too
     with subprocess.Popen(line, **options) as process:
         while not checkpoint.exists() or before > 0 and steps_done(checkpoint) == before:
             assert process.poll() is None, process.stderr.read()
@@ -100,6 +101,17 @@ def test_ctrl_c_says_how_to_go_on_and_other_ranks_can(family, models, device, tm
     follow_advice(errors, tmp_path, f"--device {device} --ranks 3 --save-latents end")
     assert relative_error(load_file(tmp_path / "end")["latents"], whole.latents) < 1e-4
     assert sorted(path.name for path in tmp_path.iterdir()) == [name, "end", "whole"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_that_comes_twice_still_saves_the_run(number, tmp_path):
+    settings = LONG | {"width": 256, "height": 256, "device": "cpu"}
+    with under_way(tmp_path / "a.y4m.checkpoint", *as_options(settings), "-o", "a.y4m") as process:
+        for _ in range(2):
+            process.send_signal(number)
+            time.sleep(0.001)
+        errors = process.stderr.read()
+    assert process.returncode == 130 and "steps are saved" in errors
 
 
 @pytest.fixture(scope="module")
