@@ -292,6 +292,16 @@ TEST_F(Studio, TheQueueAndThePromptSurviveAnErrorAndARestart) {
   EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), "a green cross");
 }
 
+TEST_F(Studio, AMemoryLimitReachesTheRunAndItsCommand) {
+  click("advanced");
+  type("max-vram", "0.01");
+  find<QAction>("queue").trigger();
+  ASSERT_TRUE(eventually([&] { return state_of(0) == JobState::failed; }));
+  EXPECT_THAT(find<QLabel>("banner").text().toStdString(), HasSubstr("is allowed"));
+  click("copy");
+  EXPECT_THAT(QApplication::clipboard()->text().toStdString(), HasSubstr(" --max-vram 0.01 "));
+}
+
 TEST_F(Studio, TakesDroppedLorasAndImagesAndSaysWhatTheModelMakesOfThem) {
   const QString lora = data_.filePath("my 风格.safetensors");
   const QByteArray header =

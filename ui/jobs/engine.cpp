@@ -34,7 +34,8 @@ std::optional<Job> Engine::poll() {
 }
 
 void Engine::load(const JobSettings& settings) {
-  const QJsonObject wanted = to_json({settings.model, {}, settings.hardware, {}, settings.loras});
+  const QJsonObject wanted =
+      to_json({settings.model, {}, settings.hardware, {}, settings.loras, settings.max_gibibytes});
   if (pipeline_ && wanted == loaded_) return;
   pipeline_.reset();  // first, or both models would need the cards at once
   const auto on_progress = [&](const PullProgress& progress) {
@@ -45,7 +46,10 @@ void Engine::load(const JobSettings& settings) {
       locate_model(path_of(settings.model.isEmpty() ? demo_model_ : settings.model),
                    {on_progress, [this] { return is_cancelled_.load(); }}),
       ModelFiles{.loras = settings.loras});
-  pipeline_ = std::make_unique<Pipeline>(*model_, settings.hardware);
+  Hardware hardware = settings.hardware;
+  if (const auto& limit = settings.max_gibibytes)
+    hardware.max_memory_bytes = static_cast<std::uint64_t>(std::clamp(*limit, 0.0, 1e6) * 0x1p30);
+  pipeline_ = std::make_unique<Pipeline>(*model_, hardware);
   loaded_ = wanted;
 }
 
@@ -88,6 +92,10 @@ void Engine::generate(Job& job) {
           ("cannot write " + job.frame_file(frame.index) + "; is the disk full?").toStdString());
     }
     show(frame, image);
+  };
+  callbacks.on_plan = [&](const MemoryPlan& plan) {
+    const std::scoped_lock lock(mutex_);
+    for (const std::string& note : plan.notes) status_.notes << QString::fromStdString(note);
   };
   callbacks.on_telemetry = [&](const Telemetry& news) { recording.write(news); };
   callbacks.on_preview = [&](const Frame& frame) { show(frame, image_of(frame)); };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QImage>
+#include <QStringList>
 #include <atomic>
 #include <mutex>
 
@@ -21,6 +22,7 @@ class Engine {
     std::optional<double> seconds_left;  ///< In this stage.
     QImage picture;                      ///< The latest preview or frame.
     bool is_shared = false;              ///< That picture is in the mailbox too.
+    QStringList notes;                   ///< What it costs to fit the memory.
   };
 
   explicit Engine(QString demo_model) : demo_model_(std::move(demo_model)) {}

@@ -38,6 +38,7 @@ void for_each_setting(auto& settings, const auto& visit) {
   visit("ranks", settings.hardware.ranks);
   visit("precision", settings.hardware.precision);
   visit("transport", settings.hardware.transport);
+  visit("max-vram", settings.max_gibibytes);
 }
 
 template <typename Value>

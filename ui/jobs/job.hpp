@@ -9,11 +9,12 @@ namespace sparsp::ui {
 
 /// What the user asks for.
 struct JobSettings {
-  QString model;    ///< A folder, a file or a hub id, or empty for the demo model.
-  Request request;  ///< Without its image.
-  Hardware hardware;
+  QString model;      ///< A folder, a file or a hub id, or empty for the demo model.
+  Request request;    ///< Without its image.
+  Hardware hardware;  ///< Without its limit of memory.
   QString image;
   std::vector<Lora> loras;
+  std::optional<double> max_gibibytes;
 };
 
 enum class JobState : std::uint8_t { waiting, running, done, failed, cancelled };

@@ -233,6 +233,12 @@ void JobForm::add_advanced_rows(QFormLayout& form) {
   form.addRow("Sparsity", edit_of(request.sparsity, "sparsity", 1));
   form.addRow("Strategy", combo_of(request.strategy));
   form.addRow("Precision", combo_of(settings_.hardware.precision));
+  auto* limit =
+      spin_of<QDoubleSpinBox>(settings_.max_gibibytes, "max-vram", 0.0, 1024.0, "What is free");
+  limit->setSuffix(" GiB");
+  limit->setToolTip(
+      "The most to take of each card. What does not fit is streamed or cut into parts");
+  form.addRow("Memory limit", limit);
   form.addRow("Transport", combo_of(settings_.hardware.transport));
   form.addRow("Wire", combo_of(request.wire));
   form.addRow("QK products", combo_of(request.qk));
@@ -250,7 +256,9 @@ void JobForm::choose_model(const QString& model) {
   set_settings({model,
                 {.prompt = old.prompt, .negative_prompt = old.negative_prompt, .seed = old.seed},
                 settings_.hardware,
-                settings_.image});
+                settings_.image,
+                {},
+                settings_.max_gibibytes});
 }
 
 bool JobForm::take_file(const QString& path) {
@@ -355,7 +363,7 @@ void JobForm::show_advice(const Advice& advice) {
                        advice.refusal.toHtmlEscaped() + "</p>");
   warning_->setVisible(!warning_->text().isEmpty());
   memory_->setText(advice.memory_bytes > 0
-                       ? "Needs about " + format_bytes(advice.memory_bytes) + " on a device."
+                       ? "Takes up to " + format_bytes(advice.memory_bytes) + " on a device."
                        : "");
   generate_->setEnabled(advice.refusal.isEmpty());
   if (std::exchange(usual_size_, advice.usual_size) != advice.usual_size) show_settings();

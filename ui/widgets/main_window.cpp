@@ -178,6 +178,8 @@ void MainWindow::show_progress() {
     progress_->setValue(done);
   }
   stage_->setText(text);
+  if (!status.notes.isEmpty() && banner_->isHidden())
+    complain("To fit the memory: " + status.notes.join("; "));
   if (running->folder != shown_folder_ ||
       (scene_.preview.cacheKey() == status.picture.cacheKey() && scene_.notice.startsWith(text)))
     return;
