@@ -105,13 +105,9 @@ struct TransformerSizes {
   void check(const std::string& origin) const;
 };
 
-/// The blocks' linear layers get the given type. Fewer layers than it has serve for timing.
-using TransformerLoader = std::function<std::unique_ptr<TransformerWeights>(
-    WeightLoader&, DType product_type, int layers)>;
-
-/// For a family whose layers are all alike.
+/// Architecture::load_transformer, for a family whose layers are all alike.
 template <typename Weights, typename Config>
-[[nodiscard]] TransformerLoader loader_of(const Config& config) {
+[[nodiscard]] auto loader_of(const Config& config) {
   return [config](WeightLoader& loader, DType product_type, int layers) {
     Config some = config;
     some.layers = layers;
@@ -135,7 +131,9 @@ struct Architecture {
   bool embeds_guidance = false;  ///< It then takes one pass a step, and no negative prompt.
   bool predicts_flow = true;     ///< Otherwise it is sampled with DDIM.
 
-  TransformerLoader load_transformer;
+  /// The blocks' linear layers get the given type. Fewer layers than it has serve for timing.
+  std::function<std::unique_ptr<TransformerWeights>(WeightLoader&, DType product_type, int layers)>
+      load_transformer;
   std::function<std::unique_ptr<DecoderWeights>(WeightLoader&)> load_decoder;
   /// A streamed weight is there from the start of its layer's attend() until the next layer's has
   /// finished what was left of it.

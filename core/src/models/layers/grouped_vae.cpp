@@ -36,9 +36,7 @@ std::function<kernels::Resample(int)> GroupedVae::reader_of(const Video& input, 
     device_.kernels().measure_groups({input.pixels, weights_.config.groups,
                                       norm->affine.weight.floats(), norm->affine.bias.floats(),
                                       kEpsilon, affine_.floats(), sums_.as<double>()});
-  }
-  if (norm != nullptr && !norm->modulation.empty()) {
-    modulation = video(modulation_, cells_.size, 2 * channels);
+    if (!norm->modulation.empty()) modulation = video(modulation_, cells_.size, 2 * channels);
     for (int i = 0; i < count_of(norm->modulation); ++i)
       norm->modulation[i].apply(device_, cells_.pixels,
                                 modulation.pixels.column_range(i * channels, channels));
