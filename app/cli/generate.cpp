@@ -64,8 +64,7 @@ std::string summary_of(const Report& report) {
         fmt::format("; the masks kept {:.1f}% of the sampled mass", 100 * *report.mean_kept_mass);
   }
   if (report.traffic.size() > 1) {
-    text += fmt::format("; {} crossed between ranks",
-                        format_bytes(static_cast<double>(total_of(report.traffic))));
+    text += fmt::format("; {} crossed between ranks", format_bytes(total_of(report.traffic)));
   }
   return text;
 }

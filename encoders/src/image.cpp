@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "support/bytes.hpp"
+#include "support/image_limit.hpp"
 #include "support/mapped_file.hpp"
 #include "support/require.hpp"
 
@@ -18,7 +19,6 @@ namespace {
 struct Rgba {
   Rgba(std::int64_t columns, std::int64_t rows, const std::string& origin)
       : width(columns), height(rows) {
-    constexpr std::int64_t kMostPixels = std::int64_t{1} << 28U;
     require(width > 0 && height > 0 && width <= kMostPixels / height,
             "{} has {}x{} pixels; the limit is {} in all", origin, width, height, kMostPixels);
     bytes.resize(4 * width * height);

@@ -3,6 +3,7 @@
 #include "c_api/guard.hpp"
 #include "c_api/named_options.hpp"
 #include "sparsp/hub.hpp"
+#include "support/image_limit.hpp"
 #include "support/units.hpp"
 
 struct sparsp_pipeline {
@@ -26,7 +27,6 @@ ModelFiles take_model_files(NamedOptions& options) {
 }
 
 Request request_from(NamedOptions options, const sparsp_image* image) {
-  constexpr std::int64_t kMostPixels = std::int64_t{1} << 28U;
   Request request;
   options.take("prompt", request.prompt);
   options.take("negative-prompt", request.negative_prompt);

@@ -12,6 +12,7 @@
 #include "kernels/cuda/cuda_kernels.hpp"
 #include "kernels/cuda/runtime.hpp"
 #include "support/numbers.hpp"
+#include "support/units.hpp"
 
 namespace sparsp {
 namespace {
@@ -21,7 +22,6 @@ using kernels::cuda::Owned;
 
 constexpr int kOldestCapability = 80;
 constexpr int kOldestWithFp8 = 89;
-constexpr double kGibibyte = 1 << 30;
 
 /// Once a stream is stuck, freeing any CUDA memory would wait for it for ever.
 std::atomic<bool> is_stuck{false};
@@ -201,11 +201,10 @@ class CudaDevice final : public Device {
     const cudaError_t status = cudaMalloc(&data, bytes);
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
-      throw std::runtime_error(fmt::format(
-          "cuda:{} is out of memory: this rank holds {:.1f} GiB and needs {:.1f} GiB more; close "
-          "what else uses the card, or set a lower --max-vram",
-          info().card, static_cast<double>(memory_use().now) / kGibibyte,
-          static_cast<double>(bytes) / kGibibyte));
+      throw std::runtime_error(
+          fmt::format("cuda:{} is out of memory: this rank holds {} and needs {} more; close "
+                      "what else uses the card, or set a lower --max-vram",
+                      info().card, format_bytes(memory_use().now.load()), format_bytes(bytes)));
     }
     check(status, "allocating memory");
     return {data, bytes, free_unless_stuck<cudaFree>};

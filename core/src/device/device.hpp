@@ -112,8 +112,8 @@ struct DeviceInfo {
   double link_bytes_per_second = 0;  ///< An estimate, each way.
   std::string pci_address;
   bool has_fp8 = false;
-  std::size_t context_bytes =
-      0;  ///< An estimate of what the driver holds on the card for a process.
+  /// An estimate of what the driver holds on the card for a process.
+  std::size_t context_bytes = 0;
 };
 
 /// What one rank runs on: a GPU, a slice of one, or a group of CPU threads.

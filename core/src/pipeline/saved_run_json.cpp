@@ -70,8 +70,7 @@ void restore(const Json& json, Value& value) {
     if (!named) reject("the name {} is unknown", json.dump());
     value = *named;
   } else if constexpr (std::is_integral_v<Value>) {
-    require(json.is_number_unsigned() && std::in_range<Value>(json.get<std::uint64_t>()),
-            "a count is out of range");
+    require(json.is_number_unsigned(), "a count is out of range");
     json.get_to(value);
   } else if constexpr (std::is_arithmetic_v<Value>) {
     json.get_to(value);
