@@ -19,6 +19,8 @@ constexpr int kMostPieces = 16;
 constexpr int kShareSteps = 32;
 /// The program itself, with its plans and masks.
 constexpr std::size_t kProgramBytes = 256 * kMebibyte;
+/// What the driver and NVIDIA's libraries keep on the host for each card.
+constexpr std::size_t kDriverBytes = 160 * kMebibyte;
 
 Bytes operator+(Bytes left, const Bytes& right) {
   left.resize(std::max(left.size(), right.size()));
@@ -28,11 +30,11 @@ Bytes operator+(Bytes left, const Bytes& right) {
 
 Bytes total(const StageNeed& need) { return need.weights + need.work; }
 
-/// The code and workspaces of cuBLAS, cuDNN and NCCL.
+/// The code of cuBLAS and cuDNN, NCCL's buffers, and a workspace for each rank's two compute lanes.
 std::size_t workspace_bytes(const Machinery& machinery, int card) {
-  std::size_t bytes = (machinery.fabric->routes() == "nccl" ? 640 : 256) * kMebibyte;
+  std::size_t bytes = (machinery.fabric->routes() == "nccl" ? 432 : 48) * kMebibyte;
   for (const auto& rank : machinery.devices.ranks)
-    bytes += machinery.devices.card_of(*rank) == card ? 48 * kMebibyte : 0;
+    bytes += machinery.devices.card_of(*rank) == card ? 64 * kMebibyte : 0;
   return bytes;
 }
 
@@ -181,7 +183,8 @@ void MemoryPlanner::complete(const VideoSize& size, const StageNeed& previews,
   plan.host_bytes = kProgramBytes + plan.pinned_bytes + waiting_video +
                     kCopiesOfLatents * sizeof(float) * volume_of(size.grid) *
                         model_.architecture.latents.token_values() +
-                    (machinery_.devices.whole->is_cpu() ? plan.cards[0].peak_bytes() : 0);
+                    (machinery_.devices.whole->is_cpu() ? plan.cards[0].peak_bytes()
+                                                        : kDriverBytes * plan.cards.size());
   require(plan.host_bytes <= plan.host_limit_bytes,
           "{} at {}x{}x{} needs {} of the computer's memory, of which {} is free; close other "
           "programs, or ask for a smaller or shorter video",

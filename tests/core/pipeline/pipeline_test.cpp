@@ -105,15 +105,13 @@ TEST_P(Generation, TheMemoryEstimateIsNearTheMeasuredPeak) {
 }
 
 TEST_P(Generation, PreviewsFitWithinACapThatMakesWeightsStream) {
-  const Callbacks frames{.on_frame = [](const Frame&) {}};
-  const CardMemory roomy = pipeline_on(1).predict(small_request(), frames).memory.cards[0];
-  Pipeline pipeline = pipeline_on(1, cap_at(0.9, roomy));
   int previews = 0;
   MemoryPlan plan;
-  const Report report = pipeline.generate(
-      small_request(), {.on_frame = frames.on_frame,
-                        .on_preview = [&](const Frame&) { ++previews; },
-                        .on_plan = [&](const MemoryPlan& chosen) { plan = chosen; }});
+  const Callbacks callbacks{.on_frame = [](const Frame&) {},
+                            .on_preview = [&](const Frame&) { ++previews; },
+                            .on_plan = [&](const MemoryPlan& chosen) { plan = chosen; }};
+  const CardMemory roomy = pipeline_on(1).predict(small_request(), callbacks).memory.cards[0];
+  const Report report = pipeline_on(1, cap_at(0.75, roomy)).generate(small_request(), callbacks);
   EXPECT_EQ(previews, 2);
   EXPECT_GT(plan.streamed_bytes, 0);
   EXPECT_LE(report.peak_memory_bytes[0] + roomy.library_bytes, plan.cards[0].peak_bytes());
@@ -140,12 +138,12 @@ TEST_P(Generation, TwoHundredJobsLeakNothing) {
                   .steps = 2,
                   .guidance = 1,
                   .checkpoint_file = folder.path() / "run"};
-  const std::uint64_t cap = cap_at(0.9, pipeline_on(2).predict(request, {}).memory.cards[0]);
+  const std::uint64_t cap = cap_at(0.9, pipeline_on(1).predict(request, {}).memory.cards[0]);
   int cancelled = 0;
   const auto run_jobs = [&](int count) {
     for (int first = 0; first < count; first += kJobsOfAPipeline) {
-      Pipeline pipeline =
-          pipeline_on(2, first / kJobsOfAPipeline % 2 == 0 ? std::optional(cap) : std::nullopt);
+      const bool streams = first / kJobsOfAPipeline % 2 == 0;
+      Pipeline pipeline = streams ? pipeline_on(1, cap) : pipeline_on(2);
       for (int job = 0; job < kJobsOfAPipeline; ++job) {
         std::atomic<int> checks_left = job % 3 == 0 ? pick(0, 25) : INT32_MAX;
         try {

@@ -86,7 +86,8 @@ def test_blended_strips_are_those_of_diffusers_vae(family, device, tmp_path):
 
 def test_a_refusal_names_the_largest_videos_that_fit(device):
     settings = {"prompt": "a ring", "width": 512, "height": 512, "frames": 161, "device": device}
-    settings["max_vram"] = cap_at(0.5, "denoise", **settings)
+    settings["precision"] = "fp32"
+    settings["max_vram"] = cap_at(0.6, "denoise", **settings)
 
     def dry_run(**size):
         return run("generate", *as_options(settings | size), "--dry-run")
