@@ -72,7 +72,8 @@ if(SPARSP_HAS_STUDIO)
   add_executable(sparsp-studio-tests ui/shared_frames_test.cpp ui/studio_test.cpp)
   target_link_libraries(sparsp-studio-tests PRIVATE sparsp_options sparsp_quick_to_compile sparsp_ui Qt6::Test GTest::gmock)
   target_compile_definitions(sparsp-studio-tests PRIVATE
-    SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
+    SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model"
+    SPARSP_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/formats")
   add_test(NAME Studio
     COMMAND xvfb-run --auto-servernum "--server-args=-screen 0 1920x1080x24" $<TARGET_FILE:sparsp-studio-tests>)
   set_tests_properties(Studio PROPERTIES TIMEOUT 600 ENVIRONMENT QT_QPA_PLATFORM=xcb)

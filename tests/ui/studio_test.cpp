@@ -292,6 +292,27 @@ TEST_F(Studio, TheQueueAndThePromptSurviveAnErrorAndARestart) {
   EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), "a green cross");
 }
 
+TEST_F(Studio, OpensItsFilesOfVersion1Whole) {
+  window_.reset();
+  std::filesystem::remove_all(path_of(data_.path()));
+  std::filesystem::copy(SPARSP_STORED_FILES "/version-1-studio", path_of(data_.path()),
+                        std::filesystem::copy_options::recursive);
+  start(vulkan_);
+  EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), R"(a "green" cross, moving up)");
+  EXPECT_EQ(find<QSpinBox>("frames").value(), 17);
+  const Job& job = window_->library().jobs().at(0);
+  EXPECT_THAT(job, ::testing::FieldsAre(::testing::_, ::testing::_, JobState::failed,
+                                        "the disk is full", "{}", 12.5, 5'000'000'000));
+  EXPECT_EQ(
+      command_line(job.settings).toStdString(),
+      R"(sparsp generate --model models/wan --prompt 'it'\''s 清晨' --negative-prompt blurry )"
+      "--image cat.jpg --preset distilled --width 832 --height 480 --frames 33 --fps 24 "
+      "--steps 6 --guidance 4.5 --guidance-2 3 --sampler euler --shift 5 "
+      "--seed 18446744073709551615 --sparsity top-k:keep=0.3 --strategy sparsp --wire fp8 "
+      "--qk int8 --device cuda:1 --ranks 2 --precision fp8 --transport staged "
+      "--max-vram 22.5 --lora style.safetensors:0.5,0.25 -o video.mp4");
+}
+
 TEST_F(Studio, AMemoryLimitReachesTheRunAndItsCommand) {
   click("advanced");
   type("max-vram", "0.01");
