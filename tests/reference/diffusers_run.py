@@ -1,4 +1,4 @@
-"""What Diffusers computes from a folder, in fp32 on the CPU."""
+"""What Diffusers computes from a folder, on the CPU."""
 
 from dataclasses import dataclass
 
@@ -18,11 +18,11 @@ class Expected:
     frames: np.ndarray
 
 
-def run_diffusers(model, settings, scheduler=None, noise=None, prepare=None):
+def run_diffusers(model, settings, scheduler=None, noise=None, prepare=None, dtype=torch.float32):
     loader = (
         diffusers.WanImageToVideoPipeline if "image" in settings else diffusers.DiffusionPipeline
     )
-    pipeline = loader.from_pretrained(model, dtype=torch.float32)
+    pipeline = loader.from_pretrained(model, dtype=dtype)
     pipeline.set_progress_bar_config(disable=True)
     if scheduler is not None:
         pipeline.scheduler = scheduler
@@ -35,7 +35,7 @@ def run_diffusers(model, settings, scheduler=None, noise=None, prepare=None):
             token_ids.append(inputs[0][inputs[1] > 0].tolist())
 
     def keep_latents(_pipeline, _step, _timestep, values):
-        latents.append(values["latents"].numpy())
+        latents.append(values["latents"].float().numpy())
         return values
 
     pipeline.text_encoder.register_forward_pre_hook(keep_ids)
