@@ -60,6 +60,7 @@ def outcomes(processes):
         (2, ("--guidance", 1)),
         (4, ()),
         (4, ("--strategy", "sparsp", "--sparsity", "svg")),
+        (3, ("--strategy", "ring")),
         (3, ("--strategy", "ring", "--wire", "fp8")),
     ],
 )
@@ -78,7 +79,9 @@ def test_processes_reproduce_the_latents_of_one(count, options, device, launch, 
     expected = Denoised(tmp_path / "one", *arguments, ranks=count).latents
     error = relative_error(load_file(tmp_path / "latents.safetensors")["latents"], expected)
     print(f"{count} processes: relative error {error:.1e}")
-    assert error < 1e-4
+    # A slice sums its products in another order than a whole card does, and rounding to FP8 grows
+    # a change in the last bit to about 4e-3.
+    assert error < (1e-2 if "fp8" in options and device != "cpu" else 1e-4)
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP, signal.SIGINT])
@@ -119,8 +122,9 @@ def test_a_job_that_lost_a_rank_resumes_to_the_same_bits(device, launch, tmp_pat
     resumed = launch(2, *request, "--save-latents", "end", differing=only_the_first_has_it)[2:]
     (report, errors, status), _ = outcomes(resumed)
     assert status == 0 and json.loads(report)["first_step"] > 0, errors
-    expected = Denoised(tmp_path / "whole", *request, ranks=2).latents
-    assert (load_file(tmp_path / "end")["latents"] == expected).all()
+    outcomes(launch(2, *request, "--save-latents", "whole")[4:])
+    end, whole = (load_file(tmp_path / name)["latents"] for name in ("end", "whole"))
+    assert (end == whole).all()
 
 
 def test_different_commands_are_refused(launch):
