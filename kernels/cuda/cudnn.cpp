@@ -1,6 +1,7 @@
 #include "kernels/cuda/cudnn.hpp"
 
 #include <array>
+#include <mutex>
 
 namespace sparsp::kernels::cuda {
 namespace {
@@ -21,10 +22,43 @@ void create(Owner& owner, Create make) {
   owner.reset(handle);
 }
 
+/// Destroying a handle does not unload the modules that it loaded, so handles are used again.
+class IdleHandles {
+ public:
+  cudnnHandle_t take(int card) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto idle = by_card_.extract(card)) return idle.mapped();
+    cudnnHandle_t handle = nullptr;
+    check(cudnnCreate(&handle));
+    return handle;
+  }
+
+  void put_back(int card, cudnnHandle_t handle) {
+    const std::scoped_lock lock(mutex_);
+    by_card_.emplace(card, handle);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multimap<int, cudnnHandle_t> by_card_;
+};
+
+/// Never destroyed, because a caller's own static pipeline may end later.
+IdleHandles& idle_handles() {
+  static auto* const handles = new IdleHandles;
+  return *handles;
+}
+
 }  // namespace
 
+void Cudnn::HandleReturn::operator()(cudnnHandle_t handle) const {
+  cudnnSetStream(handle, nullptr);
+  idle_handles().put_back(card, handle);
+}
+
 Cudnn::Cudnn(cudaStream_t stream) {
-  create(handle_, cudnnCreate);
+  const int card = current_card();
+  handle_ = {idle_handles().take(card), {card}};
   check(cudnnSetStream(handle_.get(), stream));
   create(identity_, cudnnCreateActivationDescriptor);
   check(cudnnSetActivationDescriptor(identity_.get(), CUDNN_ACTIVATION_IDENTITY,

@@ -20,6 +20,11 @@ class Cudnn {
  private:
   using Tensor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
+  struct HandleReturn {
+    int card;
+    void operator()(cudnnHandle_t handle) const;
+  };
+
   struct Prepared {
     Tensor input;
     Tensor output;
@@ -31,7 +36,7 @@ class Cudnn {
   [[nodiscard]] static Prepared describe(const Convolution& args);
   void reserve_workspace(const Prepared& prepared);
 
-  Owned<cudnnHandle_t, cudnnDestroy> handle_;
+  std::unique_ptr<cudnnContext, HandleReturn> handle_;
   Owned<cudnnActivationDescriptor_t, cudnnDestroyActivationDescriptor> identity_;
   Workspace workspace_;
   std::size_t workspace_bytes_ = 0;

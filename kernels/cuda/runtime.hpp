@@ -37,11 +37,15 @@ using Workspace = Owned<void*, cudaFree>;
   return Workspace(memory);
 }
 
+[[nodiscard]] inline int current_card() {
+  int card = 0;
+  check(cudaGetDevice(&card), "finding the current card");
+  return card;
+}
+
 [[nodiscard]] inline int current_device_attribute(cudaDeviceAttr attribute) {
-  int device = 0;
   int value = 0;
-  check(cudaGetDevice(&device), "finding the current card");
-  check(cudaDeviceGetAttribute(&value, attribute, device), "reading the card's properties");
+  check(cudaDeviceGetAttribute(&value, attribute, current_card()), "reading the card's properties");
   return value;
 }
 

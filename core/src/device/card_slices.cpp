@@ -1,5 +1,8 @@
 #include "device/card_slices.hpp"
 
+#include <map>
+#include <mutex>
+
 #include "kernels/cuda/driver.hpp"
 
 namespace sparsp {
@@ -14,7 +17,6 @@ std::vector<CardSlice> make_green_contexts(int card, int multiprocessors, int co
   const auto split = SPARSP_DRIVER_FUNCTION(cuDevSmResourceSplitByCount);
   const auto describe = SPARSP_DRIVER_FUNCTION(cuDevResourceGenerateDesc);
   const auto create = SPARSP_DRIVER_FUNCTION(cuGreenCtxCreate);
-  const auto destroy = SPARSP_DRIVER_FUNCTION(cuGreenCtxDestroy);
   CUdevice device = 0;
   CUdevResource whole{};
   if (create == nullptr || get_device(&device, card) != CUDA_SUCCESS ||
@@ -42,7 +44,7 @@ std::vector<CardSlice> make_green_contexts(int card, int multiprocessors, int co
         create(&context, description, device, CU_GREEN_CTX_DEFAULT_STREAM) != CUDA_SUCCESS) {
       return {};
     }
-    slices.push_back({{context, destroy}, static_cast<int>(part.sm.smCount)});
+    slices.push_back({context, static_cast<int>(part.sm.smCount)});
   }
   return slices;
 }
@@ -52,19 +54,23 @@ std::vector<CardSlice> make_green_contexts(int card, int multiprocessors, int co
 cudaStream_t CardSlice::make_stream(bool is_urgent) const {
   const int priority = is_urgent ? -1 : 0;
   cudaStream_t stream = nullptr;
-  if (!context) {
+  if (context == nullptr) {
     check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority),
           "creating a stream");
   } else if (SPARSP_DRIVER_FUNCTION(cuGreenCtxStreamCreate)(
-                 &stream, context.get(), CU_STREAM_NON_BLOCKING, priority) != CUDA_SUCCESS) {
+                 &stream, context, CU_STREAM_NON_BLOCKING, priority) != CUDA_SUCCESS) {
     throw std::runtime_error("CUDA failed while creating a stream on a slice of the card");
   }
   return stream;
 }
 
 std::vector<CardSlice> slice_card(int card, int multiprocessors, int count) {
-  std::vector<CardSlice> slices;
-  if (count > 1) slices = make_green_contexts(card, multiprocessors, count);
+  // Destroying a green context does not free its 1.6 MB on the host, so each cut is made once.
+  static std::mutex mutex;
+  static std::map<std::pair<int, int>, std::vector<CardSlice>> cuts;
+  const std::scoped_lock lock(mutex);
+  std::vector<CardSlice>& slices = cuts[{card, count}];
+  if (slices.empty() && count > 1) slices = make_green_contexts(card, multiprocessors, count);
   slices.resize(count, {nullptr, multiprocessors});
   return slices;
 }

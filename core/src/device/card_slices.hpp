@@ -3,14 +3,13 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
-#include <memory>
 #include <vector>
 
 namespace sparsp {
 
 /// Some of a card's multiprocessors, held by a green context; or the whole card, without one.
 struct CardSlice {
-  std::shared_ptr<CUgreenCtx_st> context;
+  CUgreenCtx context = nullptr;  ///< Lasts as long as the process.
   int multiprocessors = 0;
 
   /// A new stream whose kernels run on this slice alone. The card must be current.

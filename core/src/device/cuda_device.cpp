@@ -66,16 +66,15 @@ class CudaEvent final : public Event {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(DeviceInfo info, CardSlice slice)
+  CudaDevice(DeviceInfo info, const CardSlice& slice)
       : Device(std::move(info)), own_(std::make_unique<Resources>()) {
-    own_->slice = std::move(slice);
     for (const Lane lane : kLanes) {
       // NCCL's kernels should not queue behind all of a GEMM's thread blocks.
-      own_->streams[index_of(lane)].reset(own_->slice.make_stream(lane == Lane::incoming));
+      own_->streams[index_of(lane)].reset(slice.make_stream(lane == Lane::incoming));
     }
     for (const Lane lane : {Lane::compute, Lane::second_compute}) {
       own_->kernels.at(index_of(lane)) =
-          kernels::cuda::make_kernels(stream(lane), own_->slice.multiprocessors);
+          kernels::cuda::make_kernels(stream(lane), slice.multiprocessors);
     }
   }
   CudaDevice(const CudaDevice&) = delete;
@@ -172,7 +171,6 @@ class CudaDevice final : public Device {
 
  private:
   struct Resources {
-    CardSlice slice;
     std::array<Owned<cudaStream_t, cudaStreamDestroy>, kLanes.size()> streams;
     std::array<std::unique_ptr<kernels::Kernels>, 2> kernels;
   };
@@ -269,17 +267,18 @@ Devices open_card(const Card& card, int slices) {
   check(cudaSetDevice(card.index), "selecting the card");
   const double link_bytes_per_second = card.capability >= 90 ? 45e9 : 22e9;  // PCIe 5 or 4, x16
   Devices devices;
-  for (CardSlice& slice : slice_card(card.index, card.multiprocessors, slices)) {
-    const int share = slice.context ? slice.multiprocessors : card.multiprocessors / slices;
-    const std::string part = slices == 1     ? ""
-                             : slice.context ? fmt::format(", a slice of {} SMs", share)
-                                             : ", shared";
+  for (const CardSlice& slice : slice_card(card.index, card.multiprocessors, slices)) {
+    const int share =
+        slice.context != nullptr ? slice.multiprocessors : card.multiprocessors / slices;
+    const std::string part = slices == 1                ? ""
+                             : slice.context != nullptr ? fmt::format(", a slice of {} SMs", share)
+                                                        : ", shared";
     devices.push_back(std::make_unique<CudaDevice>(
         DeviceInfo{fmt::format("cuda:{} ({}{})", card.index, card.name, part), card.index, share,
                    estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices,
                    card.pci_address, card.capability >= kOldestWithFp8,
                    estimate_context_bytes(card)},
-        std::move(slice)));
+        slice));
   }
   return devices;
 }
