@@ -1,4 +1,4 @@
-"""Files of each format version, which every later release must open. Never write them anew."""
+"""Files of each format version, which every later release must open. Studio's tests open its own."""
 
 import shutil
 from pathlib import Path
