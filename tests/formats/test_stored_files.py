@@ -1,4 +1,4 @@
-"""Files of each format version, which every later release must open. Studio's tests open its own."""
+"""Files of each format version, which every later release must open."""
 
 import shutil
 from pathlib import Path
