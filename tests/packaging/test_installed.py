@@ -87,7 +87,9 @@ def test_only_the_public_api_shows(prefix, libraries):
         private = {name for name in names if not re.search(rf"\b{name}\b", headers)}
         assert all(name.startswith("bench_") or name == "run_guarded" for name in private), private
         used = output_of("nm", "-DC", "--undefined-only", "--format=just-symbols", library)
-        assert not re.search(r"^(printf|puts|std::(cout|cerr|clog))@", used, re.MULTILINE)
+        assert not re.search(r"^(_exit|printf|puts|std::(cout|cerr|clog))@", used, re.MULTILINE)
+        # nvcc gives device functions a stand-in on the host, which exits and is never called.
+        assert "cublasLt" in used or not re.search(r"^exit@", used, re.MULTILINE)
 
 
 def test_the_man_page_and_the_completion_know_the_options(prefix):
