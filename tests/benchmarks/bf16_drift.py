@@ -25,9 +25,11 @@ def drifts(family, folder):
         draw_picture(settings["width"], settings["height"]).save(settings["image"])
     exact = run_diffusers(model, settings).latents
     ours = Denoised(folder, model=model, precision="bf16", sparsity="dense", **settings).latents
-    # CogVideoX's pipeline draws its noise in the model's type, which would give another video.
-    noise = torch.randn(exact.shape, generator=torch.Generator().manual_seed(settings["seed"]))
-    noise = noise.bfloat16() if family.startswith("cogvideox") else None
+    noise = None
+    if family.startswith("cogvideox"):
+        # Its pipeline draws noise in the model's type, which would give another video.
+        generator = torch.Generator().manual_seed(settings["seed"])
+        noise = torch.randn(exact.shape, generator=generator).bfloat16()
     theirs = run_diffusers(model, settings, noise=noise, dtype=torch.bfloat16).latents
     return relative_error(ours, exact), relative_error(theirs, exact)
 
