@@ -8,7 +8,10 @@ pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
-pkg_check_modules(images REQUIRED IMPORTED_TARGET libpng libturbojpeg libwebpdemux libexif)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+pkg_check_modules(images REQUIRED IMPORTED_TARGET
+  libavif>=0.11 libexif libjpeg libpng libturbojpeg libwebpdemux lcms2 pugixml)
 
 function(sparsp_import target library header)
   find_library(SPARSP_${target}_LIBRARY ${library} REQUIRED)
