@@ -5,23 +5,8 @@ add_library(sparsp_internals INTERFACE)
 target_link_libraries(sparsp_internals INTERFACE
   sparsp_options sparsp_static sparsp_support sparsp_kernels OpenMP::OpenMP_CXX)
 
-add_executable(sparsp-tests
-  core/attention/adaptive_mask_test.cpp
-  core/attention/executor_test.cpp
-  core/c_api/c_api_test.cpp
-  core/pipeline/frame_stream_test.cpp
-  core/pipeline/pipeline_test.cpp
-  core/pipeline/weight_stream_test.cpp
-  core/plan/planner_test.cpp
-  core/sparsity/patterns_test.cpp
-  core/telemetry/recording_test.cpp
-  core/transfer/faults_test.cpp
-  core/transfer/launch_test.cpp
-  core/transfer/transport_test.cpp
-  core/weights/safetensors_test.cpp
-  kernels/pictures_test.cpp
-  kernels/products_test.cpp
-  kernels/rows_test.cpp)
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS core/*_test.cpp kernels/*_test.cpp)
+add_executable(sparsp-tests ${unit_tests})
 target_link_libraries(sparsp-tests PRIVATE sparsp_internals GTest::gmock GTest::gtest_main)
 set_target_properties(sparsp-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 target_compile_options(sparsp-tests PRIVATE -O1)
