@@ -1,6 +1,7 @@
 #include "models/families.hpp"
 
 #include "models/cogvideox/model.hpp"
+#include "models/expert_names.hpp"
 #include "models/hunyuan/model.hpp"
 #include "models/wan/companions.hpp"
 #include "support/require.hpp"
@@ -15,6 +16,25 @@ constexpr std::array kFamilies{
     Family{"HunyuanVideoPipeline", hunyuan::read_architecture, hunyuan::open_folder},
     Family{"CogVideoXPipeline", cogvideox::read_architecture, cogvideox::open_folder},
 };
+
+/// The two files of a pair are often given with one strength each.
+Lora with_both_strengths(Lora lora, const std::vector<Lora>& all,
+                         std::vector<std::string>& warnings) {
+  if (lora.strength_2) return lora;
+  lora.strength_2 = lora.strength;
+  const std::optional<ExpertName> name = read_expert_name(lora.file);
+  const auto is_partner = [&](const Lora& other) {
+    return name && other.file.filename() == name->partner.filename();
+  };
+  if (!name || !(name->says_noise || std::ranges::any_of(all, is_partner))) return lora;
+  name->is_high ? lora.strength_2 = 0 : lora.strength = 0;
+  if (std::ranges::none_of(all, is_partner)) {
+    warnings.push_back(fmt::format(
+        "by its name, {} applies to the {}-noise expert alone; give two strengths to choose",
+        lora.file.filename().string(), name->is_high ? "high" : "low"));
+  }
+  return lora;
+}
 
 }  // namespace
 
@@ -54,7 +74,12 @@ std::unique_ptr<VideoModel> open_model(const std::filesystem::path& path, const 
           "{} has no use for an image encoder", architecture.family);
   require(files.second_expert.empty() || model->experts.size() > 1,
           "{} has no use for a second expert", architecture.family);
-  model->finish(files.loras);
+  std::vector<Lora> loras;
+  for (const Lora& lora : files.loras)
+    loras.push_back(model->experts.size() > 1
+                        ? with_both_strengths(lora, files.loras, model->info.warnings)
+                        : lora);
+  model->finish(loras);
   if (model->info.name.empty()) model->info.name = name_of_folder(path);
   return model;
 }

@@ -2,33 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "models/expert_names.hpp"
 #include "support/require.hpp"
 #include "weights/lora.hpp"
 
 namespace sparsp {
-namespace {
-
-/// The two files of a pair are often given with one strength each.
-Lora with_both_strengths(Lora lora, const std::vector<Lora>& all,
-                         std::vector<std::string>& warnings) {
-  if (lora.strength_2) return lora;
-  lora.strength_2 = lora.strength;
-  const std::optional<ExpertName> name = read_expert_name(lora.file);
-  const auto is_partner = [&](const Lora& other) {
-    return name && other.file.filename() == name->partner.filename();
-  };
-  if (!name || !(name->says_noise || std::ranges::any_of(all, is_partner))) return lora;
-  name->is_high ? lora.strength_2 = 0 : lora.strength = 0;
-  if (std::ranges::none_of(all, is_partner)) {
-    warnings.push_back(fmt::format(
-        "by its name, {} applies to the {}-noise expert alone; give two strengths to choose",
-        lora.file.filename().string(), name->is_high ? "high" : "low"));
-  }
-  return lora;
-}
-
-}  // namespace
 
 void TransformerSizes::check(const std::string& origin) const {
   require(head_size == 64 || head_size == 128,
@@ -54,12 +31,11 @@ void VideoModel::add_encoder(const std::string& name, const EncoderInfo& encoder
 
 void VideoModel::add_loras(const std::vector<Lora>& loras) {
   constexpr double kStrongest = 100;
-  for (const Lora& given : loras) {
-    const std::string name = given.file.string();
-    require(experts.size() > 1 || !given.strength_2,
+  info.loras = loras;
+  for (const Lora& lora : loras) {
+    const std::string name = lora.file.string();
+    require(experts.size() > 1 || !lora.strength_2,
             "{} has two strengths, but the model has one transformer", name);
-    const Lora& lora = info.loras.emplace_back(
-        experts.size() > 1 ? with_both_strengths(given, loras, info.warnings) : given);
     const Checkpoint file(lora.file);
     if (!is_lora(file))
       reject("{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
