@@ -110,6 +110,20 @@ void Checkpoint::rename(const Rename& new_name) {
   tensors_ = std::move(renamed);
 }
 
+void Checkpoint::split_rows(const std::string& name, const std::vector<std::string>& new_names) {
+  const StoredTensor fused = find(name);
+  const std::int64_t parts = std::ssize(new_names);
+  const std::int64_t block = layout_of(fused.encoding()).values;
+  require(!fused.shape.empty() && fused.shape[0] % parts == 0 &&
+              element_count(fused.shape) % (parts * block) == 0,
+          "tensor \"{}\" in {} has shape {}, which does not divide into {} parts", name, origin_,
+          describe(fused.shape), parts);
+  tensors_.erase(name);
+  const std::int64_t rows = fused.shape[0] / parts;
+  for (std::int64_t part = 0; part < parts; ++part)
+    tensors_[new_names[part]] = fused.row_range(part * rows, rows);
+}
+
 const StoredTensor& Checkpoint::find(const std::string& name) const {
   const auto found = tensors_.find(name);
   require(found != tensors_.end(), "{} has no tensor \"{}\", which the model calls for", origin_,

@@ -26,12 +26,16 @@ class Checkpoint {
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   [[nodiscard]] const WeightFile& first_file() const { return *files_.front(); }
+  /// Every file that its tensors come from, and then those of its adapters.
+  [[nodiscard]] std::span<const std::shared_ptr<const WeightFile>> files() const { return files_; }
   [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
 
   /// The tensors that share the prefix of the first one whose name ends in `anchor`, without that
   /// prefix. Nothing if there is none.
   [[nodiscard]] std::optional<Checkpoint> part_around(const std::string& anchor) const;
   void rename(const Rename& new_name);
+  /// Replaces a fused tensor by equal slices of its first dimension.
+  void split_rows(const std::string& name, const std::vector<std::string>& new_names);
 
   /// These throw InvalidArgument if the tensor is missing, has another shape or cannot be read.
   [[nodiscard]] const StoredTensor& find(const std::string& name) const;

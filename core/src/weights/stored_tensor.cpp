@@ -78,6 +78,19 @@ void StoredTensor::copy(std::size_t first, std::size_t count, void* out) const {
     bytes.copy(static_cast<char*>(out) + done, std::min(kPiece, count - done), first + done);
 }
 
+std::int64_t StoredTensor::row_size() const {
+  return shape.empty() ? 1 : element_count({shape.begin() + 1, shape.end()});
+}
+
+StoredTensor StoredTensor::row_range(std::int64_t first, std::int64_t count) const {
+  const kernels::BlockLayout layout = layout_of(encoding());
+  StoredTensor slice = *this;
+  slice.shape.at(0) = count;
+  slice.bytes =
+      bytes.substr(layout.bytes_of(first * row_size()), layout.bytes_of(count * row_size()));
+  return slice;
+}
+
 std::vector<float> StoredTensor::rows(std::span<const int> indices) const {
   const std::int64_t width = shape.back();
   std::vector<float> values(indices.size() * width);

@@ -34,6 +34,10 @@ struct StoredTensor {
             float factor = 1) const;
   /// Copies `count` of its bytes as they are, likewise.
   void copy(std::size_t first, std::size_t count, void* out) const;
+  /// The values for one index of the first dimension.
+  [[nodiscard]] std::int64_t row_size() const;
+  /// A slice of the first dimension, which must start and end on whole blocks.
+  [[nodiscard]] StoredTensor row_range(std::int64_t first, std::int64_t count) const;
   /// The largest size of any value.
   [[nodiscard]] float largest() const;
   [[nodiscard]] std::vector<float> floats() const;

@@ -18,8 +18,8 @@ bool is_lfs_pointer(std::string_view contents) {
 
 }  // namespace
 
-WeightFile::WeightFile(const std::filesystem::path& path)
-    : file(path), is_gguf(file.contents().starts_with("GGUF")) {
+WeightFile::WeightFile(std::filesystem::path from)
+    : path(std::move(from)), file(path), is_gguf(file.contents().starts_with("GGUF")) {
   const std::string origin = path.string();
   const std::string_view contents = file.contents();
   if (is_gguf) {

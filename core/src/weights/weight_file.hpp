@@ -11,11 +11,12 @@ namespace sparsp {
 /// A safetensors or GGUF file, told apart by its first bytes.
 struct WeightFile {
   /// Checks the header against the file's size, and reads no tensor. A pickle is refused unread.
-  explicit WeightFile(const std::filesystem::path& path);
+  explicit WeightFile(std::filesystem::path from);
 
   /// Whether the file starts as one of those, or as a pickle.
   [[nodiscard]] static bool looks_like_one(const std::filesystem::path& path);
 
+  std::filesystem::path path;
   MappedFile file;
   bool is_gguf = false;
   std::map<std::string, StoredTensor> tensors;
