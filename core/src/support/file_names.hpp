@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+
+namespace sparsp {
+
+/// Where the symbolic links at `path` end, even if nothing is there yet.
+[[nodiscard]] std::filesystem::path follow_links(std::filesystem::path path);
+
+/// Whether `path` leads to a pipe, a character device, or an open descriptor such as /dev/stdout.
+[[nodiscard]] bool is_stream(const std::filesystem::path& path);
+
+/// "a.2.mp4" for "a.mp4" and 2. A name that would be too long loses the end of its stem.
+[[nodiscard]] std::filesystem::path backup_path(const std::filesystem::path& path, int number);
+
+/// False if `to` exists or `from` does not. Throws std::system_error for other failures.
+[[nodiscard]] bool rename_no_replace(const std::filesystem::path& from,
+                                     const std::filesystem::path& to);
+
+}  // namespace sparsp
