@@ -1,13 +1,18 @@
-sparsp_add_shared_library(encoders src/c_api.cpp src/image.cpp src/video.cpp src/y4m.cpp)
-target_link_libraries(sparsp_encoders PUBLIC SparSP::core PRIVATE sparsp_support PkgConfig::images)
+sparsp_add_shared_library(encoders
+  src/c_api.cpp
+  src/image.cpp
+  src/image_comments.cpp
+  src/png_sequence.cpp
+  src/video.cpp
+  src/y4m.cpp)
+target_link_libraries(sparsp_encoders PUBLIC SparSP::core PRIVATE sparsp_support PkgConfig::images ZLIB::ZLIB)
 
 if(SPARSP_HAS_FFMPEG)
   target_sources(sparsp_encoders PRIVATE
     src/container.cpp
     src/frame_encoder.cpp
-    src/image_comments.cpp
     src/png_frames.cpp)
-  target_link_libraries(sparsp_encoders PRIVATE PkgConfig::ffmpeg ZLIB::ZLIB)
+  target_link_libraries(sparsp_encoders PRIVATE PkgConfig::ffmpeg)
 else()
   target_sources(sparsp_encoders PRIVATE src/no_ffmpeg.cpp)
 endif()

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <map>
 
 #include "frame_encoder.hpp"
@@ -22,21 +23,39 @@ void close_output(AVFormatContext** muxer) {
   avformat_free_context(*muxer);
 }
 
+struct Container {
+  std::string format;
+  std::string usual_codec;
+  int most_fps = std::numeric_limits<int>::max();
+};
+
+const Container& container_for(const std::filesystem::path& path) {
+  // Matroska counts milliseconds. GIF counts hundredths, and players take a delay of 1 for 10.
+  static const std::map<std::string, Container> containers{{".mp4", {"mp4", "h264"}},
+                                                           {".mov", {"mov", "h264"}},
+                                                           {".mkv", {"matroska", "h264", 1000}},
+                                                           {".webm", {"webm", "vp9", 1000}},
+                                                           {".gif", {"gif", "gif", 50}}};
+  return containers.at(extension_of(path));
+}
+
 class ContainerSink final : public Sink {
  public:
   ContainerSink(const std::filesystem::path& path, const VideoSettings& settings)
-      : file_(path), writing_("write " + path.string()), comment_(settings.comment) {
-    static const std::map<std::string, std::pair<std::string, std::string>> formats{
-        {".mp4", {"mp4", "h264"}},
-        {".mov", {"mov", "h264"}},
-        {".mkv", {"matroska", "h264"}},
-        {".webm", {"webm", "vp9"}},
-        {".gif", {"gif", "gif"}}};
-    const auto& [format, usual_codec] = formats.at(extension_of(path));
+      : file_(path),
+        writing_("write " + path.string()),
+        comment_(settings.comment),
+        overwrite_(settings.overwrite) {
+    const auto& [format, usual_codec, most_fps] = container_for(path);
+    require(settings.fps <= most_fps,
+            "cannot write {} at {} frames a second; its format takes up to {}, so lower the rate "
+            "or use .mp4",
+            path.string(), settings.fps, most_fps);
     const std::string url = url_of(file_.temporary_path());
     AVFormatContext* muxer = nullptr;
     check(avformat_alloc_output_context2(&muxer, nullptr, format.c_str(), url.c_str()), writing_);
     muxer_.reset(muxer);
+    muxer->flags |= AVFMT_FLAG_BITEXACT;  // no random ids, so that one clip is always one file
     encoder_ = std::make_unique<ffmpeg::FrameEncoder>(
         settings.codec.empty() ? usual_codec : settings.codec, settings,
         (muxer->oformat->flags & AVFMT_GLOBALHEADER) != 0,
@@ -62,12 +81,12 @@ class ContainerSink final : public Sink {
 
   void write(std::span<const std::uint8_t> rgb) override { encoder_->encode(rgb); }
 
-  void finish() override {
+  std::filesystem::path finish() override {
     encoder_->flush();
     check(av_write_trailer(muxer_.get()), writing_);
     check(avio_closep(&muxer_->pb), writing_);
     if (encoder() == "gif") append_gif_comment(file_.temporary_path(), comment_);
-    file_.commit();
+    return commit(file_, overwrite_);
   }
 
   [[nodiscard]] std::string encoder() const override { return encoder_->context().codec->name; }
@@ -81,6 +100,7 @@ class ContainerSink final : public Sink {
   PendingFile file_;
   std::string writing_;
   std::string comment_;
+  bool overwrite_;
   ffmpeg::Owned<AVFormatContext, close_output> muxer_;
   std::unique_ptr<ffmpeg::FrameEncoder> encoder_;
 };

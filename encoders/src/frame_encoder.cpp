@@ -6,6 +6,8 @@ extern "C" {
 #include <libavutil/imgutils.h>
 }
 
+#include <algorithm>
+
 #include "support/require.hpp"
 
 namespace sparsp::ffmpeg {
@@ -76,6 +78,15 @@ FrameEncoder::FrameEncoder(const std::string& codec, const VideoSettings& settin
                            bool wants_global_header, Receiver receiver)
     : settings_(settings), receiver_(std::move(receiver)) {
   silence();
+  require(
+      (codec != "h264" && codec != "hevc") || (settings.width % 2 == 0 && settings.height % 2 == 0),
+      "{} needs an even width and height, not {}x{}; try another format", codec, settings.width,
+      settings.height);
+  // libvpx opens with more, and fails at the first frame.
+  constexpr int kLongestVp9Side = 16384;
+  require(codec != "vp9" || std::max(settings.width, settings.height) <= kLongestVp9Side,
+          "vp9 takes sides of up to {} pixels, not {}x{}; try another format", kLongestVp9Side,
+          settings.width, settings.height);
   for (const Encoder& encoder : kEncoders) {
     if (!context_ && encoder.codec == codec)
       context_ = try_to_open(encoder, settings, wants_global_header);

@@ -62,6 +62,18 @@ std::string read_png_comment(std::string_view png) {
   return {};
 }
 
+bool starts_with_png_comment(std::string_view png) {
+  take(png, kPngHeaderEnd + 4);
+  return png.starts_with(kPngCommentStart);
+}
+
+std::string_view png_preamble(std::string_view png) {
+  std::string_view rest = png;
+  take(rest, kPngSignatureBytes);
+  while (rest.size() >= 8 && rest.substr(4, 4) != "IDAT") take(rest, take_number(rest, 4) + 8);
+  return png.substr(0, png.size() - rest.size());
+}
+
 void append_gif_comment(const std::filesystem::path& gif, std::string_view comment) {
   if (comment.empty()) return;
   std::fstream file(gif, std::ios::in | std::ios::out | std::ios::binary);

@@ -1,56 +1,46 @@
-#include <deque>
-
 #include "frame_encoder.hpp"
 #include "image_comments.hpp"
+#include "png_sequence.hpp"
 #include "sink.hpp"
-#include "support/pending_file.hpp"
-#include "support/require.hpp"
 
 namespace sparsp {
 namespace {
 
-std::filesystem::path path_of_frame(const std::filesystem::path& path, std::size_t frame) {
-  std::string stem = path.stem();
-  for (int digits = 1; digits <= 9; ++digits) {
-    const std::string mark = digits == 1 ? "%d" : fmt::format("%0{}d", digits);
-    if (const std::size_t at = stem.find(mark); at != std::string::npos) {
-      stem.replace(at, mark.size(), fmt::format("{:0{}}", frame, digits));
-      return path.parent_path() / (stem + path.extension().string());
-    }
-  }
-  return path.parent_path() / fmt::format("{}_{:04}{}", stem, frame, path.extension().string());
-}
-
+/// Holds the compressed frames in memory until the end, so that a kill leaves nothing behind.
 class PngSink final : public Sink {
  public:
-  PngSink(std::filesystem::path path, const VideoSettings& settings)
-      : path_(std::move(path)),
-        comment_(settings.comment),
+  PngSink(const std::filesystem::path& path, const VideoSettings& settings)
+      : sequence_(path),
+        settings_(settings),
         encoder_("png", settings, false, [this](AVPacket& packet) { store(packet); }) {
-    const PendingFile trial(path_of_frame(path_, 0));
+    const PendingFile first(sequence_.path_of(0));
+    // The clip's length is not known yet. A file beyond a gap is likely to be left alone.
+    int next = 0;
+    for (const int frame : sequence_.existing()) {
+      if (frame == next++ || std::filesystem::is_directory(sequence_.path_of(frame)))
+        std::ignore = PendingFile(sequence_.path_of(frame));
+    }
   }
 
   void write(std::span<const std::uint8_t> rgb) override { encoder_.encode(rgb); }
 
-  void finish() override {
+  std::filesystem::path finish() override {
     encoder_.flush();
-    for (PendingFile& file : files_) file.commit();
+    return sequence_.write(frames_, settings_.overwrite);
   }
 
   [[nodiscard]] std::string encoder() const override { return "png"; }
 
  private:
   void store(const AVPacket& packet) {
-    PendingFile& file = files_.emplace_back(path_of_frame(path_, files_.size()));
-    file.write(with_png_comment(
+    frames_.push_back(with_png_comment(
         {reinterpret_cast<const char*>(packet.data), static_cast<std::size_t>(packet.size)},
-        comment_));
-    file.close();
+        settings_.comment));
   }
 
-  std::filesystem::path path_;
-  std::string comment_;
-  std::deque<PendingFile> files_;
+  PngSequence sequence_;
+  VideoSettings settings_;
+  std::vector<std::string> frames_;
   ffmpeg::FrameEncoder encoder_;
 };
 

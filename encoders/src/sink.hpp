@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sparsp/video.hpp"
+#include "support/pending_file.hpp"
 
 namespace sparsp {
 
@@ -12,7 +13,7 @@ class VideoWriter::Sink {
   virtual ~Sink() = default;
 
   virtual void write(std::span<const std::uint8_t> rgb) = 0;
-  virtual void finish() = 0;
+  virtual std::filesystem::path finish() = 0;
   [[nodiscard]] virtual std::string encoder() const = 0;
 };
 
@@ -20,6 +21,9 @@ using Sink = VideoWriter::Sink;
 
 /// In lower case, with its dot.
 [[nodiscard]] std::string extension_of(const std::filesystem::path& path);
+
+/// Returns where a different file was moved, if anywhere.
+std::filesystem::path commit(PendingFile& file, bool overwrite);
 
 [[nodiscard]] std::unique_ptr<Sink> open_y4m(const std::filesystem::path& path,
                                              const VideoSettings& settings);

@@ -1,8 +1,12 @@
 #include <algorithm>
 #include <cctype>
 #include <set>
+#include <utility>
 
+#include "png_sequence.hpp"
 #include "sink.hpp"
+#include "support/file_names.hpp"
+#include "support/image_limit.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -13,11 +17,21 @@ std::string extension_of(const std::filesystem::path& path) {
   return extension;
 }
 
+std::filesystem::path commit(PendingFile& file, bool overwrite) {
+  if (!overwrite) return file.commit_keeping_old();
+  file.commit();
+  return {};
+}
+
 VideoWriter::VideoWriter(const std::filesystem::path& path, const VideoSettings& settings)
     : frame_bytes_(std::size_t{3} * settings.width * settings.height) {
   require(settings.width > 0 && settings.height > 0 && settings.fps > 0,
           "a video's width, height and frame rate must be positive");
-  const std::string extension = extension_of(path);
+  require(settings.width <= kMostPixels / settings.height,
+          "a frame of {}x{} pixels is too large; the limit is {} in all", settings.width,
+          settings.height, kMostPixels);
+  const std::string extension =
+      !path.has_extension() && is_stream(path) ? ".y4m" : extension_of(path);
   const bool has_choice = std::set<std::string>{".mp4", ".mov", ".mkv"}.contains(extension);
   require(
       has_choice || std::set<std::string>{".webm", ".gif", ".png", ".y4m"}.contains(extension),
@@ -36,14 +50,30 @@ VideoWriter& VideoWriter::operator=(VideoWriter&&) noexcept = default;
 VideoWriter::~VideoWriter() = default;
 
 void VideoWriter::write(std::span<const std::uint8_t> rgb) {
+  require(!is_finished_, "the video is finished, and takes no more frames");
   require(rgb.size() == frame_bytes_, "a frame of this video has {} bytes, not {}", frame_bytes_,
           rgb.size());
   sink_->write(rgb);
 }
 
-void VideoWriter::finish() { sink_->finish(); }
+std::filesystem::path VideoWriter::finish() {
+  require(!std::exchange(is_finished_, true), "the video is already finished");
+  return sink_->finish();
+}
 
 std::string VideoWriter::encoder() const { return sink_->encoder(); }
+
+std::vector<std::filesystem::path> video_files(const std::filesystem::path& path, int frames) {
+  if (extension_of(path) != ".png") return {path};
+  const PngSequence sequence(path);
+  std::vector<std::filesystem::path> files;
+  files.reserve(std::max(frames, 0));
+  for (int frame = 0; frame < frames; ++frame) files.push_back(sequence.path_of(frame));
+  for (const EarlierFrame& frame : sequence.earlier_clip(frames)) {
+    if (frame.number >= frames) files.push_back(sequence.path_of(frame.number));
+  }
+  return files;
+}
 
 VideoFileInfo inspect_video(const std::filesystem::path& path) {
   return extension_of(path) == ".y4m" ? inspect_y4m(path) : inspect_container(path);

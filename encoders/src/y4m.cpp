@@ -16,7 +16,8 @@ constexpr std::string_view kFrameMark = "FRAME\n";
 /// colour matrix, and readers assume BT.601.
 class Y4mSink final : public Sink {
  public:
-  Y4mSink(const std::filesystem::path& path, const VideoSettings& settings) : file_(path) {
+  Y4mSink(const std::filesystem::path& path, const VideoSettings& settings)
+      : file_(path), overwrite_(settings.overwrite) {
     file_.write(fmt::format("YUV4MPEG2 W{} H{} F{}:1 Ip A1:1 C444 XCOLORRANGE=LIMITED\n",
                             settings.width, settings.height, settings.fps));
   }
@@ -40,11 +41,12 @@ class Y4mSink final : public Sink {
     file_.write(planes);
   }
 
-  void finish() override { file_.commit(); }
+  std::filesystem::path finish() override { return commit(file_, overwrite_); }
   [[nodiscard]] std::string encoder() const override { return "y4m"; }
 
  private:
   PendingFile file_;
+  bool overwrite_;
 };
 
 }  // namespace

@@ -108,6 +108,13 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(name, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.parametrize("fps", [51, 240])
+def test_a_rate_that_gif_cannot_hold_is_refused_before_any_step(fps, tmp_path):
+    result = run("generate", *TINY_VIDEO, "--fps", fps, "-o", tmp_path / "a.gif")
+    assert_refused(result, f"{fps} frames a second", "up to 50")
+    assert not list(tmp_path.iterdir())
+
+
 def test_inspect_refuses_what_is_no_video(tmp_path):
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile b.mp4\n")
     assert_refused(run("inspect", tmp_path / "a.mp4"), "not a video")

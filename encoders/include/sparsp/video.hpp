@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "sparsp/export.h"
 
@@ -16,17 +17,20 @@ struct VideoSettings {
   int fps = 16;
   /// For .mp4, .mov and .mkv: "h264" or "hevc". Empty takes the format's usual one.
   std::string codec;
-  /// UTF-8 to store in the file. Y4M has no place for it.
+  /// UTF-8 to store in the file. Y4M has no place for it. Without it, a file has no metadata.
   std::string comment;
+  /// Replaces a different clip that has the same path, which is otherwise moved aside.
+  bool overwrite = false;
 };
 
 /// Encodes frames as they come. The file appears when finish() succeeds, and never in part.
 ///
 /// The extension picks the format: .mp4, .mov, .mkv, .webm, .gif, .y4m, or .png for one file a
-/// frame, numbered from 0 where the name has "%04d" and otherwise at the end of the name.
+/// frame, numbered from 0 where the name has "%04d" and otherwise at the end of the name. A pipe or
+/// a device is sent the whole video by finish(), as Y4M if its name has no extension.
 class SPARSP_API VideoWriter {
  public:
-  /// Tries the path and opens the encoder, and throws InvalidArgument if either fails.
+  /// Throws InvalidArgument if the path cannot be written, or the format cannot take the settings.
   VideoWriter(const std::filesystem::path& path, const VideoSettings& settings);
   VideoWriter(VideoWriter&&) noexcept;
   VideoWriter& operator=(VideoWriter&&) noexcept;
@@ -34,7 +38,9 @@ class SPARSP_API VideoWriter {
 
   /// Packed 8-bit RGB, top row first.
   void write(std::span<const std::uint8_t> rgb);
-  void finish();
+  /// Returns where an earlier clip was moved, or an empty path: "a.1.mp4" for "a.mp4", and for
+  /// "a.png" the first of its frames, "a.1_0000.png".
+  std::filesystem::path finish();
 
   /// The encoder that opened, such as "libx264" or "h264_nvenc".
   [[nodiscard]] std::string encoder() const;
@@ -43,8 +49,14 @@ class SPARSP_API VideoWriter {
 
  private:
   std::size_t frame_bytes_;
+  bool is_finished_ = false;
   std::unique_ptr<Sink> sink_;
 };
+
+/// Every file that a video of that many frames would create, replace or move aside: `path` itself,
+/// or for .png its frames, and then those of a longer clip that is there now.
+[[nodiscard]] SPARSP_API std::vector<std::filesystem::path> video_files(
+    const std::filesystem::path& path, int frames);
 
 struct VideoFileInfo {
   VideoSettings settings;
