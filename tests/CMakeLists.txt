@@ -16,6 +16,15 @@ target_compile_definitions(sparsp-tests PRIVATE
 include(GoogleTest)
 gtest_discover_tests(sparsp-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
+if(SPARSP_HAS_FFMPEG)
+  add_executable(sparsp-encoder-tests encoders/video_writer_test.cpp)
+  target_link_libraries(sparsp-encoder-tests PRIVATE
+    sparsp_options sparsp_quick_to_compile SparSP::encoders GTest::gmock GTest::gtest_main)
+  target_include_directories(sparsp-encoder-tests PRIVATE ${PROJECT_SOURCE_DIR})
+  add_test(NAME Encoders COMMAND sparsp-encoder-tests)
+  set_tests_properties(Encoders PROPERTIES TIMEOUT 300)
+endif()
+
 if(SPARSP_SANITIZE)
   add_executable(sparsp-fuzz fuzz/parsers.cpp)
   target_link_libraries(sparsp-fuzz PRIVATE sparsp_internals)
