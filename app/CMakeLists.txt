@@ -1,23 +1,8 @@
 find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 
-add_executable(sparsp
-  cli/announcements.cpp
-  cli/bench.cpp
-  cli/checkpoints.cpp
-  cli/console.cpp
-  cli/devices.cpp
-  cli/documents.cpp
-  cli/generate.cpp
-  cli/inspect.cpp
-  cli/interrupts.cpp
-  cli/main.cpp
-  cli/manual.cpp
-  cli/models.cpp
-  cli/options.cpp
-  cli/plan.cpp
-  cli/progress_bar.cpp
-  cli/topology.cpp)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(sparsp ${cli_sources})
 target_link_libraries(sparsp PRIVATE
   sparsp_options sparsp_quick_to_compile sparsp_support SparSP::core SparSP::encoders CLI11::CLI11 spdlog::spdlog)
 set_target_properties(sparsp PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -11,7 +11,7 @@ pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(images REQUIRED IMPORTED_TARGET
-  libavif>=0.11 libexif libjpeg libpng libturbojpeg libwebpdemux lcms2 pugixml)
+  libavif>=0.11 libexif libjpeg libpng libwebpdemux lcms2 pugixml)
 
 function(sparsp_import target library header)
   find_library(SPARSP_${target}_LIBRARY ${library} REQUIRED)

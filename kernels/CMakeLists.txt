@@ -3,6 +3,7 @@ add_library(sparsp_kernels STATIC
   cpu/block_selection.cpp
   cpu/compact_tiles.cpp
   cpu/cpu_kernels.cpp
+  cpu/merge_delta.cpp
   cpu/onednn.cpp
   cpu/rows.cpp
   cpu/unpack.cpp)
@@ -25,6 +26,7 @@ if(SPARSP_HAS_CUDA)
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp
     cuda/group_statistics.cu
+    cuda/merge_delta.cu
     cuda/pointwise.cu
     cuda/rounded_tiles.cu
     cuda/row_reductions.cu

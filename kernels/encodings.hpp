@@ -17,6 +17,7 @@ enum class Encoding : std::uint8_t {
   bf16,
   e4m3,
   e5m2,
+  i8,
   q8_0,
   q4_0,
   q4_1,
@@ -48,6 +49,7 @@ struct BlockLayout {
       return {1, 2};
     case Encoding::e4m3:
     case Encoding::e5m2:
+    case Encoding::i8:
       return {1, 1};
     case Encoding::q8_0:
       return {32, 34};
@@ -102,6 +104,8 @@ class EncodedBlock {
       return from_half(bytes_[0] << 8U);
     else if constexpr (Kind == e4m3)
       return from_e4m3(bytes_[0]);
+    else if constexpr (Kind == i8)
+      return static_cast<std::int8_t>(bytes_[0]);
     else if constexpr (Kind == q8_0)
       return times(half(0), static_cast<std::int8_t>(bytes_[2 + i]));
     else if constexpr (Kind == q4_0)

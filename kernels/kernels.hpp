@@ -24,12 +24,53 @@ struct Matmul {
   int repeats = 1;
 };
 
-/// Restores quantised weights, times `scale`. On a GPU they must be a multiple of 8 in number.
+/// The largest group that a GPU can unpack.
+constexpr int kLargestRotationGroup = 256;
+
+/// Restores quantised weights, times `scale`. On a GPU a row must be a multiple of 8 in length.
 struct Unpack {
   const void* blocks = nullptr;
   Encoding encoding = Encoding::e4m3;
   float scale = 1;
   Matrix output;  ///< Contiguous.
+  /// If set, a further factor for each row. Like rotation, only for blocks of one value.
+  const float* row_scales = nullptr;
+  /// ConvRot: each group of this many columns, a power of 4, is multiplied by a Hadamard matrix
+  /// that is its own inverse. That is a Kronecker power of the 4x4 matrix of ones with -1 on the
+  /// anti-diagonal, over the square root of its size.
+  int rotation_group = 1;
+};
+
+/// Merges an adapter into a weight, which becomes
+///   weight + strength * (gain * (weight + scale * product) - weight).
+/// The product is `delta` alone, or `outer` times `delta`: entry by entry as in LoHa, or the
+/// Kronecker product as in LoKr. The matrices share one type, fp32 or bf16.
+struct MergeDelta {
+  struct FactorRows {
+    int outer;
+    int delta;
+  };
+
+  Matrix weight;
+  Matrix delta;
+  Matrix outer{};
+  bool is_kronecker = false;
+  /// The row of the Kronecker product at which the weight starts. Row 0 follows the last.
+  int first_row = 0;
+  float scale = 1;
+  float strength = 1;
+  /// DoRA's, of which at most one is set. The gain is otherwise 1.
+  const float* row_gains = nullptr;
+  const float* column_gains = nullptr;
+
+  [[nodiscard]] SPARSP_HOST_DEVICE FactorRows factor_rows(int row) const {
+    if (!is_kronecker) return {row, row};
+    const int block = static_cast<int>(delta.rows);
+    return {(first_row + row) / block % static_cast<int>(outer.rows), (first_row + row) % block};
+  }
+  [[nodiscard]] SPARSP_HOST_DEVICE float merged(float value, float product, float gain) const {
+    return value + strength * ((gain - 1) * value + gain * scale * product);
+  }
 };
 
 /// Per row: input += gate * update, then output = silu?(norm(input) * weight + bias).
@@ -96,6 +137,7 @@ class Kernels {
   virtual void softmax(const Softmax& args) = 0;
   virtual void flag_non_finite(const FlagNonFinite& args) = 0;
   virtual void unpack(const Unpack& args) = 0;
+  virtual void merge_delta(const MergeDelta& args) = 0;
   virtual void resample(const Resample& args) = 0;
   virtual void measure_groups(const MeasureGroups& args) = 0;
   /// Maps the first three columns from -1..1 to packed 8-bit RGB.

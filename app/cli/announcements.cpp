@@ -5,19 +5,44 @@
 #include "console.hpp"
 #include "sparsp/cards.hpp"
 #include "sparsp/names.hpp"
+#include "support/same_file.hpp"
 
 namespace sparsp::cli {
+namespace {
+
+std::string describe_strengths(const Lora& lora) {
+  if (!lora.strength_2) return fmt::format("{}", lora.strength);
+  if (lora.strength == *lora.strength_2) return fmt::format("{} on both experts", lora.strength);
+  std::vector<std::string> parts;
+  for (const auto& [strength, expert] :
+       {std::pair(lora.strength, "high"), {*lora.strength_2, "low"}}) {
+    if (strength != 0) parts.push_back(fmt::format("{} on the {}-noise expert", strength, expert));
+  }
+  return fmt::format("{}", fmt::join(parts, ", and "));
+}
+
+}  // namespace
+
+void announce_files(const ModelInfo& model, std::string_view parts) {
+  for (const ModelFile& file : model.files) {
+    // A folder's settings and the like are in the report.
+    const bool is_notable = file.path.extension() != ".json" || file.part.starts_with("tokenizer");
+    if (is_notable && file.part.starts_with(parts) && file.part != "lora")
+      log_info(fmt::format("  {}: {}", file.part, file.path.string()));
+  }
+}
+
+void announce_done(const std::filesystem::path& output, const Stopwatch& stopwatch) {
+  log_info(fmt::format("Wrote {} in {}", output.string(), format_seconds(stopwatch.seconds())));
+}
 
 void announce(const ModelInfo& model, const CompletedRequest& completed, const Pipeline& pipeline,
               const Hardware& hardware) {
-  for (const std::string& warning : model.warnings) log_warning(warning);
-  for (const std::string& note : completed.notes) log_warning(note);
   log_info(model.note.empty() ? model.name : fmt::format("{}: {}", model.name, model.note));
+  if (!is_same_file(model.parts[0].source.parent_path(), demo_model())) announce_files(model);
+  for (const Lora& lora : model.loras)
+    log_info(fmt::format("  lora: {} at {}", lora.file.string(), describe_strengths(lora)));
   std::error_code error;
-  for (const ModelPart& part : model.parts) {
-    if (is_regular_file(part.source, error))
-      log_info(fmt::format("  {}: {}", part.name, part.source.string()));
-  }
   const Request& request = completed.request;
   const std::vector<std::string> devices = pipeline.device_names();
   log_info(fmt::format(
@@ -45,7 +70,6 @@ void announce(const MemoryPlan& plan) {
         "To fit {}, {}",
         format_bytes(std::ranges::min(plan.cards, {}, &CardMemory::limit_bytes).limit_bytes),
         fmt::join(ways, ", ")));
-  for (const std::string& note : plan.notes) log_warning(note);
 }
 
 void print_prediction(const MemoryPlan& plan, const StageSeconds& seconds) {

@@ -5,6 +5,7 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "support/require.hpp"
+#include "support/same_file.hpp"
 
 namespace sparsp::cli {
 
@@ -20,6 +21,7 @@ void bench(const BenchOptions& options) {
           options.kind);
   require(options.recording.empty() || options.kind == "step",
           "only the step benchmark takes --record");
+  require_apart({options.recording}, {options.mask});
   const BenchResult result = benchmarks.at(options.kind)(
       {model_or_demo(options.shape),
        describe_workload(model_or_demo(options.shape), options.request), options.mask,

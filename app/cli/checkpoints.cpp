@@ -1,9 +1,10 @@
 #include "checkpoints.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "console.hpp"
 #include "sparsp/saved_run.hpp"
+#include "support/require.hpp"
 
 namespace sparsp::cli {
 namespace {
@@ -17,11 +18,7 @@ std::string as_argument(const std::filesystem::path& file) {
 bool take_saved_run(const std::filesystem::path& file, VideoOptions& options) {
   const std::optional<SavedRun> run = read_saved_run(file);
   if (!run) return false;
-  std::error_code error;
-  // The demo model's place changes with the installation.
-  if (std::filesystem::exists(run->model, error) ||
-      run->model.filename() != demo_model().filename())
-    options.model = run->model;
+  options.model = run->model;
   options.files = run->files;
   options.request = run->request;
   options.hardware.precision = run->precision;
@@ -29,18 +26,22 @@ bool take_saved_run(const std::filesystem::path& file, VideoOptions& options) {
 }
 
 RunCheckpoint::RunCheckpoint(const GenerateOptions& options)
-    : ends_with_latents_(options.ends_with_latents()),
-      output_(ends_with_latents_ ? options.request.latents_file : options.output),
+    : options_(options),
+      output_(options.ends_with_latents() ? options.request.latents_file : options.output),
       file_(options.request.checkpoint_file) {
-  const std::filesystem::path& given = options.request.checkpoint_file;
   constexpr int kMostEarlierRuns = 1000;
-  std::error_code error;
+  const bool is_given = !file_.empty();
+  require(!is_given || options.dry_run || !claim_.emplace(file_).is_contested(),
+          "{} is the checkpoint of a run that is still going on", file_.string());
   for (int number = 1; number <= kMostEarlierRuns && !is_ours_ && !output_.empty(); ++number) {
     const std::filesystem::path name = usual_name(number);
-    is_ours_ = given.empty()
-                   ? !exists(symlink_status(name, error))
-                   : absolute(given).lexically_normal() == absolute(name).lexically_normal();
-    if (given.empty()) (is_ours_ ? file_ : earlier_) = name;
+    std::error_code error;
+    if (is_given) {
+      is_ours_ = absolute(file_).lexically_normal() == absolute(name).lexically_normal();
+    } else if (!claim_.emplace(name).is_contested()) {
+      is_ours_ = !exists(symlink_status(name, error));
+      (is_ours_ ? file_ : earlier_) = name;
+    }
   }
 }
 
@@ -75,10 +76,11 @@ void RunCheckpoint::rethrow_with_advice() const {
     run.reset();  // no step was done
   }
   if (!run) throw;
-  const std::string arguments =
-      fmt::format("{} {} {}", as_argument(file_), ends_with_latents_ ? "--save-latents" : "-o",
-                  as_argument(output_));
-  if (run->request.steps == run->steps_done && !ends_with_latents_)
+  std::string arguments = as_argument(file_);
+  for (const auto* words : {&options_.video_arguments, &options_.other_arguments}) {
+    for (const std::string& word : *words) arguments += " " + quoted_for_shell(word);
+  }
+  if (run->request.steps == run->steps_done && options_.other_arguments.empty())
     throw Resumable(
         fmt::format("the latents are saved in {}; make the video with: sparsp decode {}",
                     file_.string(), arguments));

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "commands.hpp"
+#include "support/name_claim.hpp"
 
 namespace sparsp::cli {
 
@@ -18,7 +19,8 @@ bool take_saved_run(const std::filesystem::path& file, VideoOptions& options);
 /// Where one `generate` keeps its state.
 class RunCheckpoint {
  public:
-  /// Unless the options name it, it lies beside the output, under a name that no earlier run's has.
+  /// Unless the options name it, it lies beside the output, under a name that no other run's has.
+  /// Throws InvalidArgument if another process is using the one that they name.
   explicit RunCheckpoint(const GenerateOptions& options);
 
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
@@ -31,10 +33,11 @@ class RunCheckpoint {
  private:
   [[nodiscard]] std::filesystem::path usual_name(int number) const;
 
-  bool ends_with_latents_;
+  const GenerateOptions& options_;
   std::filesystem::path output_;
   std::filesystem::path file_;
   std::filesystem::path earlier_;
+  std::optional<NameClaim> claim_;
   bool is_ours_ = false;
 };
 

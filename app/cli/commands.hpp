@@ -21,6 +21,7 @@ struct VideoOptions : ModelOptions {
   Hardware hardware;
   std::filesystem::path output;
   std::string codec;
+  bool omits_metadata = false;
   bool json = false;
 };
 
@@ -31,6 +32,8 @@ struct GenerateOptions : VideoOptions {
 
   std::filesystem::path prompt_file, image, report, recording;
   bool has_saved_run = false;  ///< The rest then starts out as that run's.
+  /// The words of the command line that a checkpoint does not hold: for a video, and for the rest.
+  std::vector<std::string> video_arguments, other_arguments;
   bool dry_run = false;
 };
 
@@ -62,7 +65,7 @@ struct InspectOptions : ModelOptions {
 };
 
 void generate(GenerateOptions options);
-void decode(const std::filesystem::path& latents, const VideoOptions& options);
+void decode(const std::filesystem::path& latents, VideoOptions options);
 void plan(const PlanOptions& options);
 void bench(const BenchOptions& options);
 void inspect(const InspectOptions& options);
@@ -72,6 +75,6 @@ void list_devices(const Hardware& hardware, bool json);
 /// `model`, or the built-in demo model's folder if that is empty.
 [[nodiscard]] std::string model_or_demo(const std::string& model);
 /// Pulls what is named by a hub id, and shows the progress.
-[[nodiscard]] Model open_model(ModelOptions options);
+[[nodiscard]] Model open_model(const ModelOptions& options);
 
 }  // namespace sparsp::cli

@@ -21,10 +21,16 @@ void log(spdlog::level::level_enum level, const char* pattern, std::string_view 
   logger().log(level, "{}", printable(message));
 }
 
+std::vector<std::string> warnings_so_far;
+
 }  // namespace
 
 void log_info(std::string_view message) { log(spdlog::level::info, "%v", message); }
-void log_warning(std::string_view message) { log(spdlog::level::warn, "%^warning:%$ %v", message); }
+void log_warning(std::string_view message) {
+  warnings_so_far.emplace_back(message);
+  log(spdlog::level::warn, "%^warning:%$ %v", message);
+}
+const std::vector<std::string>& logged_warnings() { return warnings_so_far; }
 void log_error(std::string_view message) { log(spdlog::level::err, "%^error:%$ %v", message); }
 void be_quiet() { logger().set_level(spdlog::level::warn); }
 bool is_quiet() { return !logger().should_log(spdlog::level::info); }
@@ -41,6 +47,8 @@ std::string printable(std::string_view text) {
   }
   return result;
 }
+
+bool is_utf8(std::string_view text) { return Document::parse(to_text(text)) == text; }
 
 std::string to_text(const Document& document, int indent) {
   return document.dump(indent, ' ', false, Document::error_handler_t::replace);

@@ -15,11 +15,13 @@ using Document = nlohmann::ordered_json;
 void log_info(std::string_view message);
 void log_warning(std::string_view message);
 void log_error(std::string_view message);
+[[nodiscard]] const std::vector<std::string>& logged_warnings();
 void be_quiet();
 [[nodiscard]] bool is_quiet();
 
 /// Escapes control characters, so that text from a file or a user cannot steer the terminal.
 [[nodiscard]] std::string printable(std::string_view text);
+[[nodiscard]] bool is_utf8(std::string_view text);
 /// Bytes that are not UTF-8, as in some file names, become U+FFFD.
 [[nodiscard]] std::string to_text(const Document& document, int indent = -1);
 /// One word for a POSIX shell.

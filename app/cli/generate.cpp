@@ -1,18 +1,15 @@
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "announcements.hpp"
 #include "checkpoints.hpp"
 #include "documents.hpp"
 #include "interrupts.hpp"
-#include "progress_bar.hpp"
+#include "outputs.hpp"
 #include "sparsp/image.hpp"
 #include "sparsp/names.hpp"
-#include "sparsp/recording.hpp"
-#include "sparsp/video.hpp"
 #include "support/mapped_file.hpp"
-#include "support/pending_file.hpp"
 #include "support/require.hpp"
+#include "support/strings.hpp"
 
 namespace sparsp::cli {
 namespace {
@@ -26,19 +23,16 @@ std::string read_prompt(const fs::path& path) {
   require(text.size() <= kLargestFile, "{} has {}, which is far over the limit for a prompt",
           path.string(), format_bytes(text.size()));
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  std::string prompt(text.substr(0, text.find_last_not_of("\r\n") + 1));
-  std::erase(prompt, '\r');
-  return prompt;
+  require(text.find('\0') == std::string_view::npos && is_utf8(text),
+          "{} is not in UTF-8; save it as that", path.string());
+  text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
 }
 
-void require_distinct(std::initializer_list<fs::path> paths) {
-  std::set<fs::path> seen;
-  for (const fs::path& path : paths) {
-    std::error_code error;
-    require(path.empty() || seen.insert(fs::weakly_canonical(fs::absolute(path), error)).second ||
-                error,
-            "{} is named for two purposes; give each file its own name", path.string());
-  }
+void fill_in_seed(GenerateOptions& options) {
+  for (fs::path* path :
+       {&options.output, &options.request.latents_file, &options.report, &options.recording})
+    *path = replace_all(path->string(), "{seed}", std::to_string(options.request.seed));
 }
 
 /// Makes a process that a launcher started part of its job. True unless it is that job's rank 0.
@@ -69,69 +63,43 @@ std::string summary_of(const Report& report) {
   return text;
 }
 
-VideoWriter open_video(const VideoOptions& options, const Document& request) {
-  return {options.output,
-          {request["width"], request["height"], request["fps"], options.codec, to_text(request)}};
-}
-
-void log_done(const fs::path& output, const Stopwatch& stopwatch) {
-  log_info(fmt::format("Wrote {} in {}", output.string(), format_seconds(stopwatch.seconds())));
-}
-
-/// The files that `generate` writes, all tried before any work.
-struct Outputs {
-  Outputs(const GenerateOptions& options, const Document& request) {
-    if (!options.output.empty())
-      video = std::make_unique<VideoWriter>(open_video(options, request));
-    if (!options.report.empty()) report = std::make_unique<PendingFile>(options.report);
-    if (!options.recording.empty())
-      recording = std::make_unique<RecordingWriter>(options.recording);
-  }
-
-  /// `callbacks` get the rest.
-  Report fill(Pipeline& pipeline, const Request& request, Callbacks callbacks) const {
-    ProgressBar bar;
-    callbacks.on_progress = [&](const Progress& progress) { bar.update(progress); };
-    if (video) callbacks.on_frame = [&](const Frame& frame) { video->write(frame.rgb); };
-    if (recording) callbacks.on_telemetry = [&](const Telemetry& news) { recording->write(news); };
-    Report result = pipeline.generate(request, callbacks);
-    if (video) video->finish();
-    if (recording) recording->finish();
-    return result;
-  }
-
-  std::unique_ptr<VideoWriter> video;
-  std::unique_ptr<PendingFile> report;
-  std::unique_ptr<RecordingWriter> recording;
-};
-
 }  // namespace
 
 void generate(GenerateOptions options) {
   const Stopwatch stopwatch;
-  const RunCheckpoint checkpoint(options);
-  const bool lacks_saved_run = !options.request.checkpoint_file.empty() && !options.has_saved_run;
-  options.request.checkpoint_file = checkpoint.file();
-  require_distinct({options.output, options.report, options.recording, options.request.latents_file,
-                    options.prompt_file, options.image, checkpoint.file()});
-  if (!options.prompt_file.empty()) options.request.prompt = read_prompt(options.prompt_file);
-  if (!options.image.empty())
-    options.request.image = std::make_shared<Image>(read_image(options.image));
-  const Model model = open_model(options);
-  const CompletedRequest completed = model.complete(options.request);
   const bool is_follower = join_launcher(options.hardware);
-  Pipeline pipeline(model, options.hardware);
-  catch_interrupts();
+  fill_in_seed(options);
+  Request& request = options.request;
+  if (!options.prompt_file.empty()) request.prompt = read_prompt(options.prompt_file);
+  if (!options.image.empty()) request.image = std::make_shared<Image>(read_image(options.image));
+  const Model model = open_model(options);
+  CompletedRequest completed = model.complete(request);
   if (is_follower) {
-    follow(pipeline, completed.request, options);
+    Pipeline pipeline(model, options.hardware, request);
+    catch_interrupts();
+    follow(pipeline, request, options);
     return;
   }
-  const Document request = describe_request(model.info(), completed.request, pipeline.precision());
-  const Outputs outputs(options, request);
-  Document setting{{"request", request},
+  const RunCheckpoint checkpoint(options);
+  const bool lacks_saved_run = !request.checkpoint_file.empty() && !options.has_saved_run;
+  request.checkpoint_file = checkpoint.file();
+  if (!options.prompt_file.empty()) completed.files.push_back({"prompt", options.prompt_file});
+  if (!options.image.empty()) completed.files.push_back({"image", options.image});
+  require_outputs_apart(
+      options, completed.request.frames.value_or(1),
+      {options.report, options.recording, request.latents_file, checkpoint.file()},
+      completed.files);
+  Pipeline pipeline(model, options.hardware, request);
+  catch_interrupts();
+  const Document described =
+      describe_request(model.info(), completed.request, pipeline.precision());
+  Outputs outputs(options, described);
+  Document setting{{"request", described},
                    {"devices", pipeline.device_names()},
                    {"transport", pipeline.transport_name()},
-                   {"strategy", name_of(options.request.strategy)}};
+                   {"strategy", name_of(request.strategy)}};
+  const Document files = describe_run({.files = completed.files, .loras = model.info().loras}, 0);
+  for (const char* key : {"files", "loras"}) setting[key] = files[key];
   // Not sooner: a request that is refused gets one line, and nothing else.
   const auto on_plan = [&](const MemoryPlan& plan) {
     checkpoint.warn_of_earlier_run();
@@ -144,8 +112,10 @@ void generate(GenerateOptions options) {
   if (options.dry_run) {
     Callbacks wanted;
     if (!options.ends_with_latents()) wanted.on_frame = [](const Frame&) {};
-    const auto [plan, seconds] = pipeline.predict(completed.request, wanted);
+    const auto [plan, seconds, warnings] = pipeline.predict(request, wanted);
     on_plan(plan);
+    std::ranges::for_each(warnings, log_warning);
+    setting["warnings"] = logged_warnings();
     setting["predicted_seconds"] = describe_run({seconds}, seconds.total())["seconds"];
     options.json ? print_json(setting) : print_prediction(plan, seconds);
     return;
@@ -153,8 +123,7 @@ void generate(GenerateOptions options) {
 
   Report report;
   try {
-    report = outputs.fill(pipeline, completed.request,
-                          {.should_cancel = is_interrupted, .on_plan = on_plan});
+    report = outputs.fill(pipeline, request, {.should_cancel = is_interrupted, .on_plan = on_plan});
   } catch (const std::exception&) {
     if (!setting.contains("memory_plan")) throw;
     checkpoint.rethrow_with_advice();
@@ -164,44 +133,9 @@ void generate(GenerateOptions options) {
   Document document = describe_run(report, stopwatch.seconds());
   document.update(setting);
   document["output"] = options.output;
-  if (outputs.video) document["encoder"] = outputs.video->encoder();
-  if (outputs.report) {
-    outputs.report->write(to_text(document, 2) + "\n");
-    outputs.report->commit();
-  }
+  outputs.finish(document);
   if (!report.step_seconds.empty()) log_info(summary_of(report));
-  log_done(options.ends_with_latents() ? options.request.latents_file : options.output, stopwatch);
-  if (options.json) print_json(document);
-}
-
-void decode(const fs::path& latents, const VideoOptions& options) {
-  const Stopwatch stopwatch;
-  require_distinct({latents, options.output});
-  const Model model = open_model(options);
-  Request request = model.request_for(latents);
-  if (options.request.fps) request.fps = options.request.fps;
-  Pipeline pipeline(model, options.hardware);
-  const Document description = describe_request(model.info(), request, pipeline.precision());
-  VideoWriter video = open_video(options, description);
-  catch_interrupts();
-  Document document{{"version", 1},
-                    {"request", description},
-                    {"output", options.output},
-                    {"encoder", video.encoder()}};
-  const auto on_plan = [&](const MemoryPlan& plan) {
-    announce(plan);
-    document["memory_plan"] = describe_memory(plan);
-  };
-  {
-    ProgressBar bar;
-    pipeline.decode(latents,
-                    {.on_progress = [&](const Progress& progress) { bar.update(progress); },
-                     .on_frame = [&](const Frame& frame) { video.write(frame.rgb); },
-                     .should_cancel = is_interrupted,
-                     .on_plan = on_plan});
-  }
-  video.finish();
-  log_done(options.output, stopwatch);
+  announce_done(options.ends_with_latents() ? request.latents_file : options.output, stopwatch);
   if (options.json) print_json(document);
 }
 

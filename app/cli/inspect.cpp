@@ -7,6 +7,7 @@
 #include "sparsp/recording.hpp"
 #include "sparsp/video.hpp"
 #include "support/json.hpp"
+#include "support/same_file.hpp"
 
 namespace sparsp::cli {
 namespace {
@@ -100,6 +101,7 @@ Document describe_video(const VideoFileInfo& info) {
 }
 
 Document describe_recording(const InspectOptions& options) {
+  require_apart({options.trace}, {options.model});
   if (!options.trace.empty()) write_perfetto_trace(options.model, options.trace);
   RecordingReader reader(options.model);
   std::vector<std::string> devices;

@@ -30,6 +30,8 @@ void catch_interrupts() {
   action.sa_flags = SA_RESTART;
   ::sigaction(SIGINT, &action, nullptr);
   ::sigaction(SIGTERM, &action, nullptr);
+  // A reader of the messages that goes away, as `head` does, is no reason to lose the video.
+  std::signal(SIGPIPE, SIG_IGN);
   // A lost terminal saves the run too, unless nohup has asked to go on.
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);
 }

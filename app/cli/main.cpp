@@ -28,11 +28,17 @@ void add_generate(CLI::App& app, GenerateOptions& options) {
   add_path(command, "--prompt-file", options.prompt_file, "Read the prompt from a UTF-8 file")
       ->excludes(prompt);
   command->add_option("--negative-prompt", request.negative_prompt, "What the video should avoid");
-  add_path(command, "--image", options.image, "The first frame, as PNG, JPEG or WebP");
+  add_path(command, "--image", options.image, "The first frame, as PNG, JPEG, WebP or AVIF");
+  add_choice<Preset>(command, "--preset", request.preset,
+                     "distilled: four steps without guidance, for LoRAs such as Lightning")
+      ->each([&request](const std::string&) {
+        // A checkpoint's values would hide the preset's, and with them any difference.
+        request.steps = std::nullopt;
+        request.guidance = request.guidance_2 = request.shift = std::nullopt;
+        request.sampler = std::nullopt;
+      });
   add_size_options(command, request);
   add_number<double>(command, "--guidance-2", request.guidance_2, "That of the low-noise expert");
-  add_choice<Preset>(command, "--preset", request.preset,
-                     "distilled: four steps without guidance, for LoRAs such as Lightning");
   add_number<std::uint64_t>(command, "--seed", request.seed,
                             "Picks the noise, as in PyTorch; 0 by default");
   add_choice<Sampler>(command, "--sampler", request.sampler, "The model's own by default");
@@ -53,7 +59,15 @@ void add_generate(CLI::App& app, GenerateOptions& options) {
                      "Seconds between two checkpoints; 60 by default");
   command->add_flag("--dry-run", options.dry_run,
                     "Check everything, predict the memory and the time, and stop");
-  command->callback([&options, prompt] {
+  command->callback([&options, command, prompt] {
+    require_given_once(*command, {"--prompt", "--prompt-file", "--seed", "--image", "-o"});
+    options.video_arguments = arguments_for(
+        *command, {"-o", "--codec", "--fps", "--overwrite", "--no-metadata", "--device", "--ranks",
+                   "--transport", "--timeout", "--max-vram", "--json", "--quiet"});
+    options.other_arguments = arguments_for(*command, {"--save-latents", "--report", "--record"});
+    require(!options.has_saved_run || !options.model.empty(),
+            "{} does not say where its model is; name it with --model",
+            options.request.checkpoint_file.string());
     const bool has_prompt =
         prompt->count() > 0 || !options.prompt_file.empty() || options.has_saved_run;
     require(has_prompt || options.request.checkpoint_file.empty(),
@@ -73,7 +87,8 @@ void add_decode(CLI::App& app, std::filesystem::path& latents, VideoOptions& opt
       ->required()
       ->each([&options](const std::string& file) { take_saved_run(file, options); });
   add_video_options(command, options);
-  command->callback([&] {
+  command->callback([&, command] {
+    require_given_once(*command, {"-o"});
     require(!options.output.empty(), "name the video to write with -o, as in -o video.mp4");
     decode(latents, options);
   });
@@ -142,7 +157,8 @@ void add_inspect(CLI::App& app, InspectOptions& options) {
   CLI::App* command =
       app.add_subcommand("inspect", "Describe a model, a file of weights, a video or a recording");
   command->add_option("path,--model", options.model, "Without it, the built-in demo model")
-      ->type_name("PATH");
+      ->type_name("PATH")
+      ->each([](const std::string& name) { require(!name.empty(), "the path is empty"); });
   add_model_files(command, options.files);
   add_path(command, "--perfetto", options.trace, "Export a recording as a JSON trace");
   add_json(command, options.json);

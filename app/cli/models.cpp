@@ -13,9 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path with_progress(decltype(&pull) fetch, const std::string& name) {
+auto with_progress(const auto& fetch, const auto&... arguments) {
   ProgressBar bar;
-  return fetch(name, {[&](const PullProgress& progress) { bar.update(progress); }, is_interrupted});
+  return fetch(arguments...,
+               {[&](const PullProgress& progress) { bar.update(progress); }, is_interrupted});
 }
 
 }  // namespace
@@ -24,14 +25,9 @@ std::string model_or_demo(const std::string& model) {
   return model.empty() ? demo_model().string() : model;
 }
 
-Model open_model(ModelOptions options) {
-  ModelFiles& files = options.files;
+Model open_model(const ModelOptions& options) {
   const fs::path model = with_progress(locate_model, model_or_demo(options.model));
-  for (fs::path* file : {&files.vae, &files.text_encoder, &files.tokenizer, &files.image_encoder,
-                         &files.second_expert})
-    *file = with_progress(locate_model, *file);
-  for (Lora& lora : files.loras) lora.file = with_progress(locate_model, lora.file);
-  return Model(model, files);
+  return Model(model, with_progress(locate_files, model, options.files));
 }
 
 void pull_model(const std::string& id, bool json) {

@@ -49,7 +49,7 @@ void add_hardware_options(CLI::App* command, Hardware& hardware) {
 }
 
 void add_model_files(CLI::App* command, ModelFiles& files) {
-  add_path(command, "--model-2", files.second_expert, "The expert for low noise");
+  add_path(command, "--model-2", files.second_expert, "The expert for low noise, or none");
   add_path(command, "--vae", files.vae, "Instead of the model's own, or the one beside it");
   add_path(command, "--text-encoder", files.text_encoder, "Likewise");
   add_path(command, "--tokenizer", files.tokenizer, "Likewise");
@@ -72,11 +72,16 @@ void add_video_options(CLI::App* command, VideoOptions& options) {
       ->add_option("--model", options.model,
                    "A Diffusers or ComfyUI folder, a transformer's file or a hub id; without it, "
                    "the built-in demo model")
-      ->type_name("FOLDER|FILE|HUB_ID");
+      ->type_name("FOLDER|FILE|HUB_ID")
+      ->each([](const std::string& name) { require(!name.empty(), "--model needs a name"); });
   add_model_files(command, options.files);
   add_path(command, "-o,--output", options.output,
            ".mp4, .mov, .mkv, .webm, .gif, .png (one a frame) or .y4m");
   command->add_option("--codec", options.codec, "For .mp4, .mov and .mkv")->type_name("h264|hevc");
+  command->add_flag("--overwrite", options.request.overwrite,
+                    "Replace a different clip of that name, instead of moving it aside");
+  command->add_flag("--no-metadata", options.omits_metadata,
+                    "Keep the prompt and the settings out of the video");
   add_number<int>(command, "--fps", options.request.fps, "Frames a second");
   add_hardware_options(command, options.hardware);
   const auto store = [&options](const std::string& text) {
@@ -90,6 +95,28 @@ void add_video_options(CLI::App* command, VideoOptions& options) {
           "The most to take of each card, in GiB unless a unit follows; what is free by default")
       ->type_name("AMOUNT");
   add_json(command, options.json);
+}
+
+void require_given_once(const CLI::App& command, std::initializer_list<const char*> flags) {
+  for (const char* flag : flags) {
+    const std::vector<std::string>& values = command.get_option(flag)->results();
+    require(std::ranges::adjacent_find(values, std::not_equal_to()) == values.end(),
+            "{} is given more than once, but a run makes one video", flag);
+  }
+}
+
+std::vector<std::string> arguments_for(const CLI::App& command,
+                                       std::initializer_list<const char*> flags) {
+  std::vector<std::string> words;
+  for (const char* flag : flags) {
+    const CLI::Option* option = command.get_option(flag);
+    if (option->empty()) continue;
+    words.emplace_back(flag);
+    if (option->get_expected_min() == 0) continue;
+    const std::string& value = option->results().back();
+    words.push_back(value.starts_with('-') ? "./" + value : value);  // only a file's name can
+  }
+  return words;
 }
 
 }  // namespace sparsp::cli

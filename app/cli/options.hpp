@@ -30,8 +30,8 @@ CLI::Option* add_number(CLI::App* command, const std::string& flag, Target& targ
 }
 
 template <typename Value, typename Target>
-void add_choice(CLI::App* command, const std::string& flag, Target& target,
-                const std::string& help) {
+CLI::Option* add_choice(CLI::App* command, const std::string& flag, Target& target,
+                        const std::string& help) {
   std::string choices;
   for (const auto& entry : names_like(Value()))
     choices += (choices.empty() ? "" : "|") + entry.first;
@@ -41,7 +41,7 @@ void add_choice(CLI::App* command, const std::string& flag, Target& target,
     const Value chosen = *value;
     target = chosen;
   };
-  command->add_option_function<std::string>(flag, store, help)->type_name(choices);
+  return command->add_option_function<std::string>(flag, store, help)->type_name(choices);
 }
 
 CLI::Option* add_path(CLI::App* command, const std::string& flag, std::filesystem::path& target,
@@ -53,5 +53,11 @@ void add_hardware_options(CLI::App* command, Hardware& hardware);
 void add_model_files(CLI::App* command, ModelFiles& files);
 /// The model with its files, the output, and the limit on memory.
 void add_video_options(CLI::App* command, VideoOptions& options);
+
+/// Of most options the last counts, but several of these would ask for several videos.
+void require_given_once(const CLI::App& command, std::initializer_list<const char*> flags);
+/// The words that would give these options again.
+[[nodiscard]] std::vector<std::string> arguments_for(const CLI::App& command,
+                                                     std::initializer_list<const char*> flags);
 
 }  // namespace sparsp::cli

@@ -29,7 +29,9 @@ constexpr std::array kStages{StageWords{"Reading the prompt", "layer"},
 
 ProgressBar::ProgressBar() : is_terminal_(::isatty(STDERR_FILENO) != 0) {}
 
-ProgressBar::~ProgressBar() {
+ProgressBar::~ProgressBar() { clear(); }
+
+void ProgressBar::clear() const {
   if (has_drawn_) std::fputs(kClearLine, stderr);
 }
 
@@ -87,7 +89,8 @@ void ProgressBar::draw(const std::string& doing, double share, const std::string
   has_drawn_ = true;
   std::string bar;
   for (int cell = 0; cell < kBarCells; ++cell) bar += cell + 1 <= kBarCells * share ? "█" : "░";
-  fmt::print(stderr, "{}{:<18} {}{}", kClearLine, doing, bar, detail);
+  // fmt::print would throw once the terminal has gone.
+  std::fputs(fmt::format("{}{:<18} {}{}", kClearLine, doing, bar, detail).c_str(), stderr);
 }
 
 }  // namespace sparsp::cli

@@ -19,6 +19,8 @@ class ProgressBar {
 
   void update(const Progress& progress);
   void update(const PullProgress& progress);
+  /// Makes room for a message.
+  void clear() const;
 
  private:
   [[nodiscard]] bool is_due(bool is_new);

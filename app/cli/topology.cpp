@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 
-#include "support/json.hpp"
+#include "support/config.hpp"
 #include "support/numbers.hpp"
+#include "support/require.hpp"
 #include "support/strings.hpp"
 
 namespace sparsp::cli {
@@ -33,24 +35,48 @@ RankSpeed speed_of(const std::string& name) {
   reject("unknown card \"{}\"; use {}or describe it with --topology", name, names);
 }
 
+double positive_number(const Config& rank, const std::string& key) {
+  require(rank.has(key), "{} lacks \"{}\"", rank.origin(), key);
+  const double value = rank.get(key, 0.0);
+  require(value > 0, "\"{}\" in {} is {}; it must be positive", key, rank.origin(), value);
+  return value;
+}
+
+std::vector<std::vector<double>> read_pair_rates(const Config& file, std::size_t ranks) {
+  auto rates = file.get<std::vector<std::vector<double>>>("pair_gb_per_second", {});
+  if (ranks == 1) ranks = rates.size();  // one rank stands for as many as --ranks asks for
+  const auto check = [&](bool is_right) {
+    require(is_right,
+            "\"pair_gb_per_second\" in {0} needs {1} rows of {1} rates, positive off the diagonal",
+            file.origin(), ranks);
+  };
+  check(rates.empty() || rates.size() == ranks);
+  for (std::size_t from = 0; from < rates.size(); ++from) {
+    check(rates[from].size() == ranks);
+    for (std::size_t to = 0; to < ranks; ++to) {
+      check(from == to || rates[from][to] > 0);
+      rates[from][to] *= 1e9;
+    }
+  }
+  return rates;
+}
+
+// What `sparsp devices --json` prints is a topology too, with keys that planning does not use.
 Topology read_file(const std::filesystem::path& path) {
-  const Json file = read_json(path);
-  return interpret_json(path.string(), [&] {
-    require(file.value("version", 1) == 1, "{} has a version that this SparSP cannot read",
-            path.string());
-    Topology topology;
-    for (const Json& rank : file.at("ranks")) {
-      topology.ranks.push_back({rank.at("tflops").get<double>() * 1e12,
-                                rank.at("link_gb_per_second").get<double>() * 1e9,
-                                rank.value("shared_link", -1)});
-    }
-    topology.pair_bytes_per_second =
-        file.value("pair_gb_per_second", topology.pair_bytes_per_second);
-    for (std::vector<double>& row : topology.pair_bytes_per_second) {
-      for (double& rate : row) rate *= 1e9;
-    }
-    return topology;
-  });
+  const Config file(path);
+  require(file.get("version", 1) == 1, "{} has a version that this SparSP cannot read",
+          file.origin());
+  file.allow_only({"version", "ranks", "pair_gb_per_second", "cards", "pairs", "obstacle"});
+  Topology topology;
+  for (const Config& rank : file.sections("ranks")) {
+    rank.allow_only({"tflops", "link_gb_per_second", "shared_link", "device", "numa_node"});
+    topology.ranks.push_back({positive_number(rank, "tflops") * 1e12,
+                              positive_number(rank, "link_gb_per_second") * 1e9,
+                              rank.get("shared_link", -1)});
+  }
+  require(!topology.ranks.empty(), "{} lists no \"ranks\"", file.origin());
+  topology.pair_bytes_per_second = read_pair_rates(file, topology.ranks.size());
+  return topology;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "kernels/cpu/attention.hpp"
 #include "kernels/cpu/block_selection.hpp"
 #include "kernels/cpu/compact_tiles.hpp"
+#include "kernels/cpu/merge_delta.hpp"
 #include "kernels/cpu/onednn.hpp"
 #include "kernels/cpu/rows.hpp"
 #include "kernels/cpu/unpack.hpp"
@@ -28,6 +29,7 @@ class CpuKernels final : public Kernels {
   void softmax(const Softmax& args) override { cpu::softmax(args); }
   void flag_non_finite(const FlagNonFinite& args) override { cpu::flag_non_finite(args); }
   void unpack(const Unpack& args) override { cpu::unpack(args); }
+  void merge_delta(const MergeDelta& args) override { cpu::merge_delta(args); }
   void resample(const Resample& args) override { cpu::resample(args); }
   void measure_groups(const MeasureGroups& args) override { cpu::measure_groups(args); }
   void to_rgb(const Matrix& input, std::uint8_t* rgb) override { cpu::to_rgb(input, rgb); }

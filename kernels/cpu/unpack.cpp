@@ -1,5 +1,9 @@
 #include "kernels/cpu/unpack.hpp"
 
+#include <cmath>
+#include <span>
+#include <vector>
+
 #include "kernels/host_types.hpp"
 
 namespace sparsp::kernels::cpu {
@@ -23,15 +27,65 @@ void unpack_as(const std::uint8_t* bytes, std::int64_t count, float scale, Value
   }
 }
 
+/// The fast Hadamard transform, not normalised: one pass for each factor of the Kronecker power.
+void rotate_groups(std::span<float> row, int group) {
+  for (std::size_t stride = 1; stride < static_cast<std::size_t>(group); stride *= 4) {
+    for (std::size_t first = 0; first < row.size(); first += 4 * stride) {
+      float* x = &row[first];
+#pragma omp simd
+      for (std::size_t i = 0; i < stride; ++i) {
+        const float a = x[i];
+        const float b = x[i + stride];
+        const float c = x[i + 2 * stride];
+        const float d = x[i + 3 * stride];
+        x[i] = (a + b) + (c - d);
+        x[i + stride] = (a + b) - (c - d);
+        x[i + 2 * stride] = (c + d) + (a - b);
+        x[i + 3 * stride] = (c + d) - (a - b);
+      }
+    }
+  }
+}
+
+template <Encoding Kind, typename Value>
+void unpack_by_row(const Unpack& args, Value* output) {
+  constexpr int kBytes = layout_of(Kind).bytes;
+  const std::int64_t columns = args.output.columns;
+  const float scale = args.scale / std::sqrt(static_cast<float>(args.rotation_group));
+#pragma omp parallel if (args.output.rows * columns > 100'000)
+  {
+    std::vector<float> values(columns);
+#pragma omp for
+    for (std::int64_t row = 0; row < args.output.rows; ++row) {
+      const auto* bytes = static_cast<const std::uint8_t*>(args.blocks) + row * columns * kBytes;
+#pragma omp simd
+      for (std::int64_t i = 0; i < columns; ++i)
+        values[i] = EncodedBlock(bytes + i * kBytes).value<Kind>(0);
+      rotate_groups(values, args.rotation_group);
+      const float factor = args.row_scales != nullptr ? scale * args.row_scales[row] : scale;
+#pragma omp simd
+      for (std::int64_t i = 0; i < columns; ++i)
+        output[row * columns + i] = Value(factor * values[i]);
+    }
+  }
+}
+
 }  // namespace
 
 void unpack(const Unpack& args) {
   const Matrix& output = args.output;
   with_encoding(args.encoding, [&](auto kind) {
     with_host_type(output.type, [&]<typename Value>(Value) {
-      unpack_as<decltype(kind)::value>(static_cast<const std::uint8_t*>(args.blocks),
-                                       output.rows * output.columns, args.scale,
-                                       static_cast<Value*>(output.data));
+      constexpr Encoding kKind = decltype(kind)::value;
+      auto* values = static_cast<Value*>(output.data);
+      if constexpr (layout_of(kKind).values == 1) {
+        if (args.row_scales != nullptr || args.rotation_group > 1) {
+          unpack_by_row<kKind>(args, values);
+          return;
+        }
+      }
+      unpack_as<kKind>(static_cast<const std::uint8_t*>(args.blocks), output.rows * output.columns,
+                       args.scale, values);
     });
   });
 }

@@ -43,6 +43,7 @@ class CudaKernels final : public Kernels {
   void softmax(const Softmax& args) override { cuda::softmax(args, stream_); }
   void flag_non_finite(const FlagNonFinite& args) override { cuda::flag_non_finite(args, stream_); }
   void unpack(const Unpack& args) override { cuda::unpack(args, stream_); }
+  void merge_delta(const MergeDelta& args) override { cuda::merge_delta(args, stream_); }
   void resample(const Resample& args) override { cuda::resample(args, stream_); }
   void measure_groups(const MeasureGroups& args) override { cuda::measure_groups(args, stream_); }
   void to_rgb(const Matrix& input, std::uint8_t* rgb) override {

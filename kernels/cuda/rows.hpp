@@ -16,6 +16,7 @@ void measure_groups(const MeasureGroups& args, cudaStream_t stream);
 void elementwise(const Elementwise& args, cudaStream_t stream);
 void flag_non_finite(const FlagNonFinite& args, cudaStream_t stream);
 void unpack(const Unpack& args, cudaStream_t stream);
+void merge_delta(const MergeDelta& args, cudaStream_t stream);
 void resample(const Resample& args, cudaStream_t stream);
 void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream);
 /// Packed RGB to opaque RGBA.

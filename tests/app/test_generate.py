@@ -43,7 +43,9 @@ from support.program import DEMO, TINY_VIDEO, assert_refused, command, run, run_
     ],
 )
 def test_a_bad_request_gets_one_line_and_leaves_nothing(arguments, words, tmp_path):
-    assert_refused(run("generate", *TINY_VIDEO, "-o", "video.y4m", *arguments, cwd=tmp_path), words)
+    usual = (*TINY_VIDEO, "-o", "video.y4m")
+    options = dict(zip(usual[::2], usual[1::2], strict=True)) | {arguments[0]: arguments[1]}
+    assert_refused(run("generate", *sum(options.items(), ()), *arguments[2:], cwd=tmp_path), words)
     assert not list(tmp_path.iterdir())
 
 
@@ -108,3 +110,35 @@ def test_ctrl_c_ends_a_run_on_several_ranks_and_leaves_no_video(device, tmp_path
         assert "interrupted" in process.stderr.read()
         assert process.wait() == 130
     assert {path.name for path in tmp_path.iterdir()} <= {"a.y4m.checkpoint"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("--prompt", "a ring"), ("--seed", 1, "--seed", 2), ("-o", "a.y4m", "-o", "b.y4m")],
+)
+def test_a_repeated_option_does_not_drop_a_video(arguments):
+    assert_refused(run("generate", *TINY_VIDEO, *arguments, "--dry-run"), "more than once")
+
+
+def test_an_empty_name_is_not_the_demo_model():
+    assert_refused(run("generate", *TINY_VIDEO, "--model", "", "--dry-run"), "--model")
+
+
+def test_the_seed_goes_into_names(tmp_path):
+    run_json("generate", *TINY_VIDEO, "--seed", 7, "-o", tmp_path / "b{seed}.y4m")
+    assert [path.name for path in tmp_path.iterdir()] == ["b7.y4m"]
+
+
+def test_a_lone_carriage_return_parts_two_words(tmp_path):
+    (tmp_path / "prompt").write_bytes(b"a red\rring\r")
+    report = run_json("generate", "--prompt-file", tmp_path / "prompt", "--dry-run")
+    assert (report["request"]["prompt"], report["warnings"]) == ("a red\nring", [])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "words"), [(" ", "the prompt is empty"), ("ring " * 600, "are left out")]
+)
+def test_warnings_reach_the_report(prompt, words, tmp_path):
+    request = ("--prompt", prompt, *TINY_VIDEO[2:], "--width", 60, "-o", tmp_path / "a.y4m")
+    rounded, other = run_json("generate", *request)["warnings"]
+    assert "rounded 60 to 64" in rounded and words in other

@@ -42,6 +42,54 @@ def test_a_described_topology_sets_each_ranks_share(mask, tmp_path):
     assert count_plan(plan, np.load(mask), shares=(2, 1, 1)).is_balanced
 
 
+RANK = {"tflops": 100, "link_gb_per_second": 20}
+
+
+@pytest.mark.parametrize(
+    ("topology", "words"),
+    [
+        ({"rank": [RANK]}, ('"rank"', '"ranks"')),
+        ({"ranks": [RANK], "pair_gb_per_sec": [[0]]}, ('"pair_gb_per_second"',)),
+        ({"ranks": [RANK, RANK | {"sharedLink": 0}]}, ("ranks[1]", "sharedLink", "shared_link")),
+        ({"ranks": [{"TFLOPS": 1, "link_gb_per_second": 2}]}, ('"TFLOPS"', '"tflops"')),
+        ({"ranks": [{"tflops": 1}]}, ('lacks "link_gb_per_second"',)),
+        ({"ranks": [RANK | {"tflops": "100"}]}, ('"tflops"', "number")),
+        ({"ranks": [RANK | {"tflops": 0}]}, ('"tflops"', "positive")),
+        ({"ranks": [RANK | {"shared_link": True}]}, ('"shared_link"', "number")),
+        ({"ranks": RANK}, ('"ranks"', "list")),
+        ({"ranks": [4090]}, ("ranks[0]", "object")),
+        ({"ranks": []}, ('no "ranks"',)),
+        ({"ranks": [RANK], "version": "1"}, ('"version"',)),
+        ({"ranks": [RANK] * 2, "pair_gb_per_second": 8}, ('"pair_gb_per_second"',)),
+        ({"ranks": [RANK] * 2, "pair_gb_per_second": [[0, 8], [8]]}, ("2 rows of 2",)),
+    ],
+)
+def test_a_mistake_in_a_topology_is_named(mask, topology, words, tmp_path):
+    (tmp_path / "box.json").write_text(json.dumps(topology))
+    result = run("plan", "--mask", mask, "--ranks", 2, "--topology", tmp_path / "box.json")
+    assert_refused(result, "box.json", *words)
+
+
+def test_a_topology_may_come_from_windows_but_only_as_utf8(mask, tmp_path):
+    topology = {"comment": "Büro", "ranks": [RANK, RANK | {"tflops": 300}]}
+    text = json.dumps(topology, indent=2, ensure_ascii=False)
+    file = tmp_path / "box.json"
+    arguments = ("plan", "--mask", mask, "--topology", file, "--strategy", "auto")
+    file.write_text(text, "utf-8-sig", newline="\r\n")
+    assert count_plan(run_json(*arguments), np.load(mask), shares=(1, 3)).is_balanced
+    for encoding in ("utf-16", "utf-16-le", "cp1252"):
+        file.write_text(text, encoding)
+        assert_refused(run(*arguments), "box.json", "not UTF-8")
+
+
+def test_a_misspelt_default_of_a_model_is_named(tmp_path):
+    for part in DEMO.iterdir():
+        if part.name != "sparsp.json":
+            (tmp_path / part.name).symlink_to(part)
+    (tmp_path / "sparsp.json").write_text('{"defaults": {"hieght": 64}}')
+    assert_refused(run("inspect", tmp_path), "sparsp.json", '"hieght"', '"height"')
+
+
 def test_numpy_layouts_give_the_same_plan(mask, tmp_path):
     kept = np.load(mask)[2] & np.tri(81, k=3, dtype=bool)
     volumes = set()

@@ -35,7 +35,7 @@ class Handler(BaseHTTPRequestHandler):
         )
         if is_storage:
             self.send_file(path[1:])
-        elif "/org/model/" not in path:
+        elif f"/{hub.name}/" not in path:
             self.answer(404)
         elif "/revision/" in path:
             self.answer(200, json.dumps({"sha": COMMIT}).encode())
@@ -68,12 +68,13 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Hub:
-    """`files` is the repository org/model, and `faults` what each file's next downloads meet.
+    """`files` is the repository `name`, and `faults` what each file's next downloads meet.
 
     Files come from a second server, as the real hub's do.
     """
 
     def __init__(self):
+        self.name = "org/model"
         self.files, self.faults, self.requests = {}, {}, []
         self.front, self.storage = (
             ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)

@@ -26,14 +26,15 @@ struct PullCallbacks {
 
 /// Fetches the files that are needed and missing, checks them, and returns the folder or the file.
 /// Throws InvalidArgument if the hub lacks or refuses it, or Cancelled; a later call goes on from
-/// there.
+/// there. With HF_HUB_OFFLINE it throws unless the cache holds all of them.
 SPARSP_API std::filesystem::path pull(const std::string& id, const PullCallbacks& callbacks = {});
 
 /// Whether locate_model() would ask the hub.
 [[nodiscard]] SPARSP_API bool needs_pull(const std::string& model);
 
-/// `model` itself if it exists or is no id. Otherwise its place in the cache, once it is whole
-/// there.
+/// `model` itself if it exists, is no id, or looks like a path: its first folder exists, or has a
+/// name such as "ComfyUI", "models" or "loras". "@main" at the end marks such a name as an id.
+/// Otherwise its place in the cache, once it is whole there.
 [[nodiscard]] SPARSP_API std::filesystem::path locate_model(const std::string& model,
                                                             const PullCallbacks& callbacks = {});
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "sparsp/hub.hpp"
 #include "sparsp/request.hpp"
 
 namespace sparsp {
@@ -18,7 +19,7 @@ struct Lora {
   /// Reads "FILE", "FILE:STRENGTH" or "FILE:HIGH,LOW". Throws InvalidArgument for anything else.
   [[nodiscard]] SPARSP_API static Lora parse(const std::string& text);
 
-  std::filesystem::path file;
+  std::filesystem::path file;  ///< A path, or a name in a `loras` folder near the model.
   double strength = 1;
   /// For a second expert. If unset, `strength` serves both, unless the file's name says which
   /// expert it is for.
@@ -33,7 +34,7 @@ struct ModelFiles {
   std::filesystem::path text_encoder;
   std::filesystem::path tokenizer;
   std::filesystem::path image_encoder;
-  std::filesystem::path second_expert;  ///< The one for low noise.
+  std::filesystem::path second_expert;  ///< The one for low noise, or "none" to run without one.
   std::vector<Lora> loras;
 };
 
@@ -45,6 +46,12 @@ struct ModelPart {
   std::int64_t parameters = 0;  ///< Those that SparSP uses.
 };
 
+/// A file that a model reads.
+struct ModelFile {
+  std::string part;  ///< Such as "transformer", "tokenizer" or "lora".
+  std::filesystem::path path;
+};
+
 struct ModelInfo {
   std::string name;
   std::string family;
@@ -53,19 +60,26 @@ struct ModelInfo {
   std::vector<WordGroup> vocabulary;  ///< Empty unless the model knows only these words.
   std::vector<ModelPart> parts;
   std::vector<Lora> loras;            ///< With the strengths that apply.
-  std::vector<std::string> warnings;  ///< Keys of LoRAs that fit nothing, and the like.
+  std::vector<std::string> warnings;  ///< A LoRA that went on one expert alone, and the like.
   ImageUse image_use = ImageUse::none;
   Request defaults;
+  std::vector<ModelFile> files;
 };
 
 struct CompletedRequest {
   Request request;  ///< With every optional set.
   /// For the user: sizes that were rounded, words that the model does not know, and the like.
   std::vector<std::string> notes;
+  std::vector<ModelFile> files;  ///< The model's, and the mask and the noise.
 };
 
 /// The folder of the built-in toy model, which is installed with the library.
 [[nodiscard]] SPARSP_API std::filesystem::path demo_model();
+
+/// As locate_model(), for each of the files. A LoRA is first looked for near `model`.
+[[nodiscard]] SPARSP_API ModelFiles locate_files(const std::filesystem::path& model,
+                                                 ModelFiles files,
+                                                 const PullCallbacks& callbacks = {});
 
 /// A checked, mapped checkpoint. It holds nothing on a device, and copies share it.
 class SPARSP_API Model {
@@ -81,7 +95,8 @@ class SPARSP_API Model {
   [[nodiscard]] CompletedRequest complete(const Request& request) const;
 
   /// The request that made these final latents, or else the defaults at their size.
-  /// Throws InvalidArgument unless this model can decode them.
+  /// Throws InvalidArgument unless this model can decode them: SparSP's own latents need the VAE
+  /// that they were made for, or another that ModelFiles names.
   [[nodiscard]] Request request_for(const std::filesystem::path& latents) const;
 
   /// The most that SparSP's own buffers take on one of `ranks` cards that have room for everything,

@@ -81,6 +81,8 @@ struct Callbacks {
   std::function<void(const Frame&)> on_preview;
   /// Called once, when the request has been accepted and before any work.
   std::function<void(const MemoryPlan&)> on_plan;
+  /// Each of Report::warnings, as it arises, on the thread that called generate().
+  std::function<void(const std::string&)> on_warning;
 };
 
 struct StageSeconds {
@@ -94,7 +96,8 @@ struct StageSeconds {
 
 struct Prediction {
   MemoryPlan memory;
-  StageSeconds seconds;  ///< From the devices' nominal speeds.
+  StageSeconds seconds;               ///< From the devices' nominal speeds.
+  std::vector<std::string> warnings;  ///< Those that are known before any work.
 };
 
 /// What a run measured.
@@ -113,6 +116,10 @@ struct Report {
   bool guidance_split = false;  ///< The two guidance passes ran on two halves of the ranks.
   /// [rank]. Weights that several ranks share count for the first of them.
   std::vector<std::uint64_t> peak_memory_bytes;
+  /// The model's, the request's and the memory plan's, and files that could not be written.
+  std::vector<std::string> warnings;
+  std::vector<ModelFile> files;  ///< All that the run read.
+  std::vector<Lora> loras;       ///< With the strength on each expert.
 };
 
 /// As docs/formats.md describes it.
@@ -124,6 +131,9 @@ class SPARSP_API Pipeline {
  public:
   /// Opens the devices and loads nothing yet. Throws InvalidArgument if they cannot be had.
   Pipeline(Model model, const Hardware& hardware);
+  /// Under a launcher, this also keeps a process with another request out of the job, which
+  /// otherwise ends when generate() finds the difference.
+  Pipeline(Model model, const Hardware& hardware, const Request& first);
   Pipeline(Pipeline&&) noexcept;
   Pipeline& operator=(Pipeline&&) noexcept;
   ~Pipeline();

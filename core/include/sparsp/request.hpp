@@ -61,6 +61,8 @@ struct Request {
   /// If the file exists, the run goes on from it, and is refused unless it is the same run.
   std::filesystem::path checkpoint_file;
   double checkpoint_seconds = 60;  ///< The least time between two of those at intervals.
+  /// Unless set, other latents in `latents_file` are first moved to a free name.
+  bool overwrite = false;
 };
 
 }  // namespace sparsp

@@ -6,10 +6,10 @@ namespace sparsp {
 
 /// What it takes to go on from a checkpoint: open that model, and generate that request.
 struct SavedRun {
-  std::filesystem::path model;
+  std::filesystem::path model;  ///< Empty for latents from another computer.
   ModelFiles files;
   Request request;  ///< Complete, with `checkpoint_file` naming the file that was read.
-  Precision precision = Precision::automatic;  ///< As it was asked for.
+  Precision precision = Precision::automatic;  ///< That of the steps so far, if known.
   int steps_done = 0;
 };
 

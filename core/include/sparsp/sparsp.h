@@ -74,6 +74,8 @@ typedef struct sparsp_callbacks {
   int (*on_span)(void* user, const sparsp_span* span);
   /* Asked from several threads at once. The others are called on the calling thread. */
   int (*should_cancel)(void* user);
+  /* A rounded size, a cut prompt and the like, as one line. The report has them all too. */
+  int (*on_warning)(void* user, const char* warning);
 } sparsp_callbacks;
 
 /* `model` is a folder, a file or a hub id, or null for the built-in demo model. */

@@ -25,7 +25,12 @@ class NamedOptions {
   template <typename Value>
   static void parse(const std::string& name, const std::string& text, Value& value) {
     if constexpr (std::is_convertible_v<Value, std::string>) {
+      require(!text.empty() || std::is_same_v<Value, std::string>,
+              "the option {} needs a file name", name);
       value = text;
+    } else if constexpr (std::is_same_v<Value, bool>) {
+      require(text == "true" || text == "false", "the option {} must be true or false", name);
+      value = text == "true";
     } else if constexpr (std::is_enum_v<Value>) {
       value = checked(name, text, value_named<Value>(text));
     } else if constexpr (std::is_arithmetic_v<Value>) {

@@ -49,6 +49,7 @@ Request request_from(NamedOptions options, const sparsp_image* image) {
   options.take("save-latents", request.latents_file);
   options.take("checkpoint", request.checkpoint_file);
   options.take("checkpoint-every", request.checkpoint_seconds);
+  options.take("overwrite", request.overwrite);
   options.require_all_taken();
   if (image == nullptr) return request;
   const std::int64_t pixels = std::int64_t{image->width} * image->height;
@@ -99,6 +100,11 @@ Callbacks callbacks_from(const sparsp_callbacks* given, const Request& completed
   }
   if (own.should_cancel != nullptr)
     callbacks.should_cancel = [own] { return own.should_cancel(own.user) != 0; };
+  if (own.on_warning != nullptr) {
+    callbacks.on_warning = [own](const std::string& warning) {
+      cancel_if(own.on_warning(own.user, warning.c_str()));
+    };
+  }
   return callbacks;
 }
 
@@ -116,7 +122,8 @@ sparsp_status sparsp_pipeline_open(const char* model, const char* const* options
     for (const std::string& text : named.take_all("max-vram"))
       hardware.max_memory_bytes = NamedOptions::checked("max-vram", text, parse_memory(text));
     named.require_all_taken();
-    const Model opened(model == nullptr ? demo_model() : locate_model(model), files);
+    const std::filesystem::path path = model == nullptr ? demo_model() : locate_model(model);
+    const Model opened(path, locate_files(path, files));
     return std::make_unique<sparsp_pipeline>(sparsp_pipeline{opened, {opened, hardware}});
   });
 }
@@ -128,10 +135,9 @@ sparsp_status sparsp_generate(sparsp_pipeline* pipeline, const char* const* opti
   using namespace sparsp;
   return guarded([&] {
     non_null(pipeline, "the pipeline")->report.clear();
-    const Request request =
-        pipeline->model.complete(request_from(NamedOptions(options), first_frame)).request;
-    pipeline->report =
-        report_as_json(pipeline->pipeline.generate(request, callbacks_from(callbacks, request)));
+    const Request request = request_from(NamedOptions(options), first_frame);
+    const Callbacks own = callbacks_from(callbacks, pipeline->model.complete(request).request);
+    pipeline->report = report_as_json(pipeline->pipeline.generate(request, own));
   });
 }
 

@@ -22,6 +22,7 @@ class CountingKernels final : public kernels::Kernels {
   void softmax(const kernels::Softmax& /*args*/) override {}
   void flag_non_finite(const kernels::FlagNonFinite& /*args*/) override {}
   void unpack(const kernels::Unpack& /*args*/) override {}
+  void merge_delta(const kernels::MergeDelta& /*args*/) override {}
   void resample(const kernels::Resample& /*args*/) override {}
   void measure_groups(const kernels::MeasureGroups& /*args*/) override {}
   void pack_tiles(const kernels::PackTiles& /*args*/) override {}

@@ -31,6 +31,9 @@ class TracedKernels final : public kernels::Kernels {
   void unpack(const kernels::Unpack& args) override {
     run(&Kernels::unpack, Activity::pointwise, args);
   }
+  void merge_delta(const kernels::MergeDelta& args) override {
+    run(&Kernels::merge_delta, Activity::pointwise, args);
+  }
   void resample(const kernels::Resample& args) override {
     run(&Kernels::resample, Activity::pointwise, args);
   }

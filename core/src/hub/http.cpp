@@ -71,8 +71,8 @@ class Transfer {
     if (thrown_) std::rethrow_exception(thrown_);
     if (result == CURLE_UNSUPPORTED_PROTOCOL || result == CURLE_URL_MALFORMAT ||
         result == CURLE_PEER_FAILED_VERIFICATION)
-      throw std::runtime_error(fmt::format("cannot use the hub at {}: {}", request_.token_home,
-                                           curl_easy_strerror(result)));
+      throw Unreachable(fmt::format("cannot use the hub at {}: {}", request_.token_home,
+                                    curl_easy_strerror(result)));
     if (result != CURLE_OK) throw PassingFailure(curl_easy_strerror(result));
     if (status() == 408 || status() == 429 || status() >= 500)
       throw PassingFailure(fmt::format("the hub answered {}", status()),

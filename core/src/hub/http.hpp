@@ -5,7 +5,21 @@
 #include <stdexcept>
 #include <string>
 
+#include "sparsp/errors.hpp"
+
 namespace sparsp::hub {
+
+/// The hub lacks what was asked for, or refuses it, or may not be asked.
+class Unavailable : public InvalidArgument {
+ public:
+  using InvalidArgument::InvalidArgument;
+};
+
+/// The hub gives no usable answer.
+class Unreachable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// A failure that another try may not meet.
 class PassingFailure : public std::runtime_error {

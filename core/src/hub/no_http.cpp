@@ -1,11 +1,11 @@
 #include "hub/http.hpp"
-#include "support/require.hpp"
 
 namespace sparsp::hub {
 namespace {
 
 [[noreturn]] void refuse() {
-  reject("downloading needs libcurl and OpenSSL, which this build lacks; install them and rebuild");
+  throw Unavailable(
+      "downloading needs libcurl and OpenSSL, which this build lacks; install them and rebuild");
 }
 
 }  // namespace

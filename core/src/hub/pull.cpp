@@ -1,8 +1,9 @@
 #include <fmt/format.h>
 
-#include <fstream>
 #include <set>
 
+#include "hub/cache.hpp"
+#include "hub/local_names.hpp"
 #include "hub/repository.hpp"
 #include "models/families.hpp"
 #include "support/require.hpp"
@@ -74,77 +75,109 @@ Paths fetch_pipeline_settings(hub::Repository& repository) {
     if (choices.size() < kMostNamed && has_match(entry.first, R"(\.(safetensors|gguf)$)"))
       choices.push_back(entry.first);
   }
-  require(!choices.empty(), "{} has no safetensors or GGUF file", id.repository);
-  reject("{} {}; name one of its files, as in {}/{}. It has {}", id.repository,
-         id.file.empty() ? "is not one model" : "has no " + id.file, id.repository, choices[0],
-         fmt::join(choices, ", "));
+  if (choices.empty()) throw hub::Unavailable(id.repository + " has no safetensors or GGUF file");
+  throw hub::Unavailable(fmt::format("{} {}; name one of its files, as in {}/{}. It has {}",
+                                     id.repository,
+                                     id.file.empty() ? "is not one model" : "has no " + id.file,
+                                     id.repository, choices[0], fmt::join(choices, ", ")));
 }
 
-std::optional<fs::path> find_in_cache(const hub::Settings& settings, const hub::Id& id) {
-  const fs::path folder = settings.cache / id.folder();
-  std::string commit = id.revision;
-  std::ifstream(folder / "refs" / id.revision) >> commit;
-  fs::path path = folder / "snapshots" / commit;
-  if (!id.file.empty()) path /= id.file;
-  std::error_code error;
-  return hub::is_hash(commit, 40) && fs::exists(path, error) ? std::optional(path) : std::nullopt;
+std::optional<hub::Id> parse_id(const std::string& name) {
+  return is_valid_utf8(name) ? hub::Id::parse(name) : std::nullopt;
 }
 
-/// Another client may have left the folder half full.
-bool is_whole(const fs::path& path) {
+bool is_whole(const fs::path& cached) {
   try {
-    if (fs::is_directory(path)) std::ignore = open_model(path, {});
+    if (!hub::missing_from(cached).empty()) return false;
+    if (fs::is_directory(cached)) std::ignore = open_model(cached, {});
     return true;
   } catch (const InvalidArgument&) {
     return false;
   }
 }
 
-std::optional<fs::path> find_here(const std::string& model) {
+bool is_on_disk(const fs::path& path) {
   std::error_code error;
-  const std::optional<hub::Id> id = is_valid_utf8(model) ? hub::Id::parse(model) : std::nullopt;
-  // A mistyped path is no reason to ask the hub.
-  if (!id || fs::exists(*fs::path(model).begin(), error) ||
-      has_match(id->repository, R"(\.(safetensors|gguf|json|model|pth|ckpt|bin)$)"))
-    return model;
-  const std::optional<fs::path> cached = find_in_cache(hub::Settings(), *id);
-  return cached && is_whole(*cached) ? cached : std::nullopt;
+  return fs::exists(fs::symlink_status(path, error));
+}
+
+/// Nothing if only the hub can tell.
+std::optional<fs::path> find_here(const std::string& name) {
+  const std::optional<hub::Id> id = parse_id(name);
+  if (!id || is_on_disk(name)) return name;
+  const bool may_be_path = !hub::is_explicit_id(name);
+  if (may_be_path && is_on_disk(*fs::path(name).begin())) return name;
+  const hub::Settings settings;
+  // Offline, half a model may do: its other parts can be named, and loading says what it lacks.
+  if (std::optional<fs::path> cached = hub::find_in_cache(settings, *id);
+      cached && (settings.is_offline || is_whole(*cached)))
+    return cached;
+  if (may_be_path && (hub::starts_with_usual_folder(*id) || hub::ends_as_a_path(*id))) return name;
+  return std::nullopt;
+}
+
+fs::path whole_in_cache(const hub::Settings& settings, const hub::Id& id, const std::string& name) {
+  const std::optional<fs::path> cached = hub::find_in_cache(settings, id);
+  if (!cached) {
+    throw hub::Unavailable(
+        fmt::format("{} is not in {}, and HF_HUB_OFFLINE is set", name, settings.cache.string()));
+  }
+  const Paths missing = hub::missing_from(*cached);
+  require(missing.empty(), "{} is only partly in {}, and HF_HUB_OFFLINE is set; it lacks {}", name,
+          settings.cache.string(), fmt::join(missing, ", "));
+  return *cached;
+}
+
+fs::path download(const hub::Settings& settings, const hub::Id& id,
+                  const PullCallbacks& callbacks) {
+  hub::Repository repository(settings, id, callbacks);
+  const auto& files = repository.files();
+  Paths weights;
+  if (files.contains(id.file)) {
+    weights.push_back(id.file);
+  } else if (id.file.empty() && files.contains("model_index.json")) {
+    weights = fetch_pipeline_settings(repository);
+  } else if (id.file.empty() && files.contains("config.json") &&
+             listed_in(repository, "", R"(\.gguf)").empty()) {
+    fetch_settings(repository, "", weights);
+  } else {
+    ask_for_a_file(repository, id);
+  }
+  repository.fetch(weights);
+  repository.publish();
+  return id.file.empty() ? repository.snapshot() : repository.snapshot() / id.file;
 }
 
 }  // namespace
 
 fs::path pull(const std::string& id, const PullCallbacks& callbacks) {
-  const std::optional<hub::Id> parsed = is_valid_utf8(id) ? hub::Id::parse(id) : std::nullopt;
+  const std::optional<hub::Id> parsed = parse_id(id);
   if (!parsed) reject("\"{}\" is no hub id, which looks like ORG/NAME or ORG/NAME/FILE", id);
+  require(hub::is_explicit_id(id) || !hub::starts_with_usual_folder(*parsed),
+          "{} looks like a path, so the hub is not asked; if it is a hub id, end it in @main or @ "
+          "and a commit",
+          id);
   const hub::Settings settings;
-  if (settings.is_offline) {
-    const std::optional<fs::path> cached = find_in_cache(settings, *parsed);
-    if (!cached) reject("{} is not in {}, and HF_HUB_OFFLINE is set", id, settings.cache.string());
-    return *cached;
-  }
-  hub::Repository repository(settings, *parsed, callbacks);
-  const auto& files = repository.files();
-  Paths weights;
-  if (files.contains(parsed->file)) {
-    weights.push_back(parsed->file);
-  } else if (parsed->file.empty() && files.contains("model_index.json")) {
-    weights = fetch_pipeline_settings(repository);
-  } else if (parsed->file.empty() && files.contains("config.json") &&
-             listed_in(repository, "", R"(\.gguf)").empty()) {
-    fetch_settings(repository, "", weights);
-  } else {
-    ask_for_a_file(repository, *parsed);
-  }
-  repository.fetch(weights);
-  repository.publish();
-  return parsed->file.empty() ? repository.snapshot() : repository.snapshot() / parsed->file;
+  return settings.is_offline ? whole_in_cache(settings, *parsed, id)
+                             : download(settings, *parsed, callbacks);
 }
 
 bool needs_pull(const std::string& model) { return !find_here(model); }
 
 fs::path locate_model(const std::string& model, const PullCallbacks& callbacks) {
-  const std::optional<fs::path> here = find_here(model);
-  return here ? *here : pull(model, callbacks);
+  if (const std::optional<fs::path> here = find_here(model)) return *here;
+  const auto with_local_name = [&](const std::exception& error) {
+    std::error_code ignored;
+    return fmt::format("{} does not exist, and {}", fs::absolute(model, ignored).string(),
+                       error.what());
+  };
+  try {
+    return pull(model, callbacks);
+  } catch (const hub::Unavailable& error) {
+    throw InvalidArgument(with_local_name(error));
+  } catch (const hub::Unreachable& error) {
+    throw std::runtime_error(with_local_name(error));
+  }
 }
 
 }  // namespace sparsp

@@ -90,8 +90,8 @@ void Repository::with_retries(const std::string& what, const std::function<void(
       return;
     } catch (const PassingFailure& failure) {
       if (tries == kTries)
-        throw std::runtime_error(fmt::format("cannot get {} from {} in {} tries: {}", what,
-                                             settings_.endpoint, kTries, failure.what()));
+        throw Unreachable(fmt::format("cannot get {} from {} in {} tries: {}", what,
+                                      settings_.endpoint, kTries, failure.what()));
       const double seconds =
           std::min(std::max(failure.wait_seconds, 0.125 * (1 << tries)), kLongestWaitSeconds);
       for (const Stopwatch waited; waited.seconds() < seconds; std::this_thread::sleep_for(kNap))
@@ -107,14 +107,18 @@ HttpResponse Repository::get(const std::string& url, HttpRequest request) const 
   request.timeout_seconds = settings_.timeout_seconds;
   request.on_tick = [this] { check_cancelled(); };
   const HttpResponse response = http_get(request);
-  require(response.status != 401 && response.status != 403,
-          "the hub refuses {} ({}); check the name, and for a gated or private model accept its "
-          "terms and set HF_TOKEN",
-          id_.repository, response.status);
-  require(response.status != 404, "the hub has no {} at revision {}", id_.repository, id_.revision);
+  if (response.status == 401 || response.status == 403) {
+    throw Unavailable(fmt::format(
+        "the hub refuses {} ({}); check the name, and for a gated or private model accept its "
+        "terms and {}",
+        id_.repository, response.status,
+        settings_.withholds_token ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" : "set HF_TOKEN"));
+  }
+  if (response.status == 404)
+    throw Unavailable(
+        fmt::format("the hub has no {} at revision {}", id_.repository, id_.revision));
   if (response.status / 100 != 2 && response.status != 416)
-    throw std::runtime_error(
-        fmt::format("the hub answered {} for {}", response.status, id_.repository));
+    throw Unreachable(fmt::format("the hub answered {} for {}", response.status, id_.repository));
   return response;
 }
 

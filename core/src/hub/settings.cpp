@@ -19,6 +19,8 @@ std::string first_set(std::initializer_list<const char*> names, const std::strin
   return fallback;
 }
 
+bool is_true(const std::string& value) { return has_match(value, "(?i)^(1|on|yes|true)$"); }
+
 }  // namespace
 
 std::string variable(const char* name) {
@@ -29,7 +31,8 @@ std::string variable(const char* name) {
 Settings::Settings()
     : endpoint(first_set({"HF_ENDPOINT"}, "https://huggingface.co")),
       token(first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}, "")),
-      is_offline(has_match(variable("HF_HUB_OFFLINE"), "(?i)^(1|on|yes|true)$")),
+      withholds_token(is_true(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"))),
+      is_offline(is_true(first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}, ""))),
       timeout_seconds(std::clamp(
           parse_number<long>(variable("HF_HUB_DOWNLOAD_TIMEOUT")).value_or(30), 1L, 86400L)) {
   remove_suffix(endpoint, "/");
@@ -38,6 +41,7 @@ Settings::Settings()
   cache = first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home + "/hub");
   if (token.empty()) std::ifstream(first_set({"HF_TOKEN_PATH"}, home + "/token")) >> token;
   std::erase_if(token, [](char c) { return c <= ' '; });
+  if (withholds_token) token.clear();
 }
 
 std::optional<Id> Id::parse(const std::string& text) {
@@ -46,9 +50,13 @@ std::optional<Id> Id::parse(const std::string& text) {
     id.revision = text.substr(at + 1);
     id.file.resize(at);
   }
-  const std::vector<std::string> start = split_at_matches(
-      id.file, R"(^[A-Za-z0-9][\w.-]{0,95}/[A-Za-z0-9][\w.-]{0,95}(?=/|\z))", false);
-  if (start.empty() || !is_plain_path(id.file) || !is_plain_path(id.revision)) return std::nullopt;
+  // The hub's own rules for the names of an owner and of a repository.
+  const std::string name = "[A-Za-z0-9_]([A-Za-z0-9_.-]{0,94}[A-Za-z0-9_])?";
+  const std::vector<std::string> start =
+      split_at_matches(id.file, "^" + name + "/" + name + R"((?=/|\z))", false);
+  if (start.empty() || has_match(start[0], R"(--|\.\.|\.git\z)") || !is_plain_path(id.file) ||
+      !is_plain_path(id.revision))
+    return std::nullopt;
   id.repository = start[0];
   id.file.erase(0, id.repository.size() + 1);
   return id;

@@ -16,6 +16,7 @@ struct Settings {
   std::string endpoint;
   std::filesystem::path cache;
   std::string token;
+  bool withholds_token;
   bool is_offline;
   long timeout_seconds;
 };

@@ -8,7 +8,14 @@ namespace sparsp {
 Component open_component(const std::filesystem::path& usual, const std::filesystem::path& instead,
                          Recognizer* recognize) {
   std::error_code error;
-  if (instead.empty() || std::filesystem::is_directory(instead, error)) {
+  // The makers' own folders have a config.json too, but in other words.
+  const auto is_diffusers_folder = [&] {
+    return is_directory(instead, error) &&
+           (recognize == nullptr ||
+            (exists(instead / "config.json", error) &&
+             Config(instead / "config.json").get<std::string>("_class_name", "") != "WanModel"));
+  };
+  if (instead.empty() || is_diffusers_folder()) {
     const std::filesystem::path& folder = instead.empty() ? usual : instead;
     const Config config(folder / "config.json");
     return {Checkpoint(folder), config};

@@ -1,9 +1,11 @@
 #include "models/families.hpp"
 
 #include "models/cogvideox/model.hpp"
-#include "models/expert_names.hpp"
+#include "models/finding/expert_names.hpp"
 #include "models/hunyuan/model.hpp"
+#include "models/used_files.hpp"
 #include "models/wan/companions.hpp"
+#include "models/wan/experts.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
 
@@ -16,25 +18,6 @@ constexpr std::array kFamilies{
     Family{"HunyuanVideoPipeline", hunyuan::read_architecture, hunyuan::open_folder},
     Family{"CogVideoXPipeline", cogvideox::read_architecture, cogvideox::open_folder},
 };
-
-/// The two files of a pair are often given with one strength each.
-Lora with_both_strengths(Lora lora, const std::vector<Lora>& all,
-                         std::vector<std::string>& warnings) {
-  if (lora.strength_2) return lora;
-  lora.strength_2 = lora.strength;
-  const std::optional<ExpertName> name = read_expert_name(lora.file);
-  const auto is_partner = [&](const Lora& other) {
-    return name && other.file.filename() == name->partner.filename();
-  };
-  if (!name || !(name->says_noise || std::ranges::any_of(all, is_partner))) return lora;
-  name->is_high ? lora.strength_2 = 0 : lora.strength = 0;
-  if (std::ranges::none_of(all, is_partner)) {
-    warnings.push_back(fmt::format(
-        "by its name, {} applies to the {}-noise expert alone; give two strengths to choose",
-        lora.file.filename().string(), name->is_high ? "high" : "low"));
-  }
-  return lora;
-}
 
 }  // namespace
 
@@ -64,6 +47,7 @@ Architecture read_architecture(const std::filesystem::path& folder) {
 
 std::unique_ptr<VideoModel> open_model(const std::filesystem::path& path, const ModelFiles& files) {
   std::error_code error;
+  require(!path.empty(), "the model's name is empty");
   require(std::filesystem::exists(path, error), "there is no model at {}", path.string());
   const std::filesystem::path index = path / "model_index.json";
   std::unique_ptr<VideoModel> model = std::filesystem::exists(index, error)
@@ -72,14 +56,13 @@ std::unique_ptr<VideoModel> open_model(const std::filesystem::path& path, const 
   const Architecture& architecture = model->architecture;
   require(files.image_encoder.empty() || architecture.image_width > 0,
           "{} has no use for an image encoder", architecture.family);
-  require(files.second_expert.empty() || model->experts.size() > 1,
+  require(files.second_expert.empty() || files.second_expert == wan::kNoSecondExpert ||
+              model->experts.size() > 1,
           "{} has no use for a second expert", architecture.family);
-  std::vector<Lora> loras;
-  for (const Lora& lora : files.loras)
-    loras.push_back(model->experts.size() > 1
-                        ? with_both_strengths(lora, files.loras, model->info.warnings)
-                        : lora);
-  model->finish(loras);
+  std::vector<Lora> loras = files.loras;
+  for (Lora& lora : loras) lora.file = find_lora(lora.file, path);
+  model->finish(model->experts.size() > 1 ? assign_to_experts(loras, model->info.warnings) : loras);
+  list_used_files(path, files, *model);
   if (model->info.name.empty()) model->info.name = name_of_folder(path);
   return model;
 }

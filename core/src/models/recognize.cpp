@@ -40,6 +40,46 @@ std::string t5_name_from_llama_cpp(std::string name) {
                         {"ffn_down.", "1.DenseReluDense.wo."}});
 }
 
+std::string clip_name_from_wan(std::string name) {
+  const std::string layer = take_number(name, "transformer.");
+  if (layer.empty())
+    return "vision_model." +
+           respell(name, {{"cls_embedding", "embeddings.class_embedding"},
+                          {"pos_embedding", "embeddings.position_embedding.weight"},
+                          {"patch_embedding.", "embeddings.patch_embedding."},
+                          {"pre_norm.", "pre_layrnorm."},
+                          {"post_norm.", "post_layernorm."},
+                          {"head", "visual_projection"}});
+  return "vision_model.encoder.layers." + layer +
+         respell(name, {{"norm", "layer_norm"},
+                        {"attn.proj.", "self_attn.out_proj."},
+                        {"attn.", "self_attn."},
+                        {"mlp.0.", "mlp.fc1."},
+                        {"mlp.2.", "mlp.fc2."}});
+}
+
+std::optional<Checkpoint> clip_vision_weights_in(const Checkpoint& file) {
+  if (auto weights = file.part_around("vision_model.embeddings.class_embedding")) {
+    // A whole CLIP has its text encoder beside this one.
+    weights = weights->part_around("embeddings.class_embedding");
+    if (weights) weights->rename([](const std::string& name) { return "vision_model." + name; });
+    return weights;
+  }
+  std::optional<Checkpoint> weights = file.part_around("cls_embedding");
+  if (!weights || !weights->has("transformer.0.attn.to_qkv.weight")) return std::nullopt;
+  const int layers = count_numbered(*weights, "transformer.", ".attn.to_qkv.weight");
+  for (int layer = 0; layer < layers; ++layer) {
+    for (const char* ending : {"weight", "bias"}) {
+      const auto named = [&](const char* part) {
+        return fmt::format("transformer.{}.attn.{}.{}", layer, part, ending);
+      };
+      weights->split_rows(named("to_qkv"), {named("q_proj"), named("k_proj"), named("v_proj")});
+    }
+  }
+  weights->rename(clip_name_from_wan);
+  return weights;
+}
+
 /// A tensor that only these have, for files that SparSP does not take on their own.
 constexpr std::array<std::pair<const char*, const char*>, 12> kOtherContents{
     {{"txt_in.individual_token_refiner.blocks.0.norm1.weight",
@@ -92,10 +132,9 @@ std::optional<Component> find_t5(const Checkpoint& file) {
 
 std::optional<Component> find_clip_vision(const Checkpoint& file) {
   constexpr int kHeadSize = 80;  // that of ViT-H, which is Wan's
-  const std::optional<Checkpoint> weights =
-      file.part_around("vision_model.embeddings.class_embedding");
+  const std::optional<Checkpoint> weights = clip_vision_weights_in(file);
   if (!weights) return std::nullopt;
-  const std::int64_t width = size_along(*weights, "vision_model.embeddings.class_embedding", 0);
+  const std::int64_t width = size_along(*weights, "vision_model.embeddings.class_embedding", -1);
   const std::string text = fmt::format(
       R"({{"hidden_act": "gelu", "hidden_size": {}, "num_attention_heads": {}, "num_hidden_layers": {}, )"
       R"("intermediate_size": {}, "patch_size": {}}})",

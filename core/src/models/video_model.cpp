@@ -32,6 +32,10 @@ void VideoModel::add_encoder(const std::string& name, const EncoderInfo& encoder
 void VideoModel::add_loras(const std::vector<Lora>& loras) {
   constexpr double kStrongest = 100;
   info.loras = loras;
+  const AdapterTarget target{.family = architecture.family,
+                             .aliases_of = std::bind_front(&VideoModel::aliases_of, this),
+                             .dropped_layers = dropped_layers,
+                             .latent_channels = architecture.latents.channels};
   for (const Lora& lora : loras) {
     const std::string name = lora.file.string();
     require(experts.size() > 1 || !lora.strength_2,
@@ -40,22 +44,21 @@ void VideoModel::add_loras(const std::vector<Lora>& loras) {
     if (!is_lora(file))
       reject("{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
              describe_contents(file));
-    std::vector<std::string> unused;
+    const Adapter adapter(file);
+    std::vector<std::string> left_out;
     for (Checkpoint& expert : experts) {
       const double strength =
           &expert == experts.data() ? lora.strength : lora.strength_2.value_or(0);
       require(std::abs(strength) <= kStrongest,
               "the strength of {} is {}; it must be from -{} to {}", name, strength, kStrongest,
               kStrongest);
-      unused = add_lora(expert, file, strength, std::bind_front(&VideoModel::original_name, this));
+      left_out = adapter.apply_to(expert, strength, target);
     }
-    if (unused.empty()) continue;
-    require(unused.size() < file.tensors().size(),
-            "{} is a LoRA for another model: none of its keys, such as \"{}\", fits this {}", name,
-            unused[0], architecture.family);
-    info.warnings.push_back(fmt::format(
-        "{} of the {} keys of {} fit nothing in the model, and are not applied: {}", unused.size(),
-        file.tensors().size(), lora.file.filename().string(), fmt::join(unused, ", ")));
+    if (left_out.empty()) continue;
+    info.warnings.push_back(
+        fmt::format("{} also adapts {} layers that this model has dropped, such as \"{:.200}\"; "
+                    "the rest of it applies",
+                    lora.file.filename().string(), left_out.size(), left_out[0]));
   }
 }
 

@@ -4,6 +4,7 @@
 #include "models/component.hpp"
 #include "sampling/solver.hpp"
 #include "sparsp/model.hpp"
+#include "weights/tensor_alias.hpp"
 
 namespace sparsp {
 
@@ -44,6 +45,10 @@ class VideoModel {
       const std::function<void()>& check_cancelled) const;
   /// What the family's original release calls one of the transformer's tensors.
   [[nodiscard]] virtual std::string original_name(const std::string& name) const { return name; }
+  /// The other names under which adapters change that tensor, alone or as the first of several.
+  [[nodiscard]] virtual std::vector<TensorAlias> aliases_of(const std::string& name) const {
+    return {{original_name(name), {name}}};
+  }
 
   /// Which of `experts` takes this timestep.
   [[nodiscard]] int expert_at(float timestep) const {
@@ -60,6 +65,9 @@ class VideoModel {
   ModelInfo info;
   /// Parts of the names of tensors that the transformer's files may hold to no purpose.
   std::vector<std::string_view> unused_tensors;
+  /// Parts of the names of layers that the family's other models have. An adapter's keys for them
+  /// are left out where this model has none.
+  std::vector<std::string_view> dropped_layers;
 
  protected:
   VideoModel(Architecture sizes, const SolverConfig& sampling, Checkpoint transformer,

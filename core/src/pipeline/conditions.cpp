@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "models/image_scaling.hpp"
-
 namespace sparsp {
 namespace {
 
@@ -21,14 +19,8 @@ Conditions::Conditions(const VideoModel& model, Device& device, DType type, cons
   int layers = 1;
   prompts = model.encode_text(device, type, job.prompts,
                               [&](int done, int total) { progress(done, layers = total); });
-  if (image != nullptr) {
-    const std::optional<Image> cropped =
-        job.crops_image && !device.is_stand_in()
-            ? std::optional(crop_to_aspect(*image, job.size.width, job.size.height))
-            : std::nullopt;
-    start = model.encode_image(device, type, cropped ? *cropped : *image, grid,
-                               [&] { progress(layers, layers); });
-  }
+  if (image != nullptr)
+    start = model.encode_image(device, type, *image, grid, [&] { progress(layers, layers); });
   for (Prompt& prompt : prompts) {
     prompt.image_states = start.states;
     prompt.guidance = job.size.guidance;

@@ -13,10 +13,12 @@ void read_description(const std::filesystem::path& folder, ModelInfo& info) {
   const int version = file.size("version", 1);
   require(version <= kVersion, "{} has version {}; update SparSP, which reads up to {}",
           file.origin(), version, kVersion);
+  file.allow_only({"version", "name", "note", "example_prompt", "defaults", "vocabulary"});
   info.name = file.get("name", info.name);
   info.note = file.get("note", info.note);
   info.example_prompt = file.get("example_prompt", info.example_prompt);
   const Config defaults = file.section("defaults");
+  defaults.allow_only({"width", "height", "frames", "fps", "steps", "guidance"});
   Request& request = info.defaults;
   for (const auto& [key, value] :
        {std::pair("width", &request.width), std::pair("height", &request.height),

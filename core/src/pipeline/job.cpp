@@ -1,9 +1,14 @@
 #include "pipeline/job.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
+#include "models/image_scaling.hpp"
 #include "sparsp/names.hpp"
 #include "support/require.hpp"
+#include "support/strings.hpp"
+#include "text/clean_prompt.hpp"
 #include "text/unicode.hpp"
 
 namespace sparsp {
@@ -53,6 +58,37 @@ void follow_image(const Image& image, const Request& defaults, const Axes& strid
                                         : std::sqrt(area * aspect);
   if (!request.width) request.width = rounded(width, stride[2]);
   if (!request.height) request.height = rounded(width / aspect, stride[1]);
+}
+
+std::vector<std::string> unknown_words(const std::string& text,
+                                       const std::vector<WordGroup>& vocabulary) {
+  std::vector<std::string> unknown;
+  for (const std::string& word :
+       split(replace_matches(lowercase(clean_prompt(text)), "[.,!]", " "), ' ')) {
+    const auto holds = [&](const WordGroup& group) {
+      return std::ranges::count(group.words, word) > 0;
+    };
+    if (!word.empty() && std::ranges::none_of(vocabulary, holds) &&
+        std::ranges::count(unknown, word) == 0) {
+      unknown.push_back(word);
+    }
+  }
+  return unknown;
+}
+
+void note_unknown_words(const ModelInfo& model, CompletedRequest& completed) {
+  if (model.vocabulary.empty()) return;
+  const Request& request = completed.request;
+  const auto unknown =
+      unknown_words(request.prompt + " " + request.negative_prompt, model.vocabulary);
+  if (unknown.empty()) return;
+  std::vector<std::string> known;
+  known.reserve(model.vocabulary.size());
+  for (const WordGroup& group : model.vocabulary)
+    known.push_back(fmt::format("{}: {}", group.name, fmt::join(group.words, ", ")));
+  completed.notes.push_back(fmt::format("{} does not know the word{} \"{}\". It knows {}",
+                                        model.name, unknown.size() > 1 ? "s" : "",
+                                        fmt::join(unknown, "\", \""), fmt::join(known, "; ")));
 }
 
 }  // namespace
@@ -114,6 +150,10 @@ Job::Job(const VideoModel& model, const Request& asked)
   check_image(model);
   pattern = make_pattern(completed.request.sparsity, shape);
   tokenize(model);
+  note_unknown_words(model.info, completed);
+  completed.files = model.info.files;
+  if (const auto mask = sparsity_file(asked.sparsity)) completed.files.push_back({"mask", *mask});
+  if (!asked.noise_file.empty()) completed.files.push_back({"noise", asked.noise_file});
 }
 
 void Job::settle_sampling(const VideoModel& model, const Request& defaults,
@@ -153,12 +193,14 @@ void Job::check_image(const VideoModel& model) {
   // What the rounding of the sides explains is stretched, as Diffusers does.
   const double stretch =
       std::abs(std::log(1.0 * image->width * size.height / image->height / size.width));
-  crops_image = stretch > std::min(0.5 / size.grid[1] + 0.5 / size.grid[2], kMostStretch);
-  if (crops_image) {
-    completed.notes.push_back(
-        fmt::format("the image is {}x{} and the video {}x{}, so only the image's middle is used",
-                    image->width, image->height, size.width, size.height));
-  }
+  if (stretch <= std::min(0.5 / size.grid[1] + 0.5 / size.grid[2], kMostStretch)) return;
+  completed.notes.push_back(
+      fmt::format("the image is {}x{} and the video {}x{}, so only the image's middle is used",
+                  image->width, image->height, size.width, size.height));
+  // Here, so that what is cut off reaches no stored file.
+  auto middle = std::make_shared<Image>(crop_to_aspect(*image, size.width, size.height));
+  middle->name = image->name;
+  completed.request.image = middle;
 }
 
 void Job::tokenize(const VideoModel& model) {
@@ -168,6 +210,8 @@ void Job::tokenize(const VideoModel& model) {
     require(text->size() <= kLongestPromptBytes, "the {} has {} bytes, over the limit of {}", name,
             text->size(), kLongestPromptBytes);
     require(is_valid_utf8(*text), "the {} is not valid UTF-8", name);
+    if (prompts.empty() && !has_match(*text, R"(\S)"))
+      completed.notes.emplace_back("the prompt is empty");
     if (!prompts.empty() && !size.is_guided) {
       if (!text->empty()) {
         completed.notes.push_back(fmt::format("the negative prompt has no effect {}",

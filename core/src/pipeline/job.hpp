@@ -24,7 +24,6 @@ struct Job {
   CompletedRequest completed;
   VideoSize size;
   std::array<double, 2> guidances{};  ///< [expert]
-  bool crops_image = false;
   SolverConfig solver;
   VideoShape shape;
   Pattern pattern;

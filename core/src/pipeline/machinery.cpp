@@ -10,7 +10,8 @@ std::optional<int> launched_rank() {
   return launch ? std::optional(launch->rank) : std::nullopt;
 }
 
-Machinery::Machinery(const Hardware& hardware) : max_memory_bytes(hardware.max_memory_bytes) {
+Machinery::Machinery(const Hardware& hardware, const std::function<Cluster::Terms()>& terms)
+    : max_memory_bytes(hardware.max_memory_bytes) {
   constexpr double kLongestTimeoutSeconds = 1e6;
   constexpr double kJoiningSeconds = 120;
   const double timeout = hardware.timeout_seconds.value_or(1);
@@ -39,13 +40,13 @@ Machinery::Machinery(const Hardware& hardware) : max_memory_bytes(hardware.max_m
   }
   if (launch) {
     Patience& patience = devices.ranks[0]->patience();
+    Cluster::Terms own = terms ? terms() : Cluster::Terms();
+    own["device"] = devices.whole->is_cpu() ? "cpu" : "card";
+    own["precision"] = name_of(precision());
     cluster =
-        std::make_unique<Cluster>(*launch, hardware.timeout_seconds.value_or(kJoiningSeconds));
+        std::make_unique<Cluster>(*launch, own, hardware.timeout_seconds.value_or(kJoiningSeconds));
     cluster->set_deadline(patience.seconds);
     patience.check = [peers = cluster.get()] { peers->check(); };
-    const bool is_cpu = devices.whole->is_cpu();
-    cluster->require_same(
-        fmt::format("{} in {}", is_cpu ? "the CPU" : "a card", name_of(precision())));
   }
   fabric = std::make_unique<Fabric>(devices.pointers(), hardware.transport, cluster.get());
 }

@@ -7,7 +7,8 @@ namespace sparsp {
 
 /// What a Hardware describes, opened: this process's devices, and what joins them to all others.
 struct Machinery {
-  explicit Machinery(const Hardware& hardware);
+  /// `terms` are asked for only where there are other processes, which must have the same.
+  explicit Machinery(const Hardware& hardware, const std::function<Cluster::Terms()>& terms = {});
   /// Stand-ins for this process's ranks, which are those of `topology` from `first_rank` on.
   Machinery(const std::vector<DeviceInfo>& ranks, int first_rank, const Topology& topology,
             DType own_type, DType products);

@@ -1,32 +1,23 @@
 #include <fmt/format.h>
 
 #include "models/families.hpp"
+#include "models/finding/model_folders.hpp"
 #include "pipeline/description.hpp"
 #include "pipeline/job.hpp"
 #include "pipeline/model_state.hpp"
-#include "sparsp/saved_run.hpp"
+#include "pipeline/same_run.hpp"
 #include "support/require.hpp"
+#include "support/same_file.hpp"
 #include "support/strings.hpp"
-#include "text/clean_prompt.hpp"
-#include "text/unicode.hpp"
 
 namespace sparsp {
 namespace {
 
-std::vector<std::string> unknown_words(const std::string& text,
-                                       const std::vector<WordGroup>& vocabulary) {
-  std::vector<std::string> unknown;
-  for (const std::string& word :
-       split(replace_matches(lowercase(clean_prompt(text)), "[.,!]", " "), ' ')) {
-    const auto holds = [&](const WordGroup& group) {
-      return std::ranges::count(group.words, word) > 0;
-    };
-    if (!word.empty() && std::ranges::none_of(vocabulary, holds) &&
-        std::ranges::count(unknown, word) == 0) {
-      unknown.push_back(word);
-    }
-  }
-  return unknown;
+std::unique_ptr<VideoModel> open_described(const std::filesystem::path& path,
+                                           const ModelFiles& files) {
+  std::unique_ptr<VideoModel> model = open_model(path, files);
+  read_description(path, model->info);
+  return model;
 }
 
 }  // namespace
@@ -51,26 +42,53 @@ Lora Lora::parse(const std::string& text) {
           strengths.size() > 1 ? std::optional(strength(1)) : std::nullopt};
 }
 
-Model::Model(const std::filesystem::path& path, const ModelFiles& files) {
-  std::unique_ptr<VideoModel> model = open_model(path, files);
-  read_description(path, model->info);
-  const auto state = std::make_shared<State>(State{std::move(model), path, files});
-  const auto make_absolute = [](std::filesystem::path& file) {
-    if (!file.empty()) file = std::filesystem::absolute(file);
-  };
-  ModelFiles& given = state->given;
-  for (std::filesystem::path* file : {&state->path, &given.vae, &given.text_encoder,
-                                      &given.tokenizer, &given.image_encoder, &given.second_expert})
-    make_absolute(*file);
-  for (Lora& lora : given.loras) make_absolute(lora.file);
-  state_ = state;
+Model::State::State(const std::filesystem::path& given_path, const ModelFiles& given)
+    : files(open_described(given_path, given)),
+      watch(files->info.files),
+      path(absolute(given_path)),
+      parts(given),
+      has_chosen_vae(!given.vae.empty()) {
+  const ModelInfo& info = files->info;
+  const std::map<std::string, std::filesystem::path*> places{
+      {"transformer", &path},
+      {"transformer_2", &parts.second_expert},
+      {"vae", &parts.vae},
+      {"text_encoder", &parts.text_encoder},
+      {"image_encoder", &parts.image_encoder}};
+  std::error_code error;
+  const bool were_found = !exists(given_path / "model_index.json", error);
+  for (const ModelPart& part : info.parts) {
+    const auto place = places.find(part.name);
+    if (place != places.end() &&
+        (were_found || (place->second != &path && !place->second->empty())))
+      *place->second = absolute(part.source);
+  }
+  const auto tokenizer = std::ranges::find(info.files, "tokenizer", &ModelFile::part);
+  if (were_found && tokenizer != info.files.end() &&
+      absolute(tokenizer->path) != parts.text_encoder)
+    parts.tokenizer = tokenizer->path;
+  if (!parts.tokenizer.empty()) parts.tokenizer = absolute(parts.tokenizer);
+  parts.loras = info.loras;
+  for (Lora& lora : parts.loras) lora.file = absolute(lora.file);
+}
+
+Model::Model(const std::filesystem::path& path, const ModelFiles& files)
+    : state_(std::make_shared<State>(path, files)) {}
+
+ModelFiles locate_files(const std::filesystem::path& model, ModelFiles files,
+                        const PullCallbacks& callbacks) {
+  for (std::filesystem::path* file : {&files.vae, &files.text_encoder, &files.tokenizer,
+                                      &files.image_encoder, &files.second_expert})
+    *file = locate_model(*file, callbacks);
+  for (Lora& lora : files.loras) lora.file = locate_model(find_lora(lora.file, model), callbacks);
+  return files;
 }
 
 const ModelInfo& Model::info() const { return state_->files->info; }
 
 Request Model::request_for(const std::filesystem::path& latents) const {
   const Architecture& architecture = state_->files->architecture;
-  const std::optional<SavedRun> saved = read_saved_run(latents);
+  const std::optional<StoredRun> saved = stored_run_in(WeightFile(latents));
   if (saved && saved->request.steps != saved->steps_done) {
     reject(
         "{} holds a run after {} of its {} steps, which would decode to noise; finish it with "
@@ -78,6 +96,8 @@ Request Model::request_for(const std::filesystem::path& latents) const {
         latents.string(), saved->steps_done, saved->request.steps.value_or(0));
   }
   const auto [frames, rows, columns] = Latents::size_in(latents, architecture.latents);
+  if (saved && !(state_->has_chosen_vae && !is_same_file(state_->parts.vae, saved->files.vae)))
+    require_same_vae(*saved, *state_->files, state_->watch);
   const Axes& stride = architecture.vae_stride;
   CompletedRequest completed{saved ? saved->request : info().defaults, {}};
   completed.request.frames = (frames - 1) * stride[0] + 1;
@@ -90,21 +110,7 @@ Request Model::request_for(const std::filesystem::path& latents) const {
 }
 
 CompletedRequest Model::complete(const Request& request) const {
-  CompletedRequest completed = Job(*state_->files, request).completed;
-  if (info().vocabulary.empty()) return completed;
-  const auto unknown =
-      unknown_words(request.prompt + " " + request.negative_prompt, info().vocabulary);
-  if (!unknown.empty()) {
-    std::string known;
-    for (const WordGroup& group : info().vocabulary) {
-      known += fmt::format("{}{}: {}", known.empty() ? "" : "; ", group.name,
-                           fmt::join(group.words, ", "));
-    }
-    completed.notes.push_back(fmt::format("{} does not know the word{} \"{}\". It knows {}",
-                                          info().name, unknown.size() > 1 ? "s" : "",
-                                          fmt::join(unknown, "\", \""), known));
-  }
-  return completed;
+  return Job(*state_->files, request).completed;
 }
 
 }  // namespace sparsp

@@ -1,14 +1,19 @@
 #pragma once
 
 #include "models/video_model.hpp"
+#include "pipeline/digests.hpp"
 
 namespace sparsp {
 
 struct Model::State {
+  State(const std::filesystem::path& given_path, const ModelFiles& given);
+
   std::unique_ptr<const VideoModel> files;
-  /// What it was opened with, as absolute paths.
+  FileWatch watch;
+  /// What opens the same files again from anywhere, whatever is put beside them meanwhile.
   std::filesystem::path path;
-  ModelFiles given;
+  ModelFiles parts;
+  bool has_chosen_vae;  ///< The caller named it.
 };
 
 }  // namespace sparsp

@@ -5,82 +5,110 @@
 #include "pipeline/model_state.hpp"
 #include "pipeline/predicted_time.hpp"
 #include "pipeline/run_stages.hpp"
-#include "support/bytes.hpp"
-#include "support/pending_file.hpp"
+#include "pipeline/same_run.hpp"
+#include "sparsp/names.hpp"
+#include "support/same_file.hpp"
 
 namespace sparsp {
-namespace {
-
-/// Whatever would make the processes of a job fall out of step if they disagreed on it.
-std::string describe_job(const Job& job, const ModelInfo& model, const Latents& noise,
-                         bool is_traced) {
-  const Request& request = job.completed.request;
-  const std::hash<std::string_view> hash;
-  ModelInfo nameless = model;  // each host may keep the model under another name
-  nameless.name.clear();
-  const std::string rest = fmt::format(
-      "{} {} {} {} {} {} {} {}", request_as_json(nameless, request, Precision::automatic),
-      fmt::join(job.prompts.front().ids, ","), fmt::join(job.prompts.back().ids, ","),
-      static_cast<int>(request.strategy), job.shape.heads, job.shape.layers,
-      hash(text_of_values(noise.values())),
-      request.image ? hash(text_of_values(request.image->rgb)) : 0);
-  return fmt::format("{}x{}x{} in {} steps, seed {}, {}{} (request {:04x})", job.size.width,
-                     job.size.height, job.size.frames, job.size.steps, request.seed,
-                     request.sparsity, is_traced ? ", recorded" : "", hash(rest) & 0xFFFFU);
-}
-
-}  // namespace
 
 struct Pipeline::State : Machinery {
-  State(Model checked_model, const Hardware& hardware)
-      : Machinery(hardware),
+  State(Model checked_model, const Hardware& hardware, const Request* first)
+      : Machinery(hardware,
+                  [&] {
+                    const Model::State& source = *checked_model.state_;
+                    return first == nullptr
+                               ? source.watch.digests()
+                               : terms_of(describe(source, Job(*source.files, *first)));
+                  }),
         model(std::move(checked_model)),
         files(*model.state_->files),
-        origin{model.state_->path, model.state_->given, {}, hardware.precision},
+        is_precision_chosen(hardware.precision != Precision::automatic),
         weights(files, *this) {}
+
+  /// As its files and the other processes know a run.
+  [[nodiscard]] static StoredRun describe(const Model::State& source, const Job& job) {
+    StoredRun run{{source.path, source.parts, job.completed.request},
+                  digest_inputs(*source.files, source.watch, job),
+                  std::nullopt};
+    Request& request = run.request;
+    if (const auto mask = sparsity_file(request.sparsity))
+      request.sparsity = with_sparsity_file(request.sparsity, absolute(*mask));
+    if (!request.noise_file.empty()) request.noise_file = absolute(request.noise_file);
+    return run;
+  }
 
   [[nodiscard]] MemoryPlanner planner() const { return {files, *this, has_run}; }
 
   [[nodiscard]] Job accept(const Request& request) const {
     require_support_for(request.qk);
     Job job(files, request);
-    for (const std::filesystem::path& file : {request.latents_file, request.checkpoint_file}) {
-      if (!file.empty() && is_first()) std::ignore = PendingFile(file);
+    if (!is_first()) return job;
+    const std::vector outputs{request.latents_file, request.checkpoint_file};
+    std::vector<std::filesystem::path> inputs;
+    for (const ModelFile& file : job.completed.files) inputs.push_back(file.path);
+    require_apart(outputs, inputs);
+    for (const std::filesystem::path& file : outputs) {
+      if (!file.empty()) std::ignore = PendingFile(file);
     }
     return job;
   }
 
-  [[nodiscard]] RunState saved_state(const Job& job) const {
-    const std::filesystem::path& file = job.completed.request.checkpoint_file;
-    RunState state(files, job, origin);
-    std::error_code error;
-    if (is_first() && exists(file, error)) state.load(file);
+  /// From the checkpoint, which rank 0 alone need have, or else before the first step.
+  [[nodiscard]] RunState saved_state(Job& job) const {
+    const Request& request = job.completed.request;
+    const std::filesystem::path& file = request.checkpoint_file;
+    // The digests read from every file, which a run that stores nothing is spared.
+    StoredRun run =
+        file.empty() && request.latents_file.empty() ? StoredRun() : describe(*model.state_, job);
+    run.precision = precision();
+    RunState state(files, job, run);
+    if (std::error_code error; !is_first() || !exists(file, error)) return state;
+    const Precision earlier = state.load(file);
+    if (earlier == Precision::automatic || earlier == precision() || state.is_finished())
+      return state;
+    // The CPU's own precision is the most exact, so that it can finish any card's run.
+    require(!is_precision_chosen && precision() == Precision::fp32,
+            "{} is the checkpoint of another video: its precision is {}, not {}", file.string(),
+            name_of(earlier), name_of(precision()));
+    job.completed.notes.push_back(
+        fmt::format("the run began in {}, and goes on in fp32", name_of(earlier)));
     return state;
   }
 
-  /// From the checkpoint, which rank 0 alone need have, or else from noise.
-  [[nodiscard]] RunState first_state(const Job& job) const {
-    const Request& request = job.completed.request;
-    RunState state = saved_state(job);
-    if (cluster) state.take_bytes(cluster->gather(state.to_bytes())[0]);
-    if (state.steps_done > 0) return state;
-    request.noise_file.empty() ? state.latents.draw_noise(request.seed)
-                               : state.latents.load(request.noise_file);
-    return state;
+  static void start_from_noise(const Request& request, RunState& state) {
+    if (request.noise_file.empty()) {
+      state.latents.draw_noise(request.seed);
+      return;
+    }
+    std::ignore = read_saved_run(request.noise_file);  // for its checksum
+    state.latents.load(request.noise_file);
+  }
+
+  [[nodiscard]] std::vector<std::string> warnings_of(const CompletedRequest& completed,
+                                                     const MemoryPlan& plan) const {
+    std::vector<std::string> all;
+    for (const auto* some : {&files.info.warnings, &completed.notes, &plan.notes})
+      all.insert(all.end(), some->begin(), some->end());
+    return all;
   }
 
   Report generate(const Request& request, const Callbacks& callbacks) {
-    const Job job = accept(request);
+    Job job = accept(request);
     const FittedRun fitted = planner().fit(job, callbacks);
-    RunState state = first_state(job);
-    if (cluster)
-      cluster->require_same(
-          describe_job(job, files.info, state.latents, bool(callbacks.on_telemetry)));
+    RunState state = saved_state(job);
+    if (cluster) {
+      Digests terms = terms_of(describe(*model.state_, job));
+      terms["recording"] = callbacks.on_telemetry ? "yes" : "no";
+      cluster->require_same(terms);
+      state.take_bytes(cluster->gather(state.to_bytes())[0]);
+    }
+    if (state.steps_done == 0) start_from_noise(request, state);
 
-    RunStages stages(files, *this, weights, fitted, callbacks);
+    RunStages stages(files, model.state_->watch, *this, weights, fitted, callbacks);
+    for (const std::string& warning : warnings_of(job.completed, fitted.plan)) stages.warn(warning);
     stages.denoise(job, state);
     if (is_first()) {
-      if (!request.latents_file.empty()) state.save(request.latents_file);
+      if (!request.latents_file.empty()) stages.save_latents(state);
       if (callbacks.on_frame) stages.decode(state.latents, job.size.frames);
     }
     has_run = true;
@@ -89,25 +117,28 @@ struct Pipeline::State : Machinery {
 
   Report decode(const std::filesystem::path& file, const Callbacks& callbacks) {
     if (!is_first() || !callbacks.on_frame) return {};
-    CompletedRequest completed{model.request_for(file), {}};
+    CompletedRequest completed{model.request_for(file)};
     const VideoSize size(completed, files.info.defaults, files.architecture);
     const FittedRun fitted = planner().fit_decoding(size);
     Latents latents(size.grid, files.architecture.latents);
     latents.load(file);
-    RunStages stages(files, *this, weights, fitted, callbacks);
+    RunStages stages(files, model.state_->watch, *this, weights, fitted, callbacks);
+    for (const std::string& warning : fitted.plan.notes) stages.warn(warning);
     stages.decode(latents, size.frames);
     return stages.report();
   }
 
   Model model;
   const VideoModel& files;
-  SavedRun origin;
+  bool is_precision_chosen;
   ResidentWeights weights;
   bool has_run = false;
 };
 
 Pipeline::Pipeline(Model model, const Hardware& hardware)
-    : state_(std::make_unique<State>(std::move(model), hardware)) {}
+    : state_(std::make_unique<State>(std::move(model), hardware, nullptr)) {}
+Pipeline::Pipeline(Model model, const Hardware& hardware, const Request& first)
+    : state_(std::make_unique<State>(std::move(model), hardware, &first)) {}
 Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
 Pipeline::~Pipeline() = default;
@@ -119,10 +150,11 @@ std::string Pipeline::transport_name() const { return state_->fabric->routes(); 
 Precision Pipeline::precision() const { return state_->precision(); }
 
 Prediction Pipeline::predict(const Request& request, const Callbacks& callbacks) const {
-  const Job job = state_->accept(request);
+  Job job = state_->accept(request);
   const FittedRun fitted = state_->planner().fit(job, callbacks);
   const int steps = job.size.steps - state_->saved_state(job).steps_done;
-  return {fitted.plan, predict_seconds(state_->files, *state_, job, fitted, steps)};
+  return {fitted.plan, predict_seconds(state_->files, *state_, job, fitted, steps),
+          state_->warnings_of(job.completed, fitted.plan)};
 }
 
 Report Pipeline::decode(const std::filesystem::path& latents, const Callbacks& callbacks) {

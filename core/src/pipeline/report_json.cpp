@@ -9,6 +9,19 @@ std::string report_as_json(const Report& report) {
   const auto or_null = [](const std::optional<double>& value) {
     return value ? Document(*value) : Document();
   };
+  Document files = Document::array();
+  for (const ModelFile& file : report.files)
+    files.push_back({{"part", file.part}, {"path", file.path}});
+  Document loras = Document::array();
+  for (const Lora& lora : report.loras) {
+    Document& entry =
+        loras.emplace_back(Document{{"file", lora.file}, {"strength", lora.strength}});
+    if (!lora.strength_2) continue;
+    entry["strength_2"] = *lora.strength_2;
+    entry["experts"] = Document::array();
+    if (lora.strength != 0) entry["experts"].push_back("high");
+    if (lora.strength_2 != 0) entry["experts"].push_back("low");
+  }
   const StageSeconds& seconds = report.seconds;
   return Document{{"version", 1},
                   {"bytes_moved", total_of(report.traffic)},
@@ -27,8 +40,11 @@ std::string report_as_json(const Report& report) {
                     {"total", seconds.total()}}},
                   {"first_step", report.first_step},
                   {"step_seconds", report.step_seconds},
-                  {"peak_memory_bytes", report.peak_memory_bytes}}
-      .dump();
+                  {"peak_memory_bytes", report.peak_memory_bytes},
+                  {"warnings", report.warnings},
+                  {"files", files},
+                  {"loras", loras}}
+      .dump(-1, ' ', false, Document::error_handler_t::replace);
 }
 
 }  // namespace sparsp

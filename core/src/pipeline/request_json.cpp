@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "sparsity/pattern_options.hpp"
 #include "sparsp/names.hpp"
 
 namespace sparsp {
@@ -24,10 +25,12 @@ std::string request_as_json(const ModelInfo& model, const Request& request, Prec
                     {"sparsity", request.sparsity},
                     {"precision", name_of(precision)}};
   // Videos get passed around, so they name no folder of their maker's.
-  if (const std::size_t slash = request.sparsity.rfind('/'); slash != std::string::npos) {
-    const std::size_t option = request.sparsity.find("file=");
-    const std::size_t kept = option < slash ? option + 5 : 0;
-    document["sparsity"] = request.sparsity.substr(0, kept) + request.sparsity.substr(slash + 1);
+  if (const auto mask = sparsity_file(request.sparsity))
+    document["sparsity"] = with_sparsity_file(request.sparsity, mask->filename());
+  for (const ModelPart& part : model.parts) {
+    std::error_code error;
+    if (part.name != "vae_encoder" && is_regular_file(part.source, error))
+      document["parts"][part.name] = part.source.filename();
   }
   if (request.guidance_2) document["guidance_2"] = *request.guidance_2;
   if (request.image) document["image"] = request.image->name;

@@ -20,9 +20,10 @@ double timed(const char* name, const Work& work) {
 
 }  // namespace
 
-RunStages::RunStages(const VideoModel& model, const Machinery& machinery, ResidentWeights& weights,
-                     const FittedRun& fitted, const Callbacks& callbacks)
+RunStages::RunStages(const VideoModel& model, const FileWatch& files, const Machinery& machinery,
+                     ResidentWeights& weights, const FittedRun& fitted, const Callbacks& callbacks)
     : model_(model),
+      files_(files),
       machinery_(machinery),
       weights_(weights),
       fitted_(fitted),
@@ -34,6 +35,13 @@ RunStages::RunStages(const VideoModel& model, const Machinery& machinery, Reside
   const std::size_t ranks = machinery.fabric->devices().size();
   report_.traffic.assign(ranks, std::vector<std::uint64_t>(ranks));
   report_.peak_memory_bytes.resize(ranks);
+  report_.files = model.info.files;
+  report_.loras = model.info.loras;
+}
+
+void RunStages::warn(const std::string& warning) {
+  report_.warnings.push_back(warning);
+  if (callbacks_.on_warning) callbacks_.on_warning(warning);
 }
 
 void RunStages::check_cancelled() const {
@@ -51,6 +59,7 @@ LoadedWeights RunStages::load(int expert) {
 
 void RunStages::denoise(const Job& job, RunState& state) {
   saved_steps_ = report_.first_step = state.steps_done;
+  report_.files = job.completed.files;
   if (state.is_finished()) return;
   const Stopwatch encoding;
   Conditions conditions = [&] {
@@ -59,6 +68,7 @@ void RunStages::denoise(const Job& job, RunState& state) {
                       job.completed.request.image.get(), job.shape.grid,
                       [this](int done, int total) { progress(Stage::encode_text, done, total); });
   }();
+  files_.require_unchanged({"text_encoder", "image_encoder", "vae"});
   report_.seconds.encode_text = encoding.seconds();
   report_.seconds.load = timed("load", [&] {
     progress(Stage::load, 0, 1);
@@ -70,10 +80,7 @@ void RunStages::denoise(const Job& job, RunState& state) {
   try {
     report_.seconds.denoise = timed("denoise", [&] { take_steps(job, conditions, state); });
   } catch (...) {
-    try {
-      save(job, state);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first failure says more
-    }
+    save(job, state);
     throw;
   }
   save(job, state);
@@ -121,6 +128,7 @@ void RunStages::take_step(const Job& job, Denoiser& denoiser, EncodedImage& star
   if (start.input) start.input->overlay(state.latents);
   const std::span<const float> input = (start.input ? *start.input : state.latents).values();
   const auto velocities = denoiser.predict(step, timestep, input, passes);
+  files_.require_unchanged({"transformer", "lora"});
   if (!std::ranges::all_of(velocities, are_finite))
     fail("transformer", denoiser.find_fault(step, timestep, input, passes));
   if (passes == 2) apply_guidance(velocities[0], velocities[1], guidance);
@@ -147,9 +155,26 @@ void RunStages::save(const Job& job, const RunState& state) {
   if (file.empty() || !machinery_.is_first() || state.steps_done == saved_steps_ ||
       !are_finite(state.latents.values()))
     return;
-  state.save(file);
-  saved_steps_ = state.steps_done;
   since_saving_ = {};
+  try {
+    state.save_checkpoint();
+    saved_steps_ = state.steps_done;
+  } catch (const std::exception& error) {
+    if (!std::exchange(has_failed_to_save_, true))
+      warn(fmt::format("the checkpoint is not saved: {}", error.what()));
+  }
+}
+
+void RunStages::save_latents(const RunState& state) {
+  std::filesystem::path moved;
+  try {
+    moved = state.save_latents();
+  } catch (const std::runtime_error& error) {
+    // Not an InvalidArgument: the path was good when the run began.
+    if (!callbacks_.on_frame) throw std::runtime_error(error.what());
+    warn(fmt::format("the latents are not saved: {}", error.what()));
+  }
+  if (!moved.empty()) warn("the earlier latents of that name are now in " + moved.string());
 }
 
 void RunStages::decode(const Latents& latents, int frames) {
@@ -160,7 +185,11 @@ void RunStages::decode(const Latents& latents, int frames) {
   };
   report_.seconds.decode = timed("decode", [&] {
     progress(Stage::decode, 0, frames);
-    stream_frames(weights_.decoders(), latents, callbacks_.on_frame, {rounds, on_part});
+    const auto on_frame = [&](const Frame& frame) {
+      files_.require_unchanged({"vae"});
+      callbacks_.on_frame(frame);
+    };
+    stream_frames(weights_.decoders(), latents, on_frame, {rounds, on_part});
   });
   for (int rank = 0; rank < count_of(machinery_.devices.ranks); ++rank)
     report_.peak_memory_bytes[rank] = machinery_.devices.ranks[rank]->memory_use().peak;

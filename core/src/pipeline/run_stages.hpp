@@ -9,12 +9,16 @@ namespace sparsp {
 class RunStages {
  public:
   /// All of these must outlast it.
-  RunStages(const VideoModel& model, const Machinery& machinery, ResidentWeights& weights,
-            const FittedRun& fitted, const Callbacks& callbacks);
+  RunStages(const VideoModel& model, const FileWatch& files, const Machinery& machinery,
+            ResidentWeights& weights, const FittedRun& fitted, const Callbacks& callbacks);
 
   /// Does the steps that are left. Whatever stops it, the checkpoint gets those that were done.
   void denoise(const Job& job, RunState& state);
+  /// A failure is only a warning where a video is still to come.
+  void save_latents(const RunState& state);
   void decode(const Latents& latents, int frames);
+
+  void warn(const std::string& warning);
 
   [[nodiscard]] const Report& report() const { return report_; }
 
@@ -25,9 +29,11 @@ class RunStages {
   void take_steps(const Job& job, Conditions& conditions, RunState& state);
   void take_step(const Job& job, Denoiser& denoiser, EncodedImage& start, RunState& state);
   void preview(const Latents& first_frame, int step);
+  /// A checkpoint that cannot be written is no reason to stop.
   void save(const Job& job, const RunState& state);
 
   const VideoModel& model_;
+  const FileWatch& files_;
   const Machinery& machinery_;
   ResidentWeights& weights_;
   const FittedRun& fitted_;
@@ -35,6 +41,7 @@ class RunStages {
   Report report_;
   Stopwatch since_saving_;
   int saved_steps_ = 0;
+  bool has_failed_to_save_ = false;
 };
 
 }  // namespace sparsp

@@ -1,82 +1,29 @@
 #include "pipeline/run_state.hpp"
 
-#include <zlib.h>
-
-#include "pipeline/saved_run_json.hpp"
+#include "pipeline/same_run.hpp"
 #include "support/bytes.hpp"
 #include "support/numbers.hpp"
-#include "weights/safetensors.hpp"
 
 namespace sparsp {
-namespace {
 
-constexpr const char* kWeightsKey = "sparsp_weights";
-
-/// Tells one set of weights and LoRAs from another, wherever their files lie, without reading them.
-std::string fingerprint_of(const VideoModel& model) {
-  constexpr std::size_t kBytesOfEach = 64;
-  uLong sum = 0;
-  const auto add = [&](std::string_view bytes) {
-    sum += crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()),
-                   std::min(bytes.size(), kBytesOfEach));
-  };
-  for (const Checkpoint& expert : model.experts) {
-    for (const auto& [name, tensor] : expert.tensors()) {
-      add(tensor.bytes);
-      for (const TensorChange& change : expert.changes_to(name)) {
-        add(change.up.bytes);
-        add(text_of_value(change.factor));
-      }
-    }
-  }
-  return fmt::format("{:x}", sum);
-}
-
-std::string shown(const Json& value) {
-  constexpr std::size_t kLongest = 80;
-  const std::string text = value.dump();
-  return text.size() <= kLongest ? text : "a long text";
-}
-
-void require_same_video(const SavedRun& saved, const SavedRun& asked, const std::string& file) {
-  const Json then = describe_saved_run(saved);
-  const Json now = describe_saved_run(asked);
-  for (const char* key : {"prompt", "negative_prompt", "width", "height", "frames", "steps",
-                          "guidance", "guidance_2", "sampler", "shift", "seed", "sparsity"}) {
-    require(then[key] == now[key], "{} is the checkpoint of another video: its {} is {}, not {}",
-            file, key, shown(then[key]), shown(now[key]));
-  }
-  const Image* image = saved.request.image.get();
-  const Image* other = asked.request.image.get();
-  require(image == other || (image != nullptr && other != nullptr && image->rgb == other->rgb),
-          "{} is the checkpoint of another video: its start image differs", file);
-}
-
-}  // namespace
-
-RunState::RunState(const VideoModel& model, const Job& job, SavedRun origin)
+RunState::RunState(const VideoModel& model, const Job& job, StoredRun origin)
     : latents(job.shape.grid, model.architecture.latents),
       solver(job.solver, job.size.steps),
       model_(model),
       job_(job),
-      origin_(std::move(origin)) {
-  origin_.request = job.completed.request;
-}
+      origin_(std::move(origin)) {}
 
 std::size_t RunState::history_size(int done) const {
   return done == 0 || done == job_.size.steps ? 0
                                               : solver.history_samples() * latents.values().size();
 }
 
-void RunState::load(const std::filesystem::path& file) {
+Precision RunState::load(const std::filesystem::path& file) {
   const WeightFile contents(file);
-  const std::optional<SavedRun> saved = saved_run_in(contents, file);
+  const std::optional<StoredRun> saved = stored_run_in(contents);
   if (!saved) reject("{} is not a checkpoint of SparSP's", file.string());
-  require_same_video(*saved, origin_, file.string());
-  require(contents.metadata.contains(kWeightsKey) &&
-              contents.metadata.at(kWeightsKey) == fingerprint_of(model_),
-          "{} was made with other weights or LoRAs than these; its model was {}", file.string(),
-          saved->model.string());
+  require_same_run(*saved, origin_, model_);
+  if (saved->inputs.contains("noise")) origin_.inputs["noise"] = saved->inputs.at("noise");
   latents.load(file);
   steps_done = saved->steps_done;
   const auto history = contents.tensors.find("solver_history");
@@ -85,9 +32,10 @@ void RunState::load(const std::filesystem::path& file) {
   require(solver.history().size() == history_size(steps_done) && are_finite(solver.history()),
           "{} is a damaged checkpoint: its solver's history does not fit its latents",
           file.string());
+  return saved->precision;
 }
 
-void RunState::save(const std::filesystem::path& file) const {
+void RunState::write(PendingFile& file, bool may_be_shared) const {
   const std::vector<float> planes = latents.planes();
   NamedTensors tensors{{"latents", {"F32", latents.file_shape(), text_of_values(planes)}}};
   if (history_size(steps_done) > 0)
@@ -98,19 +46,23 @@ void RunState::save(const std::filesystem::path& file) const {
   if (const auto& image = origin_.request.image)
     tensors.push_back(
         {"image", {"U8", {image->height, image->width, 3}, text_of_values(image->rgb)}});
-  SavedRun run = origin_;
+  StoredRun run = origin_;
   run.steps_done = steps_done;
-  try {
-    PendingFile pending(file);
-    write_safetensors(pending, tensors,
-                      {{"format", "pt"},
-                       {kLatentsVersionKey, std::to_string(kLatentsVersion)},
-                       {kRunKey, describe_saved_run(run).dump()},
-                       {kWeightsKey, fingerprint_of(model_)}});
-    pending.commit();
-  } catch (const InvalidArgument& error) {
-    throw std::runtime_error(error.what());  // the path was good when the run began
-  }
+  write_stored_run(file, run, tensors, may_be_shared);
+}
+
+void RunState::save_checkpoint() const {
+  PendingFile file(origin_.request.checkpoint_file);
+  write(file, false);
+  file.commit();
+}
+
+std::filesystem::path RunState::save_latents() const {
+  PendingFile file(origin_.request.latents_file);
+  write(file, true);
+  if (!origin_.request.overwrite) return file.commit_keeping_old();
+  file.commit();
+  return {};
 }
 
 std::string RunState::to_bytes() const {

@@ -1,21 +1,24 @@
 #pragma once
 
 #include "pipeline/job.hpp"
-#include "sparsp/saved_run.hpp"
+#include "pipeline/saved_run_json.hpp"
 
 namespace sparsp {
 
 /// All that one step of a run leaves for the next. docs/formats.md describes its file.
 class RunState {
  public:
-  /// Zeros, before the first step. `job` must outlast it. `origin` need not have a request.
-  RunState(const VideoModel& model, const Job& job, SavedRun origin);
+  /// Zeros, before the first step. `job` must outlast it. `origin` describes it for its files.
+  RunState(const VideoModel& model, const Job& job, StoredRun origin);
 
-  /// Throws InvalidArgument, naming a difference, unless the file is of this run.
-  void load(const std::filesystem::path& file);
-  void save(const std::filesystem::path& file) const;
+  /// Returns the precision of the steps so far. Throws InvalidArgument, naming a difference, unless
+  /// the file is of this run.
+  Precision load(const std::filesystem::path& file);
+  void save_checkpoint() const;
+  /// Returns where other latents of that name were moved to, if anywhere.
+  [[nodiscard]] std::filesystem::path save_latents() const;
 
-  /// For other processes. Those of another run are ignored.
+  /// For the other processes of the job.
   [[nodiscard]] std::string to_bytes() const;
   void take_bytes(std::string_view bytes);
 
@@ -27,10 +30,11 @@ class RunState {
 
  private:
   [[nodiscard]] std::size_t history_size(int done) const;
+  void write(PendingFile& file, bool may_be_shared) const;
 
   const VideoModel& model_;
   const Job& job_;
-  SavedRun origin_;
+  StoredRun origin_;
 };
 
 }  // namespace sparsp

@@ -1,21 +1,27 @@
 #pragma once
 
+#include "pipeline/digests.hpp"
 #include "sparsp/saved_run.hpp"
 #include "support/json.hpp"
-#include "weights/weight_file.hpp"
+#include "weights/safetensors.hpp"
 
-// The description of a run in its checkpoint's metadata.
+// A run in its checkpoint. docs/formats.md describes the file.
 
 namespace sparsp {
 
-constexpr const char* kRunKey = "sparsp_run";
-constexpr const char* kLatentsVersionKey = "sparsp_latents_version";
-constexpr int kLatentsVersion = 1;
+struct StoredRun : SavedRun {
+  Digests inputs;
+  /// Version 1 has this in place of `inputs`; see fingerprint_of_version_1().
+  std::optional<std::string> old_fingerprint;
+};
 
 /// Without the image's pixels.
 [[nodiscard]] Json describe_saved_run(const SavedRun& run);
+
+/// Adds the description and a checksum. A file that `may_be_shared` names no folder.
+void write_stored_run(PendingFile& file, const StoredRun& run, const NamedTensors& tensors,
+                      bool may_be_shared);
 /// As read_saved_run().
-[[nodiscard]] std::optional<SavedRun> saved_run_in(const WeightFile& contents,
-                                                   const std::filesystem::path& file);
+[[nodiscard]] std::optional<StoredRun> stored_run_in(const WeightFile& contents);
 
 }  // namespace sparsp

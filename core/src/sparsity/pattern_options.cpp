@@ -72,4 +72,16 @@ void PatternOptions::require_all_read() const {
          unread_.begin()->first, fmt::join(known_, ", "));
 }
 
+std::optional<std::filesystem::path> sparsity_file(const std::string& text) {
+  return PatternOptions(text).text("file");
+}
+
+std::string with_sparsity_file(const std::string& text, const std::filesystem::path& file) {
+  const auto old = sparsity_file(text);
+  if (!old) return text;
+  const std::string start = text.substr(0, text.size() - old->string().size());
+  const bool is_bare = start.empty() || start == "npy:";
+  return (is_bare && file.extension() != ".npy" ? "npy:file=" : start) + file.string();
+}
+
 }  // namespace sparsp

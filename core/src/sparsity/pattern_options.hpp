@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -31,5 +32,11 @@ class PatternOptions {
   std::map<std::string, std::string> unread_;
   std::vector<std::string> known_;
 };
+
+/// The mask or table that such a text names, if any.
+[[nodiscard]] std::optional<std::filesystem::path> sparsity_file(const std::string& text);
+/// The same text with that file, if it names one, in another place.
+[[nodiscard]] std::string with_sparsity_file(const std::string& text,
+                                             const std::filesystem::path& file);
 
 }  // namespace sparsp

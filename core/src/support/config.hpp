@@ -4,14 +4,15 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "support/json_fwd.hpp"
 
 namespace sparsp {
 
-/// A JSON settings file. A missing or null key takes its fallback, unknown keys are ignored, and a
-/// wrong value throws an InvalidArgument that names the file and the key.
+/// A JSON settings file. A missing or null key takes its fallback, and a wrong value throws an
+/// InvalidArgument that names the file and the key.
 class Config {
  public:
   explicit Config(const std::filesystem::path& path);
@@ -24,7 +25,15 @@ class Config {
   /// The object under `key`, or an empty one.
   [[nodiscard]] Config section(const std::string& key) const;
 
-  /// For bool, int, double, std::string, and vectors of bool, int, float and std::string.
+  /// The objects in the list under `key`.
+  [[nodiscard]] std::vector<Config> sections(const std::string& key) const;
+
+  /// Refuses any other key, and names the nearest of these. Notes are let through: "name", "note",
+  /// "comment", and keys that start with "_".
+  void allow_only(std::initializer_list<std::string_view> known) const;
+
+  /// For bool, int, double, std::string, vectors of bool, int, float and std::string, and a vector
+  /// of vectors of double.
   template <typename Value>
   [[nodiscard]] Value get(const std::string& key, Value fallback) const;
 

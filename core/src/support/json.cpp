@@ -42,6 +42,15 @@ void check_nesting(std::string_view text, const std::string& origin) {
   }
 }
 
+bool is_utf8_text(std::string_view text) {
+  try {
+    std::ignore = Json(text).dump();
+  } catch (const Json::type_error&) {
+    return false;
+  }
+  return text.find('\0') == std::string_view::npos;
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text, const std::string& origin) {
@@ -56,7 +65,14 @@ Json parse_json(std::string_view text, const std::string& origin) {
 Json read_json(const std::filesystem::path& path) {
   const MappedFile file(path);
   if (file.contents().starts_with("\x1f\x8b")) return parse_json(read_gzip(path), path.string());
-  return parse_json(file.contents(), path.string());
+  require(!file.contents().empty(), "{} is empty", path.string());
+  try {
+    return parse_json(file.contents(), path.string());
+  } catch (const InvalidArgument&) {
+    require(file.contents().size() > kLargestJsonBytes || is_utf8_text(file.contents()),
+            "{} is not UTF-8 text; save it as UTF-8", path.string());
+    throw;
+  }
 }
 
 }  // namespace sparsp

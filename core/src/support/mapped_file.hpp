@@ -1,23 +1,25 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <memory>
 #include <string_view>
 
 namespace sparsp {
 
-/// A whole file, read-only. Copies share the mapping.
+/// A whole file, read-only. Copies share the mapping. If the file is cut short meanwhile, as
+/// copying over it does, what is gone reads as zeros.
 class MappedFile {
  public:
   /// Throws InvalidArgument if `path` is no readable file.
   explicit MappedFile(const std::filesystem::path& path);
 
-  [[nodiscard]] std::string_view contents() const { return {data_.get(), size_}; }
+  [[nodiscard]] std::string_view contents() const;
+  /// Whether anything has written to the file since it was opened. Renaming and deleting do not.
+  [[nodiscard]] bool has_changed() const;
 
  private:
-  std::shared_ptr<char> data_;
-  std::size_t size_ = 0;
+  struct Mapping;
+  std::shared_ptr<const Mapping> mapping_;
 };
 
 }  // namespace sparsp

@@ -50,16 +50,24 @@ Tokenizer open_sentencepiece(const fs::path& file) {
 
 }  // namespace
 
-Tokenizer open_tokenizer(const fs::path& path) {
+std::vector<fs::path> tokenizer_files(const fs::path& path) {
   std::error_code error;
-  if (!fs::is_directory(path, error))
-    return path.extension() == ".json" ? tokenizer_from_rules(read_json(path), path.string())
-                                       : open_sentencepiece(path);
-  if (!fs::exists(path / "tokenizer.json", error)) {
-    if (fs::exists(path / "spiece.model", error)) return open_sentencepiece(path / "spiece.model");
-    if (fs::exists(path / "merges.txt", error)) return open_clip_tokenizer(path);
+  if (!fs::is_directory(path, error)) {
+    if (path.extension() == ".json") return {path};
+    return {path, path.parent_path() / "added_tokens.json"};
   }
-  return open_tokenizer(path / "tokenizer.json");
+  if (!fs::exists(path / "tokenizer.json", error)) {
+    if (fs::exists(path / "spiece.model", error)) return tokenizer_files(path / "spiece.model");
+    if (fs::exists(path / "merges.txt", error)) return {path / "merges.txt", path / "vocab.json"};
+  }
+  return {path / "tokenizer.json"};
+}
+
+Tokenizer open_tokenizer(const fs::path& path) {
+  const fs::path file = tokenizer_files(path)[0];
+  if (file.filename() == "merges.txt") return open_clip_tokenizer(file.parent_path());
+  return file.extension() == ".json" ? tokenizer_from_rules(read_json(file), file.string())
+                                     : open_sentencepiece(file);
 }
 
 Tokenizer tokenizer_from_sentencepiece(std::string_view model, const std::string& origin) {

@@ -11,6 +11,9 @@ namespace sparsp {
 /// vocab.json and merges.txt.
 [[nodiscard]] Tokenizer open_tokenizer(const std::filesystem::path& path);
 
+/// The files that open_tokenizer() would read, or look for.
+[[nodiscard]] std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& path);
+
 /// T5's tokenizer around a SentencePiece model's bytes.
 [[nodiscard]] Tokenizer tokenizer_from_sentencepiece(std::string_view model,
                                                      const std::string& origin);

@@ -1,8 +1,10 @@
 #include "transfer/cluster.hpp"
 
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <list>
+#include <set>
 #include <thread>
 
 #include "support/bytes.hpp"
@@ -19,14 +21,42 @@ using Length = std::uint64_t;
 constexpr Length kFarewell = Length{1} << 63U;
 constexpr int kPollMilliseconds = 5;
 
+/// The caller's terms follow it.
 struct Greeting {
-  static constexpr std::uint32_t kMark = 0x53505331;  // changes with the messages' layout
+  static constexpr std::uint32_t kMark = 0x53505332;  // changes with the messages' layout
 
   std::uint32_t mark = kMark;
   std::int32_t rank = 0;
   std::int32_t size = 0;
   std::int32_t port = 0;
 };
+
+constexpr Length kLongestGreeting = 1 << 16;
+constexpr char kRefusal = '!';
+
+std::string text_of_terms(const Cluster::Terms& terms) {
+  std::string text;
+  for (const auto& [name, value] : terms) text += fmt::format("{}={}\n", name, value);
+  return text;
+}
+
+/// Empty if there is none.
+std::string describe_difference(std::string_view ours, std::string_view theirs, int our_rank,
+                                int their_rank) {
+  if (ours == theirs) return {};
+  const std::vector<std::string> first = split(ours, '\n');
+  const std::vector<std::string> second = split(theirs, '\n');
+  std::set<std::string> names;
+  for (const auto& [lines, others] : {std::pair(&first, &second), {&second, &first}}) {
+    for (const std::string& line : *lines) {
+      if (std::ranges::count(*others, line) == 0) names.insert(line.substr(0, line.find('=')));
+    }
+  }
+  return fmt::format(
+      "rank {} differs from rank {} in its {}; give every process the same command and files, or "
+      "add --transport staged to keep them apart",
+      their_rank, our_rank, fmt::join(names, ", "));
+}
 
 }  // namespace
 
@@ -55,8 +85,11 @@ std::string Cluster::Peer::take_message() {
   return message;
 }
 
-Cluster::Cluster(Launch launch, double deadline_seconds)
-    : launch_(std::move(launch)), deadline_seconds_(deadline_seconds), peers_(launch_.size) {
+Cluster::Cluster(Launch launch, Terms terms, double deadline_seconds)
+    : launch_(std::move(launch)),
+      terms_(std::move(terms)),
+      deadline_seconds_(deadline_seconds),
+      peers_(launch_.size) {
   launch_.rank == 0 ? join_as_first() : join_as_other();
 }
 
@@ -70,15 +103,14 @@ void Cluster::join_as_first() {
 }
 
 void Cluster::join_as_other() {
-  const Socket listener = Socket::listen(launch_.host, 0);
   peers_[0].socket = connect_to(0, launch_.host, launch_.port);
+  const Socket listener = Socket::listen(peers_[0].socket.own_host(), 0);
   greet(0, listener.port());
-  const std::vector<std::string> directory = split(receive_from(0, 1), ' ');
+  const std::string reply = receive_from(0, 1);
+  if (reply.starts_with(kRefusal)) reject("{}", reply.substr(1));
+  const std::vector<std::string> directory = split(reply, ' ');
   for (int rank = 1; rank < launch_.rank; ++rank) {
-    const std::string& host = directory.at(2 * std::size_t(rank));
-    // A rank beside rank 0 may have reached it by loopback, which means nothing to us.
-    const bool is_beside_first = host.starts_with("127.") || host == "::1";
-    peers_[rank].socket = connect_to(rank, is_beside_first ? launch_.host : host,
+    peers_[rank].socket = connect_to(rank, directory.at(2 * std::size_t(rank)),
                                      std::stoi(directory.at(2 * rank + 1)));
     greet(rank, 0);
   }
@@ -98,40 +130,54 @@ Socket Cluster::connect_to(int rank, const std::string& host, int port) const {
 }
 
 void Cluster::greet(int rank, int port) {
-  peers_[rank].post(
-      text_of_value(Greeting{.rank = launch_.rank, .size = launch_.size, .port = port}));
+  const Greeting greeting{.rank = launch_.rank, .size = launch_.size, .port = port};
+  peers_[rank].post(std::string(text_of_value(greeting)) + text_of_terms(terms_));
   peers_[rank].pump();
+}
+
+bool Cluster::answer(Peer& caller, std::vector<int>& ports) {
+  caller.pump();
+  if (caller.inbox.size() >= sizeof(Length) && value_in<Length>(caller.inbox) > kLongestGreeting)
+    return true;
+  if (!caller.has_message()) return !caller.is_open;
+  const std::string message = caller.take_message();
+  if (message.size() < sizeof(Greeting)) return true;
+  const auto greeting = value_in<Greeting>(message);
+  if (greeting.mark != Greeting::kMark) return true;
+  std::string reason = describe_difference(text_of_terms(terms_), message.substr(sizeof(Greeting)),
+                                           launch_.rank, greeting.rank);
+  if (greeting.size != launch_.size || greeting.rank <= launch_.rank ||
+      greeting.rank >= launch_.size || peers_[greeting.rank].socket.descriptor() >= 0)
+    reason = fmt::format("rank {} of {} called another job; give each job its own MASTER_PORT",
+                         greeting.rank, greeting.size);
+  if (reason.empty()) {
+    ports[greeting.rank] = greeting.port;
+    peers_[greeting.rank] = std::move(caller);
+  } else {
+    caller.post(kRefusal + (refusal_ = reason));
+    caller.pump();
+  }
+  return true;
 }
 
 std::vector<int> Cluster::admit(const Socket& listener) {
   std::vector<int> ports(launch_.size);
-  std::list<Peer> strangers;
-  const auto is_sorted_out = [&](Peer& stranger) {
-    stranger.pump();
-    if (stranger.inbox.size() < sizeof(Length) + sizeof(Greeting)) return !stranger.is_open;
-    if (value_in<Length>(stranger.inbox) != sizeof(Greeting)) return true;
-    const auto greeting = value_in<Greeting>(stranger.take_message());
-    if (greeting.mark != Greeting::kMark) return true;
-    require(greeting.size == launch_.size && greeting.rank > launch_.rank &&
-                greeting.rank < launch_.size && peers_[greeting.rank].socket.descriptor() < 0,
-            "another job's rank {} of {} called on port {}; give each job its own MASTER_PORT",
-            greeting.rank, greeting.size, listener.port());
-    ports[greeting.rank] = greeting.port;
-    peers_[greeting.rank] = std::move(stranger);
-    return true;
-  };
+  std::list<Peer> callers;
   const Stopwatch waited;
   for (int rank = launch_.rank + 1; rank < launch_.size; ++rank) {
     while (peers_[rank].socket.descriptor() < 0) {
       if (waited.seconds() > deadline_seconds_) {
-        throw std::runtime_error(fmt::format(
-            "rank {} waited {:g} s for rank {} to join; check MASTER_ADDR and the firewall",
-            launch_.rank, deadline_seconds_, rank));
+        const std::string wait =
+            fmt::format("rank {} waited {:g} s for rank {} to join at {}", launch_.rank,
+                        deadline_seconds_, rank, listener.own_host());
+        require(refusal_.empty(), "{}, and turned a process away: {}", wait, refusal_);
+        throw std::runtime_error(
+            wait + "; check the firewall, and that MASTER_ADDR is an address that all hosts reach");
       }
       wait_for_traffic(listener.descriptor());
       check();
-      while (const std::optional<Socket> socket = listener.accept()) strangers.push_back({*socket});
-      strangers.remove_if(is_sorted_out);
+      while (const std::optional<Socket> socket = listener.accept()) callers.push_back({*socket});
+      callers.remove_if([&](Peer& caller) { return answer(caller, ports); });
     }
   }
   return ports;
@@ -180,14 +226,10 @@ std::vector<std::string> Cluster::gather(std::string_view message, double patien
   return all;
 }
 
-void Cluster::require_same(const std::string& description) {
-  const std::vector<std::string> all = gather(description);
-  for (int rank = 1; rank < launch_.size; ++rank) {
-    require(all[rank] == all[0],
-            "rank 0 runs {}, but rank {} runs {}; give every process the same command, or add "
-            "--transport staged to keep them apart",
-            all[0], rank, all[rank]);
-  }
+void Cluster::require_same(const Terms& terms) {
+  const std::vector<std::string> all = gather(text_of_terms(terms));
+  for (int rank = 1; rank < launch_.size; ++rank)
+    require(all[rank] == all[0], "{}", describe_difference(all[0], all[rank], 0, rank));
 }
 
 void Cluster::check() {

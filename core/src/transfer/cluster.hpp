@@ -12,8 +12,12 @@ namespace sparsp {
 /// and brings word of a process that has gone. One thread uses it at a time.
 class Cluster {
  public:
-  /// Returns once all have joined. No wait lasts longer than `deadline_seconds`.
-  Cluster(Launch launch, double deadline_seconds);
+  /// By name, what the processes of one job have alike. Others may see the values.
+  using Terms = std::map<std::string, std::string>;
+
+  /// Returns once all have joined. A process with other terms is turned away, and throws
+  /// InvalidArgument. No wait lasts longer than `deadline_seconds`.
+  Cluster(Launch launch, Terms terms, double deadline_seconds);
   void set_deadline(double seconds) { deadline_seconds_ = seconds; }
 
   [[nodiscard]] const Launch& launch() const { return launch_; }
@@ -24,8 +28,8 @@ class Cluster {
                                    double patience = 1);
   /// [rank]: every process's message.
   std::vector<std::string> gather(std::string_view message, double patience = 1);
-  /// Throws InvalidArgument unless every process names the same thing to run.
-  void require_same(const std::string& description);
+  /// Throws InvalidArgument unless every process has the same.
+  void require_same(const Terms& terms);
 
   /// Throws if another process has failed or gone.
   void check();
@@ -52,14 +56,18 @@ class Cluster {
   [[nodiscard]] Socket connect_to(int rank, const std::string& host, int port) const;
   /// Takes in the ranks above this one, and returns the port that each listens on.
   std::vector<int> admit(const Socket& listener);
+  /// Admits the caller or turns it away. False while it has yet to say who it is.
+  bool answer(Peer& caller, std::vector<int>& ports);
   void greet(int rank, int port);
   std::string receive_from(int rank, double patience);
   void wait_for_traffic(int also_for = -1);
   [[noreturn]] void report_gone(int rank);
 
   Launch launch_;
+  Terms terms_;
   double deadline_seconds_;
   std::vector<Peer> peers_;
+  std::string refusal_;  ///< Why the latest caller was turned away.
   std::string failure_;  ///< The first that any process had, as far as this one knows.
 };
 

@@ -1,7 +1,6 @@
 #include "transfer/launch.hpp"
 
 #include <array>
-#include <cstdlib>
 
 #include "support/require.hpp"
 #include "support/strings.hpp"
@@ -44,11 +43,6 @@ std::string first_host(std::string_view list) {
 }
 
 }  // namespace
-
-std::optional<std::string> read_variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the library sets none
-  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
-}
 
 std::optional<Launch> find_launch(const Environment& environment) {
   const auto number = [&](const char* name, int least, int most, int otherwise) {

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "support/environment.hpp"
+
 namespace sparsp {
 
 /// This process's place in a job of several, one rank each.
@@ -16,8 +18,6 @@ struct Launch {
 };
 
 using Environment = std::function<std::optional<std::string>(const char* name)>;
-
-[[nodiscard]] std::optional<std::string> read_variable(const char* name);
 
 /// From the variables that torchrun, mpirun and srun set. Nothing unless they name several
 /// processes. Throws InvalidArgument if they make no sense.

@@ -19,14 +19,13 @@ constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
-/// IPv4 if the host has it, so that both sides choose alike. A null host means every interface.
+/// IPv4 if the host has it, so that both sides choose alike.
 Addresses resolve(const char* host, int port, int family = AF_INET) {
-  const addrinfo hints{.ai_flags = AI_PASSIVE, .ai_family = family, .ai_socktype = SOCK_STREAM};
+  const addrinfo hints{.ai_family = family, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   const int status = getaddrinfo(host, std::to_string(port).c_str(), &hints, &found);
   if (status != 0 && family == AF_INET) return resolve(host, port, AF_INET6);
-  require(status == 0, "cannot find the host \"{}\": {}", host != nullptr ? host : "",
-          gai_strerror(status));
+  require(status == 0, "cannot find the host \"{}\": {}", host, gai_strerror(status));
   return {found, freeaddrinfo};
 }
 
@@ -61,16 +60,14 @@ Socket::Socket(int descriptor) {
 }
 
 Socket Socket::listen(const std::string& host, int port) {
-  // Not by the resolved address: Debian gives a host's own name a loopback address.
-  const bool is_loopback = host == "localhost" || host == "::1" || host.starts_with("127.");
-  Addresses address = resolve(host.c_str(), port);
-  if (!is_loopback) address = resolve(nullptr, port, address->ai_family);
+  const Addresses address = resolve(host.c_str(), port);
   Socket listener(socket(address->ai_family, SOCK_STREAM | kFlags, 0));
   switch_on(listener.descriptor(), SOL_SOCKET, SO_REUSEADDR);
   if (bind(listener.descriptor(), address->ai_addr, address->ai_addrlen) != 0 ||
       ::listen(listener.descriptor(), SOMAXCONN) != 0) {
-    throw std::runtime_error(fmt::format("cannot listen on port {}: {}; choose another MASTER_PORT",
-                                         port, std::generic_category().message(errno)));
+    throw std::runtime_error(fmt::format(
+        "cannot listen at {} port {}: {}; check MASTER_ADDR, or choose another MASTER_PORT", host,
+        port, std::generic_category().message(errno)));
   }
   return listener;
 }
@@ -95,6 +92,8 @@ std::optional<Socket> Socket::accept() const {
 }
 
 int Socket::port() const { return end_of(descriptor(), getsockname).second; }
+
+std::string Socket::own_host() const { return end_of(descriptor(), getsockname).first; }
 
 std::string Socket::peer_host() const { return end_of(descriptor(), getpeername).first; }
 

@@ -12,7 +12,7 @@ class Socket {
  public:
   Socket() = default;
 
-  /// On the loopback interface alone if that is where `host` lies. Port 0 takes any free one.
+  /// On the address of `host` alone. Port 0 takes any free one.
   [[nodiscard]] static Socket listen(const std::string& host, int port);
   /// Nothing if no one answers within a moment.
   [[nodiscard]] static std::optional<Socket> connect(const std::string& host, int port);
@@ -20,6 +20,7 @@ class Socket {
 
   [[nodiscard]] int descriptor() const { return descriptor_ ? descriptor_->number : -1; }
   [[nodiscard]] int port() const;
+  [[nodiscard]] std::string own_host() const;
   [[nodiscard]] std::string peer_host() const;
 
   /// How many of the bytes went. None do once the other side has closed.

@@ -1,181 +1,185 @@
 #include "weights/lora.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <set>
 
-#include "support/bytes.hpp"
-#include "support/config.hpp"
 #include "support/require.hpp"
-#include "support/strings.hpp"
+#include "weights/adapter_layer.hpp"
 
 namespace sparsp {
 namespace {
 
-enum class Role : std::uint8_t {
-  down,
-  up,
-  up_bias,
-  alpha,
-  weight_change,
-  bias_change,
-  modulation_change
-};
-
-constexpr std::array<std::pair<std::string_view, Role>, 13> kLoraEndings{
-    {{".lora_A.weight", Role::down},
-     {".lora_A.default.weight", Role::down},
-     {".lora_down.weight", Role::down},
-     {".lora.down.weight", Role::down},
-     {".lora_B.weight", Role::up},
-     {".lora_B.default.weight", Role::up},
-     {".lora_up.weight", Role::up},
-     {".lora.up.weight", Role::up},
-     {".lora_B.bias", Role::up_bias},
-     {".alpha", Role::alpha},
-     {".diff", Role::weight_change},
-     {".diff_b", Role::bias_change},
-     {".diff_m", Role::modulation_change}}};
-
-/// One layer's keys in the LoRA.
-using LayerKeys = std::map<Role, std::string>;
-
-/// `lora_unet_` names have underscores for dots, so all names are compared that way.
-std::string flattened(std::string name) {
-  std::ranges::replace(name, '.', '_');
-  return name;
-}
-
-std::map<std::string, LayerKeys> keys_by_layer(const Checkpoint& lora) {
-  std::map<std::string, LayerKeys> layers;
-  for (const auto& entry : lora.tensors()) {
-    std::string layer = entry.first;
-    for (const char* prefix :
-         {"base_model.", "model.", "diffusion_model.", "transformer.", "lora_unet_", "_"})
-      remove_prefix(layer, prefix);
-    for (const auto& [ending, role] : kLoraEndings) {
-      if (remove_suffix(layer, ending)) layers[flattened(layer)][role] = entry.first;
-    }
-  }
-  return layers;
-}
-
-class LoraMatcher {
+/// Finds the model's tensors for an adapter's layers, and keeps count of what does not fit.
+class LayerMatcher {
  public:
-  LoraMatcher(Checkpoint& model, const Checkpoint& lora, double strength,
-              const Checkpoint::Rename& other_name)
-      : model_(model), lora_(lora), strength_(strength), settings_(read_settings(lora)) {
-    // The two namings give "norm2" to different tensors, so a file is read in just one of them.
-    std::map<std::string, std::string> others;
+  LayerMatcher(const Checkpoint& model, const Checkpoint& adapter, const AdapterTarget& target)
+      : model_(model), adapter_(adapter), target_(target) {
     for (const auto& entry : model.tensors()) {
-      names_[flattened(entry.first)] = entry.first;
-      others[flattened(other_name(entry.first))] = entry.first;
+      aliases_[flattened(entry.first)] = {entry.first, {entry.first}};
+      for (TensorAlias& alias : target.aliases_of(entry.first))
+        aliases_[flattened(alias.name)] = std::move(alias);
     }
-    const auto matches = [layers = keys_by_layer(lora)](const auto& names) {
-      return std::ranges::count_if(
-          layers, [&](const auto& layer) { return names.contains(layer.first + "_weight"); });
+  }
+
+  [[nodiscard]] bool is_dropped(const std::string& name) const {
+    const auto is_part = [&](std::string_view part) {
+      return name.find(part) != std::string::npos;
     };
-    if (matches(others) >= matches(names_)) names_ = std::move(others);
+    return !aliases_.contains(name + "_weight") &&
+           std::ranges::any_of(target_.dropped_layers, is_part);
   }
 
-  void add(const std::string& layer, const LayerKeys& keys) {
-    if (keys.contains(Role::down) && keys.contains(Role::up)) add_product(layer, keys);
-    add_whole(layer + "_weight", keys, Role::weight_change);
-    add_whole(layer, keys, Role::weight_change);
-    add_whole(layer + "_bias", keys, Role::bias_change);
-    add_whole(layer + "_modulation", keys, Role::modulation_change);
+  void match(const std::string& name, const AdapterLayer& layer, const LayerChange* product) {
+    using enum AdapterRole;
+    std::size_t product_keys = layer.keys.size();
+    // Tables of modulations are no layers, and have no ".weight".
+    const std::string weight = aliases_.contains(name) ? name : name + "_weight";
+    for (const auto& [role, tensor] : {std::pair(weight_change, weight),
+                                       {bias_change, name + "_bias"},
+                                       {up_bias, name + "_bias"},
+                                       {modulation_change, name + "_modulation"}}) {
+      if (!layer.has(role)) continue;
+      --product_keys;
+      match_difference(tensor, layer.keys.at(role), role == up_bias ? product->scale : 1);
+    }
+    if (product != nullptr) match_product(name + "_weight", layer, *product, product_keys);
   }
 
-  [[nodiscard]] bool has_used(const std::string& key) const { return used_.contains(key); }
+  /// Throws InvalidArgument unless all has fitted.
+  void add_changes_to(Checkpoint& model, double strength) {
+    require(misfit_keys_ == 0,
+            "{} is a LoRA for another model: {} of its {} keys do not fit this {}, as {}",
+            adapter_.origin(), misfit_keys_, adapter_.tensors().size(), target_.family, misfit_);
+    require(!matches_.empty(), "{} is a LoRA for another model: this {} has none of its layers",
+            adapter_.origin(), target_.family);
+    for (auto& [change, first_row] : matches_) {
+      change.strength = strength;
+      if (strength == 0 || (change.scale == 0 && !change.magnitudes)) continue;
+      const auto layer = std::make_shared<const LayerChange>(change);
+      for (const std::string& tensor : layer->tensors) {
+        model.add_change(tensor, {layer, first_row});
+        first_row += model.tensors().at(tensor).shape[0];
+      }
+    }
+  }
 
  private:
-  /// Diffusers keeps the alpha of its own LoRAs here.
-  static Config read_settings(const Checkpoint& lora) {
-    const auto& metadata = lora.first_file().metadata;
-    const auto found = metadata.find("lora_adapter_metadata");
-    return Config::of(found == metadata.end() ? "{}" : found->second,
-                      "the metadata of " + lora.origin());
+  struct Place {
+    const TensorAlias* alias;
+    Shape shape;  ///< Of its tensors together.
+  };
+
+  void note_misfit(std::size_t keys, const std::string& example, const std::string& cause) {
+    if (misfit_keys_ == 0) misfit_ = fmt::format("\"{:.200}\" {}", example, cause);
+    misfit_keys_ += keys;
   }
 
-  [[nodiscard]] double gain_of(const std::string& tensor, const LayerKeys& keys,
-                               double rank) const {
-    if (keys.contains(Role::alpha)) {
-      const StoredTensor& alpha = lora_.tensors().at(keys.at(Role::alpha));
-      if (alpha.type == "I64" && alpha.bytes.size() == 8)
-        return static_cast<double>(value_in<std::int64_t>(alpha.bytes)) / rank;
-      const std::vector<float> values = lora_.find(keys.at(Role::alpha)).floats();
-      require(values.size() == 1, "\"{}\" in {} must be one number", keys.at(Role::alpha),
-              lora_.origin());
-      return values[0] / rank;
+  std::optional<Place> place_of(const std::string& tensor, std::size_t keys,
+                                const std::string& example) {
+    const auto found = aliases_.find(tensor);
+    if (found == aliases_.end()) {
+      note_misfit(keys, example, "is for a layer that it lacks");
+      return std::nullopt;
     }
-    double alpha = settings_.get("transformer.lora_alpha", rank);
-    const Config exceptions = settings_.section("transformer.alpha_pattern");
-    for (const std::string& layer : exceptions.keys()) {
-      if (fmt::format(".{}", tensor).ends_with(fmt::format(".{}.weight", layer)))
-        alpha = exceptions.get(layer, alpha);
-    }
-    return alpha / (settings_.get("transformer.use_rslora", false) ? std::sqrt(rank) : rank);
+    Place place{&found->second, model_.find(found->second.tensors[0]).shape};
+    for (const std::string& part : std::span(place.alias->tensors).subspan(1))
+      place.shape[0] += model_.find(part).shape[0];
+    return place;
   }
 
-  void add_product(const std::string& layer, const LayerKeys& keys) {
-    const auto target = names_.find(layer + "_weight");
-    if (target == names_.end()) return;
-    const Shape& shape = model_.tensors().at(target->second).shape;
-    const StoredTensor& up = lora_.find(keys.at(Role::up));
-    const StoredTensor& down = lora_.find(keys.at(Role::down));
-    if (std::min({shape.size(), up.shape.size(), down.shape.size()}) < 2) return;
-    const std::int64_t rank = down.shape[0];
-    if (rank == 0 || up.shape[0] != shape[0] || element_count(up.shape) != shape[0] * rank ||
-        element_count(down.shape) / rank != element_count(shape) / shape[0])
-      return;
-    const double gain = gain_of(target->second, keys, static_cast<double>(rank));
-    change(target->second, {up, down, static_cast<float>(gain * strength_)});
-    for (const Role role : {Role::down, Role::up, Role::alpha}) {
-      if (keys.contains(role)) used_.insert(keys.at(role));
-    }
-    add_whole(layer + "_bias", keys, Role::up_bias, gain);
+  void match_difference(const std::string& tensor, const std::string& key, double scale) {
+    const std::optional<Place> place = place_of(tensor, 1, key);
+    if (!place) return;
+    const StoredTensor& difference = adapter_.find(key);
+    const Shape& shape = difference.shape;
+    // Only a matrix's own shape tells which way round it is.
+    const bool has_own_rows =
+        shape.size() > 1 && (place->shape.size() == 2 || place->shape.size() > 3);
+    const std::int64_t count = element_count(shape);
+    const std::int64_t rows = has_own_rows ? shape[0] : place->shape[0];
+    const LayerChange change{.delta = {rows, count / rows, difference}, .scale = scale};
+    if (count % rows != 0 || !add_if_fitting(change, *place))
+      note_shape_misfit(1, key, shape, *place);
   }
 
-  void add_whole(const std::string& flat_name, const LayerKeys& keys, Role role, double gain = 1) {
-    const auto target = names_.find(flat_name);
-    if (target == names_.end() || !keys.contains(role)) return;
-    const StoredTensor& difference = lora_.find(keys.at(role));
-    if (element_count(difference.shape) != element_count(model_.tensors().at(target->second).shape))
-      return;
-    change(target->second, {difference, std::nullopt, static_cast<float>(gain * strength_)});
-    used_.insert(keys.at(role));
+  void match_product(const std::string& tensor, const AdapterLayer& layer,
+                     const LayerChange& product, std::size_t keys) {
+    const std::optional<Place> place = place_of(tensor, keys, layer.name);
+    if (place && (place->shape.size() < 2 || !add_if_fitting(product, *place)))
+      note_shape_misfit(keys, layer.name, {product.rows(), product.columns()}, *place);
   }
 
-  void change(const std::string& name, TensorChange change) {
-    if (change.factor != 0) model_.add_change(name, std::move(change), lora_);
+  void note_shape_misfit(std::size_t keys, const std::string& example, const Shape& shape,
+                         const Place& place) {
+    note_misfit(keys, example,
+                fmt::format("has shape {:.80} where the model has {}", describe(shape),
+                            describe(place.shape)));
   }
 
-  Checkpoint& model_;
-  const Checkpoint& lora_;
-  double strength_;
-  Config settings_;
-  std::map<std::string, std::string> names_;  ///< Flattened, to the model's own.
-  std::set<std::string> used_;
+  bool add_if_fitting(LayerChange change, const Place& place) {
+    const std::int64_t rows = place.shape[0];
+    const std::int64_t columns = element_count(place.shape) / rows;
+    // A model that starts from an image takes it in further channels of its patch embedding. An
+    // adapter for text to video leaves those as they are.
+    const bool covers_latents =
+        place.shape.size() > 3 && change.is_sum() && place.shape[1] > target_.latent_channels &&
+        change.columns() == columns / place.shape[1] * target_.latent_channels;
+    if (covers_latents) change.delta.columns = columns;
+    if (change.rows() != rows || change.columns() != columns) return false;
+    change.tensors = place.alias->tensors;
+    matches_.emplace_back(std::move(change), place.alias->has_swapped_halves ? rows / 2 : 0);
+    return true;
+  }
+
+  const Checkpoint& model_;
+  const Checkpoint& adapter_;
+  const AdapterTarget& target_;
+  std::map<std::string, TensorAlias> aliases_;  ///< By flattened name, the model's own too.
+  /// Each with its row at which the first of its tensors starts.
+  std::vector<std::pair<LayerChange, std::int64_t>> matches_;
+  std::size_t misfit_keys_ = 0;
+  std::string misfit_;  ///< The first, in words.
 };
 
 }  // namespace
 
 bool is_lora(const Checkpoint& file) {
-  return std::ranges::any_of(keys_by_layer(file), [](const auto& layer) {
-    return layer.second.size() > layer.second.count(Role::alpha);
-  });
+  return std::ranges::any_of(file.tensors(),
+                             [](const auto& entry) { return is_adapter_key(entry.first); });
 }
 
-std::vector<std::string> add_lora(Checkpoint& model, const Checkpoint& lora, double strength,
-                                  const Checkpoint::Rename& other_name) {
-  LoraMatcher matcher(model, lora, strength, other_name);
-  for (const auto& [layer, keys] : keys_by_layer(lora)) matcher.add(layer, keys);
-  std::vector<std::string> unused;
-  for (const auto& entry : lora.tensors()) {
-    if (!matcher.has_used(entry.first)) unused.push_back(entry.first);
+Adapter::Adapter(Checkpoint file) : file_(std::move(file)), layers_(read_adapter_keys(file_)) {
+  const AdapterScaling scaling(file_, layers_);
+  config_file_ = scaling.config_file();
+  for (const auto& [name, layer] : layers_) {
+    for (const auto& [role, key] : layer.keys) {
+      // An alpha that plays no part is often 1e10, which is infinite in fp16.
+      if (role == AdapterRole::alpha) continue;
+      const StoredTensor& tensor = file_.find(key);
+      require(element_count(tensor.shape) > 0, "{} is damaged: \"{:.200}\" is empty",
+              file_.origin(), key);
+      require(tensor.is_finite(), "{} is damaged: \"{:.200}\" holds values that are not finite",
+              file_.origin(), key);
+    }
+    if (auto product = read_product(file_, layer, scaling))
+      products_.emplace(name, std::move(*product));
   }
-  return unused;
+}
+
+std::vector<std::string> Adapter::apply_to(Checkpoint& model, double strength,
+                                           const AdapterTarget& target) const {
+  LayerMatcher matcher(model, file_, target);
+  std::vector<std::string> dropped;
+  for (const auto& [name, layer] : layers_) {
+    const auto product = products_.find(name);
+    if (matcher.is_dropped(name)) {
+      dropped.push_back(layer.name);
+    } else {
+      matcher.match(name, layer, product == products_.end() ? nullptr : &product->second);
+    }
+  }
+  matcher.add_changes_to(model, strength);
+  model.add_adapter(file_, config_file_);
+  return dropped;
 }
 
 }  // namespace sparsp

@@ -1,16 +1,39 @@
 #pragma once
 
-#include "weights/checkpoint.hpp"
+#include "weights/adapter_keys.hpp"
+#include "weights/tensor_alias.hpp"
 
 namespace sparsp {
 
 /// Whether the file's tensors are changes to a model, rather than a model.
 [[nodiscard]] bool is_lora(const Checkpoint& file);
 
-/// Makes `model` load with the LoRA added, `strength` times. Its keys may name a tensor as the
-/// model does, or as `other_name` does. Returns the keys that fit nothing in the model.
-[[nodiscard]] std::vector<std::string> add_lora(Checkpoint& model, const Checkpoint& lora,
-                                                double strength,
-                                                const Checkpoint::Rename& other_name);
+/// What an adapter must know of a model besides its tensors.
+struct AdapterTarget {
+  std::string family;
+  std::function<std::vector<TensorAlias>(const std::string& tensor)> aliases_of;
+  /// Parts of the names of layers that an adapter may have though the model does not.
+  std::vector<std::string_view> dropped_layers;
+  /// The first of the input channels, which the family's models from text and from images share.
+  int latent_channels = 0;
+};
+
+/// A file of LoRAs, LoKrs, LoHas, DoRAs and plain differences.
+class Adapter {
+ public:
+  /// Reads all of its values. Throws InvalidArgument unless every key is understood and sound.
+  explicit Adapter(Checkpoint file);
+
+  /// Makes `model` load with the adapter applied after those that it has. Returns the adapter's
+  /// layers that the model has dropped, and throws InvalidArgument if any other does not fit.
+  std::vector<std::string> apply_to(Checkpoint& model, double strength,
+                                    const AdapterTarget& target) const;
+
+ private:
+  Checkpoint file_;
+  AdapterLayers layers_;
+  std::map<std::string, LayerChange> products_;  ///< Of the layers that have one.
+  std::filesystem::path config_file_;
+};
 
 }  // namespace sparsp

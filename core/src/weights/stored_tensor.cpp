@@ -19,9 +19,59 @@ using kernels::DType;
 using kernels::Encoding;
 
 /// In the order of Encoding.
-constexpr std::array<std::string_view, 15> kEncodingNames{
-    "F32",  "F16",  "BF16", "F8_E4M3", "F8_E5M2", "Q8_0", "Q4_0", "Q4_1",
-    "Q5_0", "Q5_1", "Q2_K", "Q3_K",    "Q4_K",    "Q5_K", "Q6_K"};
+constexpr std::array<std::string_view, 16> kEncodingNames{
+    "F32",  "F16",  "BF16", "F8_E4M3", "F8_E5M2", "I8",   "Q8_0", "Q4_0",
+    "Q4_1", "Q5_0", "Q5_1", "Q2_K",    "Q3_K",    "Q4_K", "Q5_K", "Q6_K"};
+
+void read_row_wise(const StoredTensor& tensor, std::int64_t first, std::int64_t count, DType to,
+                   std::byte* out, float factor) {
+  const std::int64_t width = tensor.row_size();
+  const auto unpack_rows = [&](std::int64_t row, const kernels::Matrix& output) {
+    kernels::cpu::unpack(
+        {.blocks = tensor.bytes.data() + layout_of(tensor.encoding()).bytes_of(row * width),
+         .encoding = tensor.encoding(),
+         .scale = tensor.scale * factor,
+         .output = output,
+         .row_scales = tensor.row_scales ? &(*tensor.row_scales)[row] : nullptr,
+         .rotation_group = tensor.rotation_group});
+  };
+  while (count > 0) {
+    const std::int64_t skipped = first % width;
+    std::int64_t done = count / width * width;
+    if (skipped == 0 && done > 0) {
+      unpack_rows(first / width, {out, to, done / width, width});
+    } else {
+      done = std::min(count, width - skipped);
+      std::vector<std::byte> row(width * size_of(to));
+      unpack_rows(first / width, {row.data(), to, 1, width});
+      std::copy_n(&row[skipped * size_of(to)], done * size_of(to), out);
+    }
+    first += done;
+    count -= done;
+    out += done * size_of(to);
+  }
+}
+
+/// The largest `measure` of any value, read a piece at a time on all threads.
+template <typename Measure>
+float largest_measure(const StoredTensor& tensor, const Measure& measure) {
+  const std::int64_t count = element_count(tensor.shape);
+  if (count == 0) return 0;
+  const std::int64_t at_once = tensor.is_row_wise() ? tensor.row_size() : 4096;
+  float result = 0;
+#pragma omp parallel reduction(max : result) if (count > at_once)
+  {
+    std::vector<float> values(at_once);
+#pragma omp for
+    for (std::int64_t first = 0; first < count; first += at_once) {
+      const std::int64_t part = std::min(at_once, count - first);
+      tensor.read(first, part, DType::f32, values.data());
+#pragma omp simd reduction(max : result)
+      for (std::int64_t i = 0; i < part; ++i) result = std::max(result, measure(values[i]));
+    }
+  }
+  return result;
+}
 
 }  // namespace
 
@@ -52,6 +102,10 @@ Encoding StoredTensor::encoding() const {
 void StoredTensor::read(std::int64_t first, std::int64_t count, DType to, void* out,
                         float factor) const {
   const Encoding kind = encoding();
+  if (is_row_wise()) {
+    read_row_wise(*this, first, count, to, static_cast<std::byte*>(out), factor);
+    return;
+  }
   const kernels::BlockLayout layout = layout_of(kind);
   const Encoding unchanged = to == DType::f32    ? Encoding::f32
                              : to == DType::bf16 ? Encoding::bf16
@@ -88,6 +142,10 @@ StoredTensor StoredTensor::row_range(std::int64_t first, std::int64_t count) con
   slice.shape.at(0) = count;
   slice.bytes =
       bytes.substr(layout.bytes_of(first * row_size()), layout.bytes_of(count * row_size()));
+  if (row_scales) {
+    const auto start = row_scales->begin() + first;
+    slice.row_scales = std::make_shared<std::vector<float>>(start, start + count);
+  }
   return slice;
 }
 
@@ -100,17 +158,12 @@ std::vector<float> StoredTensor::rows(std::span<const int> indices) const {
 }
 
 float StoredTensor::largest() const {
-  constexpr std::int64_t kAtOnce = 4096;
-  const std::int64_t count = element_count(shape);
-  float result = 0;
-#pragma omp parallel for reduction(max : result)
-  for (std::int64_t first = 0; first < count; first += kAtOnce) {
-    std::array<float, kAtOnce> values{};
-    read(first, std::min(kAtOnce, count - first), kernels::DType::f32, values.data());
-#pragma omp simd reduction(max : result)
-    for (std::int64_t i = 0; i < kAtOnce; ++i) result = std::max(result, std::abs(values[i]));
-  }
-  return result;
+  return largest_measure(*this, [](float value) { return std::abs(value); });
+}
+
+bool StoredTensor::is_finite() const {
+  return largest_measure(*this, [](float value) { return std::isfinite(value) ? 0.0F : 1.0F; }) ==
+         0;
 }
 
 std::vector<float> StoredTensor::floats() const {

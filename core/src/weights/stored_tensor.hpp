@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -25,7 +26,12 @@ struct StoredTensor {
   Shape shape;
   std::string_view bytes;
   float scale = 1;  ///< What the stored values are to be multiplied by.
+  /// If set, a further factor for each index of the first dimension.
+  std::shared_ptr<const std::vector<float>> row_scales;
+  int rotation_group = 1;  ///< Above 1 for ConvRot, as kernels::Unpack has it.
 
+  /// Whether its values can only be restored a row at a time.
+  [[nodiscard]] bool is_row_wise() const { return row_scales || rotation_group > 1; }
   [[nodiscard]] bool is_readable() const;
   /// Throws InvalidArgument unless the tensor is readable, as do the functions below.
   [[nodiscard]] kernels::Encoding encoding() const;
@@ -40,6 +46,7 @@ struct StoredTensor {
   [[nodiscard]] StoredTensor row_range(std::int64_t first, std::int64_t count) const;
   /// The largest size of any value.
   [[nodiscard]] float largest() const;
+  [[nodiscard]] bool is_finite() const;
   [[nodiscard]] std::vector<float> floats() const;
   /// The listed rows of a table, one after another.
   [[nodiscard]] std::vector<float> rows(std::span<const int> indices) const;

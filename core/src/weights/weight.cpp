@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/numbers.hpp"
+
 namespace sparsp {
 namespace {
 
@@ -23,18 +25,15 @@ void fetch_now(Device& device, const StreamedWeight& weight, std::int64_t first,
 
 }  // namespace
 
-void LowRankChange::add_to(Device& device, const Matrix& weight, std::int64_t first) const {
-  if (!up) return;
-  device.kernels().matmul({.input = up.row_range(first, weight.rows),
-                           .weight = down,
-                           .output = weight,
-                           .accumulate = true,
-                           .weight_is_transposed = true});
-}
-
 void StreamedWeight::read(std::byte* out) const {
   type ? source.read(0, element_count(source.shape), *type, out, factor)
        : source.copy(0, bytes(), out);
+}
+
+std::size_t Weight::scratch_bytes(std::int64_t count) const {
+  const std::size_t own = values.reshaped(count, values.columns).bytes();
+  const std::size_t work = work_bytes_of(changes, count);
+  return work == 0 ? own : round_up(own, kMatrixAlignment) + work;
 }
 
 std::pair<Matrix, float> Weight::rows(Device& device, std::int64_t first,
@@ -44,17 +43,25 @@ std::pair<Matrix, float> Weight::rows(Device& device, std::int64_t first,
   if (streamed && !is_fetched_now) stored.data = place_on(device, *streamed);
   if (!needs_scratch()) return {stored.row_range(first, count), scale};
 
-  const Matrix ready = device.fit(device.scratch(), values.type, count, values.columns);
+  const Matrix room =
+      device.fit(device.scratch(), DType::f8, 1, static_cast<std::int64_t>(scratch_bytes(count)));
+  const Matrix ready{room.data, values.type, count, values.columns};
   if (is_fetched_now) {
     fetch_now(device, *streamed, first, ready);
   } else if (encoding) {
     const auto* start = stored ? static_cast<const std::byte*>(stored.data) : blocks;
     device.kernels().unpack(
-        {start + layout_of(*encoding).bytes_of(first * values.columns), *encoding, scale, ready});
+        {.blocks = start + layout_of(*encoding).bytes_of(first * values.columns),
+         .encoding = *encoding,
+         .scale = scale,
+         .output = ready,
+         .row_scales = row_scales ? row_scales.floats() + first : nullptr,
+         .rotation_group = rotation_group});
   } else {
     device.copy(ready.data, stored.at(first), ready.bytes(), Lane::compute);
   }
-  change.add_to(device, ready, first);
+  apply_changes(device, changes, ready, first,
+                static_cast<std::byte*>(room.data) + room.bytes() - work_bytes_of(changes, count));
   return {ready, encoding ? 1 : scale};
 }
 

@@ -1,18 +1,9 @@
 #pragma once
 
-#include "device/device.hpp"
 #include "weights/stored_tensor.hpp"
+#include "weights/weight_change.hpp"
 
 namespace sparsp {
-
-/// A sum of LoRAs' products, on a device.
-struct LowRankChange {
-  Tensor up;    ///< [outputs, rank]
-  Tensor down;  ///< [rank, inputs]
-
-  /// `weight` holds the rows from `first` on.
-  void add_to(Device& device, const Matrix& weight, std::int64_t first) const;
-};
 
 /// In place of a layer, for a weight that is used once for each video.
 constexpr int kBeforeSteps = -1;
@@ -42,18 +33,22 @@ struct Weight {
   Tensor values;                              ///< Without data if it is quantised or streamed.
   float scale = 1;                            ///< Of the values or the blocks.
   std::optional<kernels::Encoding> encoding;  ///< Set if it is quantised.
+  Tensor row_scales;       ///< One row of fp32, if it is quantised with a scale for each row.
+  int rotation_group = 1;  ///< Above 1 if its blocks are rotated, as kernels::Unpack has it.
   const std::byte* blocks = nullptr;
   Buffer block_memory;  ///< Empty on the CPU, which reads the mapped file.
   std::optional<StreamedWeight> streamed;
-  LowRankChange change;  ///< What has yet to be added.
+  std::vector<WeightChange> changes;  ///< Those that have yet to be made.
 
   /// Rows that a product can take, with the scale that it must apply. They may lie in the device's
   /// scratch, and then last until the next call.
   [[nodiscard]] std::pair<Matrix, float> rows(Device& device, std::int64_t first,
                                               std::int64_t count) const;
   [[nodiscard]] bool needs_scratch() const {
-    return encoding || change.up || (streamed && streamed->layer == kBeforeSteps);
+    return encoding || !changes.empty() || (streamed && streamed->layer == kBeforeSteps);
   }
+  /// What `rows` then takes of it for `count` rows.
+  [[nodiscard]] std::size_t scratch_bytes(std::int64_t count) const;
 };
 
 }  // namespace sparsp

@@ -11,25 +11,26 @@
 namespace sparsp {
 namespace {
 
-constexpr std::size_t kBounceBytes = std::size_t{16} << 20U;
+bool is_plain_sum(const TensorChange& change) { return change.layer->is_sum(); }
 
-bool are_low_rank(std::span<const TensorChange> changes) {
-  return std::ranges::all_of(changes,
-                             [](const TensorChange& change) { return change.down.has_value(); });
+/// Such a change is as large as its tensor, so there is no use in keeping it apart.
+bool is_whole_difference(const TensorChange& change) {
+  return is_plain_sum(change) && !change.layer->delta.down;
 }
 
-std::vector<float> changed_values(const StoredTensor& source,
+std::vector<float> summed_on_host(const StoredTensor& source,
                                   std::span<const TensorChange> changes) {
   std::vector<float> values = source.floats();
-  for (const TensorChange& change : changes) {
-    const std::vector<float> up = change.up.floats();
-    const std::vector<float> down = change.down ? change.down->floats() : std::vector{1.0F};
-    const std::size_t rank = change.down ? change.down->shape[0] : 1;
+  for (const auto& [layer, first_row] : changes) {
+    const AdapterMatrix& delta = layer->delta;
+    const std::vector<float> up = delta.up_rows(first_row, std::ssize(values) / delta.columns);
+    const std::vector<float> down = delta.down ? delta.down_rows() : std::vector{1.0F};
+    const std::size_t rank = delta.down ? delta.rank() : 1;
     const std::size_t columns = down.size() / rank;
+    const float factor = layer->factor();
     for (std::size_t i = 0; i < up.size(); ++i) {
       for (std::size_t column = 0; column < columns; ++column)
-        values[i / rank * columns + column] +=
-            change.factor * up[i] * down[i % rank * columns + column];
+        values[i / rank * columns + column] += factor * up[i] * down[i % rank * columns + column];
     }
   }
   return values;
@@ -60,12 +61,9 @@ WeightLoader::WeightLoader(const Checkpoint& checkpoint, Device& device, DType t
     : checkpoint_(&checkpoint),
       device_(&device),
       type_(type),
-      before_each_(std::move(before_each)) {
-  if (device.is_cpu()) return;
-  for (Bounce& bounce : bounces_) {
-    bounce = {device.allocate_pinned(kBounceBytes), device.make_event()};
-  }
-}
+      before_each_(std::move(before_each)),
+      uploader_(std::make_unique<Uploader>(device)),
+      change_loader_(std::make_unique<ChangeLoader>(checkpoint, device, *uploader_)) {}
 
 const StoredTensor& WeightLoader::stored(const std::string& name, const Shape& shape) {
   const StoredTensor& tensor = checkpoint_->find(name, shape);
@@ -87,17 +85,25 @@ Tensor WeightLoader::matrix(const std::string& name, const Shape& shape, DType t
     return tensor;
   }
   const auto changes = checkpoint_->changes_to(name);
-  if (!order.is_empty() || !are_low_rank(changes)) {
-    if (device_->is_stand_in()) return tensor;
-    device_->write(rearranged(changed_values(*source, changes), columns, order, tensor), tensor);
+  if (!order.is_empty() || std::ranges::any_of(changes, is_whole_difference)) {
+    const std::vector<float> values = changed_values(*source, changes);
+    if (!device_->is_stand_in()) device_->write(rearranged(values, columns, order, tensor), tensor);
     return tensor;
   }
-  read_into(*source, tensor);
-  if (const LowRankChange change = upload_change(name, tensor); change.up) {
-    change.add_to(*device_, tensor, 0);
-    device_->synchronize();
-  }
+  uploader_->read_into(*source, tensor);
+  change_loader_->merge(changes, tensor);
   return tensor;
+}
+
+std::vector<float> WeightLoader::changed_values(const StoredTensor& source,
+                                                std::span<const TensorChange> changes) {
+  const bool is_wanted = !device_->is_stand_in();
+  if (std::ranges::all_of(changes, is_plain_sum))
+    return is_wanted ? summed_on_host(source, changes) : std::vector<float>();
+  const Tensor exact = device_->tensor(DType::f32, source.shape[0], source.row_size());
+  uploader_->read_into(source, exact);
+  change_loader_->merge(changes, exact);
+  return is_wanted ? device_->download(exact) : std::vector<float>();
 }
 
 Weight WeightLoader::weight(const std::string& name, const Shape& shape, DType type,
@@ -107,7 +113,7 @@ Weight WeightLoader::weight(const std::string& name, const Shape& shape, DType t
   if (device_ == nullptr) return {};
   const auto changes = checkpoint_->changes_to(name);
   if (type == DType::f8 && !changes.empty()) return narrowed_with_changes(name, source);
-  if (!are_low_rank(changes)) return {matrix(name, shape, type)};
+  if (std::ranges::any_of(changes, is_whole_difference)) return {matrix(name, shape, type)};
 
   Weight weight = describe_weight(source, type);
   if (!leave_in_file(name, source, weight)) {
@@ -115,33 +121,37 @@ Weight WeightLoader::weight(const std::string& name, const Shape& shape, DType t
       upload_blocks(source, weight);
     } else if (type == DType::f8) {
       weight.values = device_->tensor(type, shape[0], shape[1]);
-      read_into(source, weight.values, 1 / weight.scale);
+      uploader_->read_into(source, weight.values, 1 / weight.scale);
     } else {
       return {matrix(name, shape, type)};
     }
   }
-  weight.change = upload_change(name, weight.values);
-  if (weight.needs_scratch()) scratch_bytes_ = std::max(scratch_bytes_, weight.values.bytes());
+  if (weight.encoding && source.row_scales)
+    weight.row_scales = device_->upload(*source.row_scales, shape[0], DType::f32);
+  weight.changes = change_loader_->load(changes, weight.values);
+  if (weight.needs_scratch())
+    scratch_bytes_ = std::max(scratch_bytes_, weight.scratch_bytes(shape[0]));
   return weight;
 }
 
 Weight WeightLoader::describe_weight(const StoredTensor& source, DType type) const {
   Weight weight{{{nullptr, type, source.shape[0], source.shape[1]}, {}}};
   const kernels::Encoding encoding = source.encoding();
-  const bool has_whole_rows = source.shape[1] % std::max(layout_of(encoding).values, 8) == 0;
+  const bool can_be_unpacked = source.shape[1] % std::max(layout_of(encoding).values, 8) == 0 &&
+                               source.rotation_group <= kernels::kLargestRotationGroup;
   if (type == DType::f8) {
-    weight.scale =
-        encoding == kernels::Encoding::e4m3 ? source.scale : scale_into_fp8(*device_, source);
-  } else if (is_quantised(encoding) && has_whole_rows) {
+    const bool is_ready = encoding == kernels::Encoding::e4m3 && !source.is_row_wise();
+    weight.scale = is_ready ? source.scale : scale_into_fp8(*device_, source);
+  } else if (is_quantised(encoding) && can_be_unpacked) {
     weight.scale = source.scale;
     weight.encoding = encoding;
+    weight.rotation_group = source.rotation_group;
   }
   return weight;
 }
 
 bool WeightLoader::leave_in_file(const std::string& name, const StoredTensor& source,
                                  Weight& weight) {
-  constexpr std::size_t kAlignment = 256;
   const std::optional<int> layer = streamed_share_ > 0 ? layer_of_(name) : std::nullopt;
   if (!layer || (weight.encoding && device_->is_cpu())) return false;
   if (*layer == kBeforeSteps && weight.encoding) weight = {std::move(weight.values)};
@@ -156,7 +166,8 @@ bool WeightLoader::leave_in_file(const std::string& name, const StoredTensor& so
     bytes_to_stream_ -= bytes;
     streamed_.resize(std::max(count_of(streamed_), *layer + 1));
     StreamedLayer& own = streamed_[*layer];
-    streamed.offset = std::exchange(own.bytes, own.bytes + round_up(streamed.bytes(), kAlignment));
+    streamed.offset =
+        std::exchange(own.bytes, own.bytes + round_up(streamed.bytes(), kMatrixAlignment));
     own.weights.push_back(streamed);
   }
   weight.streamed = std::move(streamed);
@@ -168,8 +179,7 @@ void WeightLoader::upload_blocks(const StoredTensor& source, Weight& weight) {
   if (device_->is_cpu()) return;
   weight.block_memory = device_->allocate(source.bytes.size());
   weight.blocks = weight.block_memory.data();
-  upload(weight.block_memory.data(), source.bytes.size(),
-         std::bind_front(&StoredTensor::copy, &source));
+  uploader_->copy_into(source, weight.block_memory.data());
 }
 
 Weight WeightLoader::narrowed_with_changes(const std::string& name, const StoredTensor& source) {
@@ -188,57 +198,6 @@ Weight WeightLoader::narrowed_with_changes(const std::string& name, const Stored
 Tensor WeightLoader::made(std::int64_t rows, std::int64_t columns,
                           const std::function<void(std::span<float>)>& write) {
   return device_ == nullptr ? Tensor() : device_->made(type_, rows, columns, write);
-}
-
-LowRankChange WeightLoader::upload_change(const std::string& name, const Matrix& weight) {
-  const auto changes = checkpoint_->changes_to(name);
-  if (changes.empty()) return {};
-  std::int64_t rank = 0;
-  for (const TensorChange& change : changes) rank += element_count(change.up.shape) / weight.rows;
-  rank = round_up<std::int64_t>(rank, 8);  // for tensor cores
-  const auto write_up = [&](std::span<float> up) {
-    std::int64_t first = 0;
-    for (const TensorChange& change : changes) {
-      const std::vector<float> values = change.up.floats();
-      const std::int64_t own = std::ssize(values) / weight.rows;
-      for (std::int64_t i = 0; i < std::ssize(values); ++i)
-        up[i / own * rank + first + i % own] = change.factor * values[i];
-      first += own;
-    }
-  };
-  const auto write_down = [&](std::span<float> down) {
-    auto next = down.begin();
-    for (const TensorChange& change : changes)
-      next = std::ranges::copy(change.down.value_or(StoredTensor()).floats(), next).out;
-  };
-  return {device_->made(weight.type, weight.rows, rank, write_up),
-          device_->made(weight.type, rank, weight.columns, write_down)};
-}
-
-void WeightLoader::read_into(const StoredTensor& source, const Matrix& to, float factor) {
-  const std::size_t size = size_of(to.type);
-  upload(to.data, to.bytes(), [&](std::size_t first, std::size_t bytes, void* out) {
-    source.read(static_cast<std::int64_t>(first / size), static_cast<std::int64_t>(bytes / size),
-                to.type, out, factor);
-  });
-}
-
-// All host threads read the file into one pinned buffer while the card copies from the other.
-void WeightLoader::upload(void* to, std::size_t bytes,
-                          const std::function<void(std::size_t, std::size_t, void*)>& read) {
-  if (device_->is_stand_in()) return;
-  if (device_->is_cpu()) {
-    read(0, bytes, to);
-    return;
-  }
-  for (std::size_t first = 0; first < bytes; first += kBounceBytes) {
-    const std::size_t part = std::min(kBounceBytes, bytes - first);
-    Bounce& bounce = bounces_[next_bounce_++ % bounces_.size()];
-    device_->await(*bounce.sent);
-    read(first, part, bounce.pinned.data());
-    device_->copy(static_cast<std::byte*>(to) + first, bounce.pinned.data(), part, Lane::compute);
-    device_->record(*bounce.sent, Lane::compute);
-  }
 }
 
 void WeightLoader::require_all_used(const std::vector<std::string_view>& ignored) const {

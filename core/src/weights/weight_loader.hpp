@@ -1,10 +1,9 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <set>
 
-#include "weights/checkpoint.hpp"
+#include "weights/change_loader.hpp"
 #include "weights/weight.hpp"
 
 namespace sparsp {
@@ -21,9 +20,9 @@ struct Rearrangement {
 /// The layer that uses the weight of this name, or kBeforeSteps. Nothing if it cannot be streamed.
 using LayerOfWeight = std::function<std::optional<int>(std::string name)>;
 
-/// Brings a checkpoint's tensors to a device, with its LoRAs added. Without a device it only checks
-/// names and shapes and returns empty tensors, so one list of requests both validates a model and
-/// loads it.
+/// Brings a checkpoint's tensors to a device, with its adapters applied. Without a device it only
+/// checks names and shapes and returns empty tensors, so one list of requests both validates a
+/// model and loads it.
 class WeightLoader {
  public:
   using Fill = std::function<void(const Matrix&)>;
@@ -72,22 +71,15 @@ class WeightLoader {
   void require_all_used(const std::vector<std::string_view>& ignored) const;
 
  private:
-  struct Bounce {
-    Buffer pinned;
-    std::unique_ptr<Event> sent;
-  };
-
   [[nodiscard]] Weight describe_weight(const StoredTensor& source, DType type) const;
   /// Whether the weight stays in its file. If so, it is given its place among its layer's.
   [[nodiscard]] bool leave_in_file(const std::string& name, const StoredTensor& source,
                                    Weight& weight);
   void upload_blocks(const StoredTensor& source, Weight& weight);
   [[nodiscard]] Weight narrowed_with_changes(const std::string& name, const StoredTensor& source);
-  [[nodiscard]] LowRankChange upload_change(const std::string& name, const Matrix& weight);
-  void read_into(const StoredTensor& source, const Matrix& to, float factor = 1);
-  /// `read(first, count, out)` gives the bytes.
-  void upload(void* to, std::size_t bytes,
-              const std::function<void(std::size_t, std::size_t, void*)>& read);
+  /// The tensor with its changes made, on the host.
+  [[nodiscard]] std::vector<float> changed_values(const StoredTensor& source,
+                                                  std::span<const TensorChange> changes);
 
   const Checkpoint* checkpoint_ = nullptr;
   Device* device_ = nullptr;
@@ -101,8 +93,8 @@ class WeightLoader {
   double bytes_to_stream_ = 0;  ///< What the share is owed so far.
   LayerOfWeight layer_of_;
   std::vector<StreamedLayer> streamed_;
-  std::array<Bounce, 2> bounces_;
-  std::size_t next_bounce_ = 0;
+  std::unique_ptr<Uploader> uploader_;
+  std::unique_ptr<ChangeLoader> change_loader_;
 };
 
 }  // namespace sparsp

@@ -67,6 +67,19 @@ TEST_F(CPipeline, LetsNoExceptionOutAndStaysUsable) {
   EXPECT_EQ(sparsp_generate(pipeline, tiny, nullptr, &callbacks), SPARSP_OK);
 }
 
+TEST_F(CPipeline, WarningsReachTheCallbackAndTheReport) {
+  std::string seen;
+  sparsp_callbacks callbacks{sizeof callbacks, &seen};
+  callbacks.on_warning = [](void* user, const char* warning) {
+    *static_cast<std::string*>(user) += warning;
+    return 0;
+  };
+  const OptionList odd{"prompt=a ring", "width=30", "height=16", "frames=1", "steps=1"};
+  ASSERT_EQ(sparsp_generate(pipeline, odd, nullptr, &callbacks), SPARSP_OK);
+  EXPECT_EQ(seen, "the width must be a multiple of 16; rounded 30 to 32");
+  EXPECT_THAT(sparsp_report(pipeline), ::testing::HasSubstr(seen));
+}
+
 TEST_F(CPipeline, NamesWhatIsWrong) {
   expect_invalid(sparsp_generate(pipeline, OptionList{"colour=red"}, nullptr, nullptr),
                  "no option \"colour\"");

@@ -1,12 +1,9 @@
-import json
 import os
 import random
 import resource
 import shutil
 import signal
-import subprocess
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,16 +11,14 @@ import pytest
 from reference.checkpoints import read_weights, write_weights
 from reference.diffusers_run import run_diffusers
 from reference.pictures import draw_picture
-from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from support.interrupted import follow_advice, interrupt, under_way
 from support.program import (
-    BIN,
     DEMO,
     Denoised,
     Video,
     as_options,
     assert_refused,
-    command,
     psnr,
     read_y4m,
     relative_error,
@@ -33,41 +28,6 @@ from support.program import (
 
 LONG = {"prompt": "a red circle", "width": 64, "height": 48, "frames": 9, "steps": 40}
 LONG |= {"sampler": "unipc", "precision": "fp32"}
-
-
-def steps_done(checkpoint):
-    if not checkpoint.exists():
-        return 0
-    with safe_open(checkpoint, "np") as file:
-        return json.loads(file.metadata()["sparsp_run"])["steps_done"]
-
-
-@contextmanager
-def under_way(checkpoint, *arguments):
-    """A run that has just saved another step, in the checkpoint's folder."""
-    before = steps_done(checkpoint)
-    line = command("generate", *arguments, "--checkpoint-every", 0)
-    options = {"stderr": subprocess.PIPE, "errors": "surrogateescape", "cwd": checkpoint.parent}
-    options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup too
-    with subprocess.Popen(line, **options) as process:
-        while not checkpoint.exists() or before > 0 and steps_done(checkpoint) == before:
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.001)
-        yield process
-
-
-def interrupt(checkpoint, *arguments):
-    with under_way(checkpoint, *arguments) as process:
-        process.send_signal(signal.SIGINT)
-        errors = process.stderr.read()
-    assert process.returncode == 130, errors
-    return errors
-
-
-def follow_advice(errors, folder, more=""):
-    advice = errors.splitlines()[-1].rsplit("with: ", 1)[1]
-    variables = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    subprocess.run(f"{advice} {more}", shell=True, cwd=folder, env=variables, check=True)
 
 
 def test_twenty_kills_change_no_bit(device, tmp_path):
@@ -151,7 +111,7 @@ def test_a_checkpoint_serves_a_moved_model_but_no_changed_one(unfinished, tmp_pa
 
 def test_a_later_version_and_a_cut_file_are_refused(unfinished, tmp_path):
     contents = unfinished.read_bytes()
-    later = contents.replace(b'latents_version":"1"', b'latents_version":"2"')
+    later = contents.replace(b'latents_version":"2"', b'latents_version":"3"')
     for changed, words in ((later, "version"), (contents[:-100], "ends at byte")):
         (tmp_path / "c").write_bytes(changed)
         assert_refused(run("generate", "--resume", tmp_path / "c", "--dry-run"), words)
@@ -206,7 +166,7 @@ def test_decode_takes_diffusers_latents(family, models, tmp_path):
 
 def test_decode_refuses_what_would_be_no_video(unfinished, tmp_path):
     def decode(file):
-        return run("decode", file, "-o", tmp_path / "a.y4m")
+        return run("decode", file, "--model", DEMO, "-o", tmp_path / "a.y4m")
 
     assert_refused(decode(unfinished), "of its 40 steps", "--resume")
     channels = load_file(unfinished)["latents"].shape[1]

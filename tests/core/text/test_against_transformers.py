@@ -6,7 +6,7 @@ import tokenizers
 import torch
 import transformers
 from diffusers.pipelines.wan.pipeline_wan import prompt_clean
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from reference import vocabularies
 from support.program import DEMO, probe_text, relative_error
 
@@ -55,11 +55,12 @@ def random_texts(count):
 
 @pytest.fixture(scope="module")
 def flan_t5():
-    files = ["config.json", "tokenizer*.json", "spiece.model", "model.safetensors"]
+    names = ("config.json", "tokenizer.json", "tokenizer_config.json", "spiece.model")
     try:
-        return Path(snapshot_download("google/flan-t5-small", allow_patterns=files))
+        files = [hf_hub_download("google/flan-t5-small", n) for n in (*names, "model.safetensors")]
     except OSError as error:
         pytest.skip(f"cannot download google/flan-t5-small: {error}")
+    return Path(files[0]).parent
 
 
 def assert_tokenizes_alike(file):

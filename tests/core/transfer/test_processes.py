@@ -2,15 +2,18 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+from reference.checkpoints import read_weights, write_weights
 from safetensors.numpy import load_file
-from support.program import Denoised, command, relative_error, run_json
+from support.program import DEMO, Denoised, command, relative_error, run, run_json
 
 REQUEST = ("--prompt", "a red circle moving left", "--width", 128, "--height", 96, "--frames", 17)
 REQUEST += ("--steps", 3, "--precision", "fp32")
@@ -25,8 +28,9 @@ def free_port():
 def launch(tmp_path):
     started = []
 
-    def start(count, *arguments, ranks=None, differing=lambda rank: ()):
+    def start(count, *arguments, ranks=None, differing=lambda rank: (), place=()):
         shared = {"WORLD_SIZE": count, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port() - 1}
+        shared.update(place)
         for rank in ranks or range(count):
             # NCCL lets two ranks share a card only if it takes them for two hosts.
             own = {"RANK": rank, "NCCL_HOSTID": f"host{rank}", "NCCL_SOCKET_IFNAME": "lo"}
@@ -127,10 +131,34 @@ def test_a_job_that_lost_a_rank_resumes_to_the_same_bits(device, launch, tmp_pat
     assert (end == whole).all()
 
 
-def test_different_commands_are_refused(launch):
-    processes = launch(2, *REQUEST, "--device", "cpu", differing=lambda rank: ("--seed", rank))
+@pytest.mark.parametrize("name", ["seed", "transformer", "precision"])
+def test_processes_that_would_make_different_videos_are_refused(name, launch, tmp_path):
+    other = shutil.copytree(DEMO, tmp_path / "other" / DEMO.name)
+    weights = read_weights(other / "transformer")
+    weights["proj_out.weight"][-1] += 0.01
+    write_weights(other / "transformer", weights)
+    change = {"seed": ("--seed", 1), "transformer": ("--model", other)}
+    change["precision"] = ("--precision", "bf16")
+    if name == "precision" and run("generate", *REQUEST, *change[name], "--dry-run").returncode:
+        pytest.skip("this CPU has no bf16")
+    processes = launch(
+        2, *REQUEST, "--device", "cpu", "--timeout", 2, differing=lambda rank: change[name] * rank
+    )
     for _, errors, status in outcomes(processes):
-        assert status == 2 and "seed 0" in errors and "seed 1" in errors
+        assert status == 2 and f"rank 1 differs from rank 0 in its {name};" in errors
+
+
+def test_a_job_listens_at_its_address_alone_and_outlasts_a_stranger(launch, tmp_path):
+    request = (*REQUEST, "--steps", 1, "--device", "cpu")
+    place = {"MASTER_ADDR": "127.0.0.2", "MASTER_PORT": free_port() - 1}
+    (first,) = launch(2, *request, ranks=[0], place=place)
+    ((_, errors, status),) = outcomes(launch(2, *request, "--seed", 9, ranks=[1], place=place)[1:])
+    assert status == 2 and "seed" in errors
+    listening = Path("/proc/net/tcp").read_text().split()
+    port = f"{place['MASTER_PORT'] + 1:04X}"
+    assert f"0200007F:{port}" in listening and f"00000000:{port}" not in listening
+    launch(2, *request, ranks=[1], place=place)
+    assert outcomes([first])[0][2] == 0 and (tmp_path / "video.y4m").exists()
 
 
 @pytest.mark.parametrize(("rank", "words"), [(0, "for rank 1 to join"), (1, "not reach rank 0")])

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import torch
+from reference.adapters import draw_lora, linear_layers_of
 from reference.checkpoints import read_weights, write_tiny_model, write_weights
 from reference.diffusers_run import run_diffusers
 from reference.single_files import QUANTISED, TRANSFORMER, renamed, save, to_fp8, write_gguf
@@ -33,29 +34,9 @@ def model(tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("model"), 1, 2, "wan-a14b")
 
 
-def linear_layers_of(model):
-    """The blocks' linear layers, as {name: shape}."""
-    tensors = read_weights(model / "transformer").items()
-    return {
-        n.removesuffix(".weight"): t.shape
-        for n, t in tensors
-        if t.ndim == 2 and n.startswith("blocks")
-    }
-
-
 @pytest.fixture(scope="module")
 def layers(model):
     return linear_layers_of(model)
-
-
-def draw_lora(layers, seed, down="lora_A", up="lora_B", alpha=None):
-    torch.manual_seed(seed)
-    tensors, rank = {}, 3 + seed
-    for layer, (outputs, inputs) in layers.items():
-        tensors[f"{layer}.{down}.weight"] = torch.randn(rank, inputs) / inputs**0.5
-        tensors[f"{layer}.{up}.weight"] = torch.randn(outputs, rank) / 8
-        tensors |= {} if alpha is None else {f"{layer}.alpha": torch.tensor(alpha)}
-    return tensors
 
 
 def generate(model, tmp_path, *loras, **options):
@@ -186,7 +167,7 @@ def test_a_lora_of_another_family_applies_by_diffusers_names(tmp_path):
     assert_agrees_in_fp32(generate(model, tmp_path, file, frames=9), expected)
 
 
-def test_each_key_is_applied_or_reported(model, layers, tmp_path):
+def test_a_lora_applies_whole_or_is_refused(model, layers, tmp_path):
     def try_lora(tensors, strength=""):
         file = save(tensors, tmp_path / "lora.safetensors")
         return run(
@@ -200,15 +181,25 @@ def test_each_key_is_applied_or_reported(model, layers, tmp_path):
             f"{file}{strength}",
         )
 
-    strays = {
-        "blocks.0.attn1.to_q.dora_scale": torch.ones(256),
-        "blocks.9.norm2.diff": torch.ones(256),
+    first = "blocks.0.attn1.to_q"
+    for strays, words in (
+        ({"blocks.9.norm2.diff": torch.ones(256)}, ("1 of its", "a layer that it lacks")),
+        ({"patch_embedding.diff": torch.ones(256, 36, 1, 2, 2)}, ("has shape",)),
+        ({f"{first}.oft_blocks": torch.ones(4, 4)}, ("OFT",)),
+        ({f"{first}.gate": torch.ones(4)}, ("no part of a LoRA",)),
+        ({f"{first}.lokr_w1": torch.ones(4, 4)}, ("does not go with",)),
+        ({f"{first}.lora_A.weight": torch.full((3, 256), torch.nan)}, ("not finite",)),
+        ({f"{first}.lora_A.weight": torch.ones(5, 256)}, ("do not fit each other",)),
+        ({"proj_out.lora_A.weight": torch.ones(3, 256)}, ("incomplete",)),
+        ({"lora_te_layer.lora_down.weight": torch.ones(3, 8)}, ("text encoder",)),
+    ):
+        assert_refused(try_lora(draw_lora(layers, 0) | strays), *words)
+    one_bias_fits = draw_lora(dict.fromkeys(layers, (64, 64)), 0) | {
+        "proj_out.diff_b": torch.ones(64)
     }
-    strays |= {"patch_embedding.diff": torch.ones(256, 36, 1, 2, 2)}
-    result = try_lora(draw_lora(layers, 0) | strays)
-    assert result.returncode == 0
-    assert f"3 of the {2 * len(layers) + 3} keys" in result.stderr
-    assert all(key in result.stderr for key in strays)
+    result = try_lora(one_bias_fits)
+    assert_refused(result, f"{2 * len(layers)} of its {2 * len(layers) + 1} keys")
+    assert len(result.stderr) < 500
     assert_refused(try_lora(draw_lora(dict.fromkeys(layers, (64, 64)), 0)), "for another model")
     assert_refused(try_lora(read_weights(model / "vae")), "not a LoRA")
     for strength in (":strong", ":1,2,3", ":"):

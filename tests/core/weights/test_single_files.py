@@ -7,6 +7,7 @@ import pytest
 import torch
 from diffusers.loaders.single_file_utils import convert_wan_transformer_to_diffusers
 from reference.checkpoints import read_weights, write_tiny_model, write_weights
+from reference.comfyui import lay_out_comfyui
 from reference.pictures import draw_picture
 from reference.single_files import (
     QUANTISED,
@@ -41,21 +42,6 @@ def intact(tmp_path_factory):
 @pytest.fixture
 def folder(intact, tmp_path):
     return shutil.copytree(intact, tmp_path / "folder")
-
-
-def lay_out_comfyui(folder, models, is_residual=False):
-    """All but the transformer, among files that must be passed over."""
-    vae = renamed(read_weights(folder / "vae"), vae_rules(1, is_residual))
-    save(vae, models / "vae" / "wan" / "one.safetensors")
-    encoder = read_weights(folder / "text_encoder")
-    save(with_tokenizer(encoder, folder), models / "text_encoders" / "two.safetensors")
-    plain_t5 = {
-        name: t.double() for name, t in encoder.items() if "1.layer.0.SelfAttention.rel" not in name
-    }
-    save(plain_t5, models / "text_encoders" / "umt5 by name only.safetensors")
-    (models / "vae" / "cut short.safetensors").write_bytes(b"\xff" * 8 + b"{")
-    (models / "diffusion_models").mkdir()
-    return models / "diffusion_models"
 
 
 @pytest.fixture
@@ -156,6 +142,8 @@ def test_the_original_text_encoder_needs_a_tokenizer(folder, transformers, tmp_p
     encoder = save(
         renamed(read_weights(folder / "text_encoder"), T5_OF_WAN), tmp_path / "t5.safetensors"
     )
+    # Another copy of the encoder would lend it its own.
+    shutil.rmtree(transformers.parent / "text_encoders")
     assert "--tokenizer" in run_json("inspect", file, "--text-encoder", encoder)["missing"]
     assert_same_video(
         tmp_path, folder, file, "--text-encoder", encoder, "--tokenizer", folder / "tokenizer"
@@ -223,7 +211,9 @@ def test_inspect_says_what_a_file_is_and_all_that_it_lacks(folder, transformers,
         "a Wan2.1 or Wan2.2 text-to-video transformer",
         ["F8_E4M3"],
     )
-    assert all(words in lonely["missing"] for words in ("a_low_noise", "wan_2.1_vae", "umt5_xxl"))
+    assert all(
+        words in lonely["missing"] for words in ("low-noise expert", "wan_2.1_vae", "umt5_xxl")
+    )
     ready = run_json("inspect", save(tensors, transformers / "a.safetensors"))
     assert ready["missing"] is None
     assert ready["memory_bytes"] < run_json("inspect", folder)["memory_bytes"]
@@ -233,11 +223,9 @@ def test_inspect_says_what_a_file_is_and_all_that_it_lacks(folder, transformers,
 def test_what_cannot_run_is_named(folder, transformers, tmp_path):
     generate = partial(run, "generate", "--prompt", "a", "--dry-run", "--model")
     tensors = renamed(read_weights(folder / "transformer"), TRANSFORMER)
-    scaled_by_row = tensors | {"blocks.0.ffn.0.weight_scale": torch.ones(256, 1)}
     for contents, words in (
         ({"double_blocks.0.img_attn.qkv.weight": torch.ones(1)}, "Flux"),
         (tensors | {"vace_blocks.0.modulation": torch.ones(1)}, "VACE"),
-        (scaled_by_row, "one scale a tensor"),
         (read_weights(folder / "vae"), "holds the VAE"),
     ):
         assert_refused(generate(save(contents, tmp_path / "a.safetensors")), words)

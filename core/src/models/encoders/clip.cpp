@@ -18,6 +18,13 @@ Checkpoint without_text_prefix(Checkpoint weights) {
   return weights;
 }
 
+/// Wan's own CLIP keeps its embeddings with an axis for the batch.
+const StoredTensor& stored_table(WeightLoader& loader, const Checkpoint& weights,
+                                 const std::string& name, Shape shape) {
+  while (shape.size() < weights.find(name).shape.size()) shape.insert(shape.begin(), 1);
+  return loader.stored(name, shape);
+}
+
 }  // namespace
 
 ClipLayers::ClipLayers(Checkpoint weights, const Config& config, std::string prefix, bool is_causal)
@@ -46,7 +53,8 @@ PlainBlock ClipLayers::load_layer(WeightLoader& loader, int index) const {
 }
 
 const StoredTensor& ClipLayers::positions(WeightLoader& loader, int count) const {
-  return loader.stored(prefix_ + "embeddings.position_embedding.weight", {count, sizes.width});
+  return stored_table(loader, checkpoint, prefix_ + "embeddings.position_embedding.weight",
+                      {count, sizes.width});
 }
 
 void ClipLayers::finish_checking(WeightLoader& checker) {
@@ -100,7 +108,8 @@ struct ClipImageEncoder::Entrance {
       : patches(loader.matrix("vision_model.embeddings.patch_embedding.weight",
                               {model.sizes.width, 3, model.patch_, model.patch_}, DType::f32,
                               {{}, channels_last(3, model.patch_ * model.patch_)})),
-        first_token(loader.stored("vision_model.embeddings.class_embedding", {model.sizes.width})),
+        first_token(stored_table(loader, model.checkpoint,
+                                 "vision_model.embeddings.class_embedding", {model.sizes.width})),
         positions(model.positions(loader,
                                   1 + (model.side_ / model.patch_) * (model.side_ / model.patch_))),
         norm(loader, "vision_model.pre_layrnorm", model.sizes.width) {}

@@ -2,6 +2,7 @@
 
 #include "models/encoders/clip.hpp"
 #include "models/encoders/llama.hpp"
+#include "models/hunyuan/original_names.hpp"
 #include "models/hunyuan/transformer_weights.hpp"
 #include "models/hunyuan/vae_decoder.hpp"
 #include "support/require.hpp"
@@ -71,6 +72,10 @@ class HunyuanModel final : public VideoModel {
     states.erase(states.begin(),
                  states.begin() + std::int64_t{kTemplateTokens} * architecture.sizes.text_width);
     return {{std::move(states), clip_.pool(device, prompts[0].pooled_ids)}};
+  }
+
+  [[nodiscard]] std::vector<TensorAlias> aliases_of(const std::string& name) const override {
+    return original_names(name);
   }
 
  private:

@@ -5,7 +5,9 @@
 #include "models/encoders/clip.hpp"
 #include "models/encoders/t5.hpp"
 #include "models/image_scaling.hpp"
+#include "models/wan/experts.hpp"
 #include "models/wan/single_files.hpp"
+#include "models/wan/tokenizer_search.hpp"
 #include "models/wan/transformer_weights.hpp"
 #include "models/wan/vae_decoder.hpp"
 #include "models/wan/vae_encoder.hpp"
@@ -36,6 +38,8 @@ class WanModel final : public VideoModel {
                 tokenizer_.vocabulary_size);
     if (parts.second_expert) experts.push_back(*parts.second_expert);
     unused_tensors.emplace_back("attn2.norm_added_q.");
+    dropped_layers = {"k_img",      "v_img",        "img_emb",       "add_k_proj",
+                      "add_v_proj", "norm_added_k", "image_embedder"};
     expert_boundary = parts.index.get("boundary_ratio", 0.0);
     if (parts.index.get("expand_timesteps", false)) info.image_use = ImageUse::optional;
     if (takes_image_channels()) info.image_use = ImageUse::required;
@@ -113,6 +117,9 @@ Architecture read_architecture(const Config& index, const Config& transformer, c
   require(vae_config.channels == channels,
           "the VAE in {} has {} latent channels, but the transformer in {} has {}", vae.origin(),
           vae_config.channels, transformer.origin(), channels);
+  require(vae_config.patch == 1 || vae_config.is_residual,
+          "the VAE in {} enlarges the picture as it decodes, which SparSP does not do",
+          vae.origin());
   const bool takes_image =
       config.input_channels == 2 * channels + vae_config.stride()[0] && !vae_config.is_residual;
   require(takes_image || (config.input_channels == channels && config.image_width == 0),
@@ -158,16 +165,23 @@ std::unique_ptr<VideoModel> assemble(Parts parts) {
 
 std::unique_ptr<VideoModel> open_folder(const std::filesystem::path& folder,
                                         const ModelFiles& files) {
+  const std::filesystem::path tokenizer =
+      files.tokenizer.empty() ? folder / "tokenizer" : files.tokenizer;
+  const Component text_encoder =
+      open_component(folder / "text_encoder", files.text_encoder, find_t5);
+  const bool are_mixed = !files.tokenizer.empty() || !files.text_encoder.empty();
   Parts parts{.index = Config(folder / "model_index.json"),
               .solver = SolverConfig(Config(folder / "scheduler" / "scheduler_config.json")),
               .transformer = open_component(folder / "transformer"),
               .vae = open_component(folder / "vae", files.vae, find_vae),
-              .text_encoder = open_component(folder / "text_encoder", files.text_encoder, find_t5),
-              .tokenizer =
-                  open_tokenizer(files.tokenizer.empty() ? folder / "tokenizer" : files.tokenizer)};
-  if (parts.index.has("boundary_ratio"))
+              .text_encoder = text_encoder,
+              .tokenizer = are_mixed ? open_tokenizer_for(text_encoder, tokenizer).tokenizer
+                                     : open_tokenizer(tokenizer)};
+  if (parts.index.has("boundary_ratio") && files.second_expert != kNoSecondExpert) {
     parts.second_expert =
         open_component(folder / "transformer_2", files.second_expert, find_transformer).weights;
+    if (!files.second_expert.empty()) require_pair(parts.transformer.weights, *parts.second_expert);
+  }
   if (parts.transformer.config.has("image_dim")) {
     parts.image_encoder =
         open_component(folder / "image_encoder", files.image_encoder, find_clip_vision);

@@ -1,0 +1,59 @@
+#include <nlohmann/json.hpp>
+
+#include "announcements.hpp"
+#include "documents.hpp"
+#include "interrupts.hpp"
+#include "outputs.hpp"
+#include "progress_bar.hpp"
+#include "support/require.hpp"
+
+namespace sparsp::cli {
+
+void decode(const std::filesystem::path& latents, VideoOptions options) {
+  const Stopwatch stopwatch;
+  require(!options.model.empty(),
+          "{} does not say where its model is, and the wrong VAE would spoil the video; name the "
+          "model with --model",
+          latents.string());
+  // The LoRAs have done their work, so they may have gone.
+  const std::vector<Lora> loras = options.files.loras;
+  std::erase_if(options.files.loras, [](const Lora& lora) {
+    std::error_code error;
+    return !exists(lora.file, error);
+  });
+  const Model model = open_model(options);
+  ModelInfo info = model.info();
+  if (info.loras.size() < loras.size()) info.loras = loras;
+  Request request = model.request_for(latents);
+  if (options.request.fps) request.fps = options.request.fps;
+  info.files.push_back({"latents", latents});
+  require_outputs_apart(options, request.frames.value_or(1), {}, info.files);
+  Pipeline pipeline(model, options.hardware);
+  const Document description = describe_request(info, request, pipeline.precision());
+  VideoOutput video(options, description);
+  catch_interrupts();
+  Document document{{"version", 1},
+                    {"request", description},
+                    {"output", options.output},
+                    {"encoder", video.encoder()}};
+  const auto on_plan = [&](const MemoryPlan& plan) {
+    announce_files(info, "vae");
+    announce(plan);
+    document["memory_plan"] = describe_memory(plan);
+  };
+  {
+    ProgressBar bar;
+    pipeline.decode(latents,
+                    {.on_progress = [&](const Progress& progress) { bar.update(progress); },
+                     .on_frame = [&](const Frame& frame) { video.write(frame); },
+                     .should_cancel = is_interrupted,
+                     .on_plan = on_plan,
+                     .on_warning = log_warning});
+  }
+  video.finish();
+  document["warnings"] = logged_warnings();
+  announce_done(options.output, stopwatch);
+  if (options.json) print_json(document);
+}
+
+}  // namespace sparsp::cli

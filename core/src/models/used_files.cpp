@@ -1,0 +1,44 @@
+#include "models/used_files.hpp"
+
+#include "text/tokenizer_files.hpp"
+#include "weights/checkpoint.hpp"
+
+namespace sparsp {
+
+void list_used_files(const std::filesystem::path& path, const ModelFiles& given,
+                     VideoModel& model) {
+  ModelInfo& info = model.info;
+  namespace fs = std::filesystem;
+  std::error_code error;
+  std::vector<ModelFile> files;
+  const auto add = [&](const std::string& part, const fs::path& file) {
+    if (fs::is_regular_file(file, error)) files.push_back({part, file});
+  };
+  const auto add_weights = [&](const std::string& part, const fs::path& source) {
+    const Checkpoint weights(source);
+    for (const auto& file : weights.files()) add(part, file->path);
+    if (!fs::is_directory(source, error)) return;
+    add(part, source / "config.json");
+    for (const auto& entry : fs::directory_iterator(source, error)) {
+      if (entry.path().string().ends_with(".index.json")) add("search_paths", entry);
+    }
+  };
+  for (const ModelPart& part : info.parts) {
+    if (part.name != "vae_encoder") add_weights(part.name, part.source);
+  }
+  if (fs::exists(path / "model_index.json", error)) {
+    for (const fs::path& file :
+         tokenizer_files(given.tokenizer.empty() ? path / "tokenizer" : given.tokenizer))
+      add("tokenizer", file);
+    for (const fs::path& file : tokenizer_files(path / "tokenizer_2")) add("tokenizer_2", file);
+    for (const char* name : {"model_index.json", "scheduler/scheduler_config.json",
+                             "image_processor/preprocessor_config.json"})
+      add("config", path / name);
+  }
+  add("description", path / "sparsp.json");
+  for (const Lora& lora : info.loras) add_weights("lora", lora.file);
+  for (const fs::path& config : model.experts[0].adapter_configs()) add("lora", config);
+  info.files.insert(info.files.begin(), files.begin(), files.end());
+}
+
+}  // namespace sparsp

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "sparsp/model.hpp"
+#include "weights/weight_file.hpp"
+
+namespace sparsp {
+
+/// By name, what tells each of a run's inputs from another, wherever its file lies.
+using Digests = std::map<std::string, std::string>;
+
+[[nodiscard]] std::string digest_of(const std::vector<std::string_view>& pieces);
+
+/// A model's files as they were when it was opened.
+class FileWatch {
+ public:
+  explicit FileWatch(const std::vector<ModelFile>& files);
+
+  /// For each part. Of a large file of weights, every tensor is sampled rather than read whole.
+  [[nodiscard]] const Digests& digests() const;
+  /// Throws if something has written to a file of a part whose name starts with one of these.
+  void require_unchanged(std::initializer_list<std::string_view> parts) const;
+
+ private:
+  struct Entry {
+    ModelFile name;
+    MappedFile mapping;
+    std::vector<std::string_view> samples;
+  };
+
+  std::vector<Entry> entries_;
+  mutable std::once_flag once_;
+  mutable Digests digests_;
+};
+
+}  // namespace sparsp

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "pipeline/job.hpp"
+#include "pipeline/saved_run_json.hpp"
+
+// Whether two runs give the same video: a checkpoint's and this one, or those of two processes.
+
+namespace sparsp {
+
+/// Of the model's parts, and of the start image, the mask and the noise.
+[[nodiscard]] Digests digest_inputs(const VideoModel& model, const FileWatch& files,
+                                    const Job& job);
+
+/// Throws InvalidArgument, naming a difference, unless `asked` can go on from `saved`.
+void require_same_run(const StoredRun& saved, const StoredRun& asked, const VideoModel& model);
+
+/// Throws InvalidArgument unless this model's VAE is the one that the latents were made for.
+void require_same_vae(const StoredRun& saved, const VideoModel& model, const FileWatch& files);
+
+/// All that the processes of a job must agree on, with nothing that tells of the request.
+[[nodiscard]] Digests terms_of(const StoredRun& run);
+
+}  // namespace sparsp
