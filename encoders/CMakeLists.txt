@@ -2,6 +2,12 @@ sparsp_add_shared_library(encoders
   src/c_api.cpp
   src/image.cpp
   src/image_comments.cpp
+  src/images/avif.cpp
+  src/images/colour.cpp
+  src/images/jpeg.cpp
+  src/images/metadata.cpp
+  src/images/png.cpp
+  src/images/webp.cpp
   src/png_sequence.cpp
   src/video.cpp
   src/y4m.cpp)

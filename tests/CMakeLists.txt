@@ -62,6 +62,9 @@ endif()
 add_executable(sparsp-text-probe core/text/text_probe.cpp)
 target_link_libraries(sparsp-text-probe PRIVATE sparsp_internals sparsp_quick_to_compile)
 
+add_executable(sparsp-image-probe encoders/image_probe.cpp)
+target_link_libraries(sparsp-image-probe PRIVATE sparsp_options sparsp_quick_to_compile SparSP::encoders)
+
 if(SPARSP_HAS_STUDIO)
   add_executable(sparsp-studio-tests ui/shared_frames_test.cpp ui/studio_test.cpp)
   target_link_libraries(sparsp-studio-tests PRIVATE sparsp_options sparsp_quick_to_compile sparsp_ui Qt6::Test GTest::gmock)

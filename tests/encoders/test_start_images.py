@@ -84,7 +84,7 @@ def test_unset_sides_follow_the_image(model, options, size, tmp_path):
         ("a.png", "damaged PNG"),
         ("a.jpg", "damaged JPEG"),
         ("a.webp", "damaged WebP"),
-        ("a.bmp", "not a PNG"),
+        ("a.avif", "damaged AVIF"),
     ],
 )
 def test_half_an_image_is_refused(model, name, words, tmp_path):
