@@ -9,10 +9,12 @@
 #include <QFileDialog>
 #include <QLabel>
 #include <QLineEdit>
+#include <QMessageBox>
 #include <QPlainTextEdit>
 #include <QProcess>
 #include <QProgressBar>
 #include <QPushButton>
+#include <QScopeGuard>
 #include <QScreen>
 #include <QSpinBox>
 #include <QTabBar>
@@ -23,6 +25,7 @@
 #include "sparsp/cards.hpp"
 #include "sparsp/saved_run.hpp"
 #include "tests/ui/validated_vulkan.hpp"
+#include "ui/jobs/clip.hpp"
 #include "ui/viewport/viewport.hpp"
 #include "ui/widgets/gallery.hpp"
 #include "ui/widgets/main_window.hpp"
@@ -136,6 +139,15 @@ class Studio : public WithValidatedVulkan {
 
   [[nodiscard]] JobState state_of(int index) const {
     return window_->library().jobs().at(index).state;
+  }
+
+  /// Queues a small video, runs `before` on it, and waits for its end.
+  Job make_video(const std::function<void(const Job&)>& before = [](const Job&) {}) const {
+    make_it_small("1");
+    find<QAction>("queue").trigger();
+    before(window_->library().jobs().at(0));
+    EXPECT_TRUE(eventually([&] { return state_of(0) > JobState::running; }));
+    return window_->library().jobs().at(0);
   }
 
   void expect_every_page_filled() const {
@@ -311,6 +323,47 @@ TEST_F(Studio, OpensItsFilesOfVersion1Whole) {
       "--seed 18446744073709551615 --sparsity top-k:keep=0.3 --strategy sparsp --wire fp8 "
       "--qk int8 --device cuda:1 --ranks 2 --precision fp8 --transport staged "
       "--max-vram 22.5 --lora style.safetensors:0.5,0.25 -o video.mp4");
+}
+
+TEST_F(Studio, ARecordingThatCannotBeWrittenDoesNotCostTheVideo) {
+  const Job job = make_video([](const Job& queued) { QDir().mkpath(queued.recording_file()); });
+  ASSERT_EQ(job.state, JobState::done);
+  EXPECT_EQ(load_clip(job).frames.size(), 17);
+  EXPECT_THAT(find<QLabel>("banner").text().toStdString(), HasSubstr("run.rec"));
+}
+
+TEST_F(Studio, ExportLandsOnNoInputAndMovesAnotherClipAside) {
+  const Job job = make_video();
+  Job other{.settings = {.image = data_.filePath("cat_0003.png")}};
+  ASSERT_TRUE(QFile::copy(job.frame_file(0), other.settings.image));
+  for (const QString& file :
+       {data_.filePath("videos/../cat.png"), job.frame_folder() + "/%04d.png"}) {
+    EXPECT_THAT([&] { return export_clip(job, file, "", {job, other}); },
+                ::testing::ThrowsMessage<std::runtime_error>(HasSubstr("choose another")));
+  }
+  EXPECT_EQ(export_clip(job, data_.filePath("cat.png"), "", {job}),
+            data_.filePath("cat.1_0003.png"));
+}
+
+TEST_F(Studio, RemoveAsksBeforeDeletingWhereThereIsNoTrash) {
+  const Job job = make_video();
+  const auto restore = qScopeGuard([home = qgetenv("HOME"), data = qgetenv("XDG_DATA_HOME")] {
+    qputenv("HOME", home);
+    qputenv("XDG_DATA_HOME", data);
+  });
+  qputenv("HOME", QFile::encodeName(data_.path()));
+  qputenv("XDG_DATA_HOME", QFile::encodeName(job.frame_file(0)));  // a file, so it holds no trash
+  for (const QMessageBox::StandardButton answer : {QMessageBox::Cancel, QMessageBox::Yes}) {
+    find<Gallery>("gallery").select(job.folder);
+    find<QAction>("remove").trigger();
+    auto* question = window_->findChild<QMessageBox*>();
+    ASSERT_NE(question, nullptr);
+    ASSERT_TRUE(QFile::exists(job.frame_file(0)));
+    question->button(answer)->click();
+    ASSERT_TRUE(eventually([&] { return window_->findChild<QMessageBox*>() == nullptr; }));
+    EXPECT_EQ(QFile::exists(job.folder), answer == QMessageBox::Cancel);
+    EXPECT_EQ(window_->library().jobs().empty(), answer == QMessageBox::Yes);
+  }
 }
 
 TEST_F(Studio, AMemoryLimitReachesTheRunAndItsCommand) {

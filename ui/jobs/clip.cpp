@@ -1,5 +1,7 @@
 #include "ui/jobs/clip.hpp"
 
+#include <algorithm>
+
 #include "sparsp/video.hpp"
 
 namespace sparsp::ui {
@@ -12,6 +14,17 @@ QImage read_frame(const Job& job, int index, QImage::Format format) {
     throw std::runtime_error((job.frame_file(index) + " is missing or damaged").toStdString());
   }
   return frame.convertToFormat(format);
+}
+
+void require_unused(const std::filesystem::path& output, const Job& job) {
+  std::vector inputs{path_of(job.settings.image), path_of(job.settings.model)};
+  for (const Lora& lora : job.settings.loras) inputs.push_back(lora.file);
+  std::error_code error;
+  const auto is_output = [&](const auto& input) { return equivalent(input, output, error); };
+  if (std::ranges::any_of(inputs, is_output))
+    throw std::runtime_error(output.string() + " is an input of a video; choose another name");
+  if (equivalent(weakly_canonical(output, error).parent_path(), path_of(job.frame_folder()), error))
+    throw std::runtime_error(output.string() + " is among Studio's frames; choose another folder");
 }
 
 }  // namespace
@@ -27,8 +40,12 @@ Clip load_clip(const Job& job) {
   return clip;
 }
 
-void export_clip(const Job& job, const QString& file, const QString& codec) {
+QString export_clip(const Job& job, const QString& file, const QString& codec,
+                    const std::vector<Job>& jobs) {
   const Request& request = job.settings.request;
+  for (const auto& output : video_files(path_of(file), request.frames.value_or(0))) {
+    for (const Job& user : jobs) require_unused(output, user);
+  }
   VideoWriter writer(path_of(file),
                      {request.width.value_or(0), request.height.value_or(0),
                       request.fps.value_or(0), codec.toStdString(), job.comment.toStdString()});
@@ -37,7 +54,7 @@ void export_clip(const Job& job, const QString& file, const QString& codec) {
     const QImage frame = read_frame(job, index, QImage::Format_RGB888);
     writer.write({frame.constBits(), static_cast<std::size_t>(frame.sizeInBytes())});
   }
-  writer.finish();
+  return name_of_path(writer.finish());
 }
 
 }  // namespace sparsp::ui

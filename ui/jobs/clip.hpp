@@ -16,7 +16,9 @@ struct Clip {
 
 // These read a finished job's frames, take a while, and throw to fail.
 [[nodiscard]] Clip load_clip(const Job& job);
-/// The extension picks the format, as for `sparsp generate`.
-void export_clip(const Job& job, const QString& file, const QString& codec);
+/// The extension picks the format, as for `sparsp generate`. It refuses to land on the inputs or
+/// the frames of any of `jobs`. Returns where a different clip of that name was moved, if anywhere.
+[[nodiscard]] QString export_clip(const Job& job, const QString& file, const QString& codec,
+                                  const std::vector<Job>& jobs);
 
 }  // namespace sparsp::ui

@@ -15,6 +15,37 @@ QImage image_of(const Frame& frame) {
       .convertToFormat(QImage::Format_RGBX8888);
 }
 
+/// A recording that stops at its first failure, which must not cost the video.
+class OptionalRecording {
+ public:
+  explicit OptionalRecording(const QString& file) {
+    attempt([&] { writer_ = std::make_unique<RecordingWriter>(path_of(file)); });
+  }
+
+  void write(const Telemetry& news) {
+    if (writer_) attempt([&] { writer_->write(news); });
+  }
+
+  /// Returns why it failed, if it did.
+  QString finish() {
+    if (writer_) attempt([&] { writer_->finish(); });
+    return failure_;
+  }
+
+ private:
+  void attempt(const std::function<void()>& action) {
+    try {
+      action();
+    } catch (const std::runtime_error& error) {
+      failure_ = "The video is whole, but its recording is not: " + QString::fromUtf8(error.what());
+      writer_.reset();
+    }
+  }
+
+  std::unique_ptr<RecordingWriter> writer_;
+  QString failure_;
+};
+
 }  // namespace
 
 void Engine::start(const Job& job) {
@@ -42,10 +73,10 @@ void Engine::load(const JobSettings& settings) {
     const std::scoped_lock lock(mutex_);
     status_.download = progress;
   };
-  model_ = std::make_unique<Model>(
-      locate_model(path_of(settings.model.isEmpty() ? demo_model_ : settings.model),
-                   {on_progress, [this] { return is_cancelled_.load(); }}),
-      ModelFiles{.loras = settings.loras});
+  const PullCallbacks callbacks{on_progress, [this] { return is_cancelled_.load(); }};
+  const std::filesystem::path path =
+      locate_model(path_of(settings.model.isEmpty() ? demo_model_ : settings.model), callbacks);
+  model_ = std::make_unique<Model>(path, locate_files(path, {.loras = settings.loras}, callbacks));
   Hardware hardware = settings.hardware;
   if (const auto& limit = settings.max_gibibytes)
     hardware.max_memory_bytes = static_cast<std::uint64_t>(std::clamp(*limit, 0.0, 1e6) * 0x1p30);
@@ -63,7 +94,7 @@ void Engine::generate(Job& job) {
   job.settings.request.image.reset();
   request.checkpoint_file = path_of(job.checkpoint_file());
   QDir().mkpath(job.frame_folder());
-  RecordingWriter recording(path_of(job.recording_file()));
+  OptionalRecording recording(job.recording_file());
   const auto show = [&](const Frame& frame, const QImage& picture) {
     const bool is_shared = mailbox_.post(frame);
     const std::scoped_lock lock(mutex_);
@@ -100,7 +131,7 @@ void Engine::generate(Job& job) {
   callbacks.on_telemetry = [&](const Telemetry& news) { recording.write(news); };
   callbacks.on_preview = [&](const Frame& frame) { show(frame, image_of(frame)); };
   const Report report = pipeline_->generate(request, callbacks);
-  recording.finish();
+  job.error = recording.finish();
   QFile::remove(job.checkpoint_file());
   job.bytes_moved = total_of(report.traffic);
   job.comment =
@@ -120,7 +151,7 @@ Job Engine::run(Job job) {
   } catch (const std::exception& error) {
     job.error = QString::fromUtf8(error.what());
   }
-  if (!job.error.isEmpty()) {
+  if (job.state != JobState::done && !job.error.isEmpty()) {
     job.state = JobState::failed;
     pipeline_.reset();
   }

@@ -23,7 +23,7 @@ struct Job {
   QString folder;
   JobSettings settings;
   JobState state = JobState::waiting;
-  QString error;
+  QString error;  ///< Why it failed, or for a finished one, why its recording did.
   /// Once it is done: the comment for its video files, and what the run measured.
   QString comment;
   double seconds = 0;

@@ -4,6 +4,7 @@
 #include <QDir>
 #include <QJsonDocument>
 #include <QSaveFile>
+#include <QStandardPaths>
 #include <algorithm>
 
 namespace sparsp::ui {
@@ -51,6 +52,14 @@ void write_job(const Job& job) {
   }
 }
 
+/// Where it cannot make this folder, Qt moves files into the current one, and reports success.
+bool make_home_trash() {
+  const QDir data(QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation));
+  return QFileInfo(data, "Trash").isDir() ||
+         (data.mkpath(".") &&
+          data.mkdir("Trash", QFile::ReadOwner | QFile::WriteOwner | QFile::ExeOwner));
+}
+
 }  // namespace
 
 Library::Library(QString folder) : folder_(std::move(folder)) {
@@ -89,11 +98,16 @@ void Library::update(const Job& job) {
   write_job(job);
 }
 
-void Library::remove(const QString& folder) {
-  if (!QFile::moveToTrash(folder) && !QDir(folder).removeRecursively()) {
+bool Library::move_to_trash(const QString& folder) {
+  if (QFile::exists(folder) && !(make_home_trash() && QFile::moveToTrash(folder))) return false;
+  std::erase_if(jobs_, [&](const Job& job) { return job.folder == folder; });
+  return true;
+}
+
+void Library::delete_for_good(const QString& folder) {
+  if (!QDir(folder).removeRecursively())
     throw std::runtime_error(("cannot remove " + folder).toStdString());
-  }
-  jobs_.erase(std::ranges::find(jobs_, folder, &Job::folder));
+  std::erase_if(jobs_, [&](const Job& job) { return job.folder == folder; });
 }
 
 }  // namespace sparsp::ui

@@ -24,8 +24,9 @@ class Library {
   QString add(const JobSettings& settings);
   /// Changes the job in memory even where the disk refuses.
   void update(const Job& job);
-  /// Moves the job's folder to the trash where there is one.
-  void remove(const QString& folder);
+  /// False, with the job left as it is, where the trash cannot be used.
+  [[nodiscard]] bool move_to_trash(const QString& folder);
+  void delete_for_good(const QString& folder);
 
  private:
   QString folder_;

@@ -40,9 +40,9 @@ Attachments::Attachments(JobSettings& settings, std::function<void()> on_change)
   row->addWidget(thumbnail_);
   row->addWidget(image_name_, 1);
   row->addWidget(remove_image_);
-  row->addWidget(small_button("Choose…", "The first frame, as PNG, JPEG or WebP", [this] {
+  row->addWidget(small_button("Choose…", "The first frame, as PNG, JPEG, WebP or AVIF", [this] {
     const QString file = QFileDialog::getOpenFileName(this, "Choose a start image", settings_.image,
-                                                      "Images (*.png *.jpg *.jpeg *.webp)");
+                                                      "Images (*.png *.jpg *.jpeg *.webp *.avif)");
     if (!file.isEmpty()) settings_.image = file;
     on_change_();
   }));

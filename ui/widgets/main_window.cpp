@@ -4,8 +4,10 @@
 #include <QCloseEvent>
 #include <QFileDialog>
 #include <QLabel>
+#include <QMessageBox>
 #include <QMimeData>
 #include <QProgressBar>
+#include <QPushButton>
 #include <QStatusBar>
 #include <QTabBar>
 
@@ -115,7 +117,7 @@ void MainWindow::tick() {
     wake();
   }
   if (const auto exported = exporter_.poll()) {
-    exported->error.isEmpty() ? statusBar()->showMessage("Wrote " + exported->result, 5000)
+    exported->error.isEmpty() ? statusBar()->showMessage(exported->result, 5000)
                               : complain(exported->error);
     export_->setEnabled(!scene_.clip.frames.empty());
   }
@@ -146,7 +148,7 @@ void MainWindow::finish(const Job& job) {
   guarded([&] { library_.update(job); });
   gallery_->show_jobs(library_);
   if (gallery_->selected().contains(job.folder)) show_selection();
-  if (job.state == JobState::failed) complain(job.error);
+  if (!job.error.isEmpty()) complain(job.error);
 }
 
 void MainWindow::cancel() { engine_.cancel(); }
@@ -250,6 +252,7 @@ void MainWindow::export_selected() {
   auto* dialog = new QFileDialog(this, "Export the video", settings_.value("exported").toString());
   dialog->setAttribute(Qt::WA_DeleteOnClose);
   dialog->setAcceptMode(QFileDialog::AcceptSave);
+  dialog->setOption(QFileDialog::DontConfirmOverwrite);  // what is there is moved aside
   dialog->setNameFilters({"H.264 (*.mp4)", "HEVC (*.mp4)", "VP9 (*.webm)", "Animated GIF (*.gif)",
                           "One PNG a frame (*.png)", "Uncompressed (*.y4m)"});
   dialog->setDefaultSuffix("mp4");
@@ -260,11 +263,14 @@ void MainWindow::export_selected() {
           [this, dialog, job = *selected_job()](const QString& file) {
             settings_.setValue("exported", QFileInfo(file).path());
             export_->setEnabled(false);
+            std::vector<Job> jobs = library_.jobs();
+            jobs.push_back({job.folder, form_->settings()});
             exporter_.start(
-                [job, file,
+                [job, jobs, file,
                  codec = QString(dialog->selectedNameFilter().startsWith("HEVC") ? "hevc" : "")] {
-                  export_clip(job, file, codec);
-                  return file;
+                  const QString moved = export_clip(job, file, codec, jobs);
+                  return "Wrote " + file +
+                         (moved.isEmpty() ? "" : ", and moved the earlier one to " + moved);
                 });
           });
   dialog->open();
@@ -273,10 +279,40 @@ void MainWindow::export_selected() {
 void MainWindow::remove_selected() {
   const QStringList folders = gallery_->selected();
   gallery_->clearSelection();
+  QStringList untrashed;
   for (const QString& folder : folders) {
-    library_.find(folder)->state == JobState::running ? cancel() : library_.remove(folder);
-    gallery_->show_jobs(library_);
+    if (library_.find(folder)->state == JobState::running) {
+      cancel();
+    } else if (!library_.move_to_trash(folder)) {
+      untrashed << folder;
+    }
   }
+  gallery_->show_jobs(library_);
+  if (!untrashed.isEmpty()) ask_to_delete(untrashed);
+}
+
+void MainWindow::ask_to_delete(const QStringList& folders) {
+  const QString what = folders.size() == 1 ? "the video" : QString("%1 videos").arg(folders.size());
+  auto* question = new QMessageBox(QMessageBox::Warning, "Remove",
+                                   "The trash cannot be used here. Delete " + what + " for good?",
+                                   QMessageBox::Yes | QMessageBox::Cancel, this);
+  question->setAttribute(Qt::WA_DeleteOnClose);
+  question->setDefaultButton(QMessageBox::Cancel);
+  question->button(QMessageBox::Yes)->setText("Delete");
+  connect(question->button(QMessageBox::Yes), &QPushButton::clicked, this, [this, folders] {
+    gallery_->clearSelection();
+    for (const QString& folder : folders) {
+      // The queue has gone on while the question was open.
+      const Job* job = library_.find(folder);
+      if (job != nullptr && job->state == JobState::running) {
+        cancel();
+      } else {
+        guarded([&] { library_.delete_for_good(folder); });
+      }
+    }
+    gallery_->show_jobs(library_);
+  });
+  question->open();
 }
 
 }  // namespace sparsp::ui

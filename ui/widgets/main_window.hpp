@@ -71,6 +71,7 @@ class MainWindow : public QMainWindow {
   void resume_selected();
   void export_selected();
   void remove_selected();
+  void ask_to_delete(const QStringList& folders);
 
   QSettings settings_;
   Library library_;
