@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(SparSP VERSION 0.1.0 LANGUAGES CXX)
+project(SparSP VERSION 0.2.0 LANGUAGES CXX)
 
 set(SPARSP_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set(SPARSP_FFMPEG AUTO CACHE STRING "Encode with FFmpeg's libraries: AUTO, ON or OFF")
@@ -26,11 +26,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(GNUInstallDirs)
 include(cmake/CompilerOptions.cmake)
+include(cmake/AbiTag.cmake)
 include(cmake/SharedLibrary.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Desktop.cmake)
 
+add_subdirectory(support)
+add_subdirectory(platform)
 add_subdirectory(kernels)
 add_subdirectory(core)
 add_subdirectory(encoders)

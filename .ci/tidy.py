@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 # Core's upper folders make one unit, and its lower ones another.
-UPPER_CORE = ("bench", "c_api", "hub", "models", "pipeline", "sampling", "text", "weights")
+LOWER_CORE = ("attention", "device", "plan", "sparsity", "telemetry", "transfer")
 
 
 def group_of(source: Path) -> Path:
@@ -30,7 +30,7 @@ def group_of(source: Path) -> Path:
     if source.name.startswith("no_"):
         return ROOT / parts[0] / "stand-ins"
     if parts[0] == "core":
-        return ROOT / "core" / ("upper" if parts[2] in UPPER_CORE else "lower")
+        return ROOT / "core" / ("lower" if parts[2] in LOWER_CORE else "upper")
     if parts[0] == "tests" and parts[1] != "ui":
         return ROOT / "tests"
     return ROOT / "ui" if parts[0] == "ui" else source.parent
@@ -47,7 +47,7 @@ def flags_for(source: Path, commands: dict[Path, str]) -> list[str]:
     """Those of the nearest source that this build compiles."""
     if source.parent.name == "examples":
         language = "-xc" if source.suffix == ".c" else "-std=c++20"
-        return [language, f"-I{ROOT}/core/include", f"-I{ROOT}/encoders/include"]
+        return [language, *(f"-I{ROOT}/{part}/include" for part in ("build", "core", "encoders"))]
     nearest = max(commands, key=lambda path: len(os.path.commonpath([path, source])))
     words = shlex.split(commands[nearest])
     return words[1 : words.index("-o")]

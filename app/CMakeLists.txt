@@ -4,7 +4,7 @@ find_package(spdlog REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(sparsp ${cli_sources})
 target_link_libraries(sparsp PRIVATE
-  sparsp_options sparsp_quick_to_compile sparsp_support SparSP::core SparSP::encoders CLI11::CLI11 spdlog::spdlog)
+  sparsp_options sparsp_quick_to_compile sparsp_platform SparSP::core SparSP::encoders CLI11::CLI11 spdlog::spdlog)
 set_target_properties(sparsp PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(sparsp PRIVATE SPARSP_VERSION="${PROJECT_VERSION}")
 

@@ -1,16 +1,8 @@
-# Files, JSON and error helpers, which the encoders and the programs use too.
-file(GLOB support_sources CONFIGURE_DEPENDS src/support/*.cpp)
-add_library(sparsp_support STATIC ${support_sources})
-target_include_directories(sparsp_support PUBLIC include src)
-target_link_libraries(sparsp_support
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE sparsp_options ZLIB::ZLIB)
-
 # All of the core, for the shared library and for the tests that reach below its API.
 file(GLOB_RECURSE core_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS src/*.cpp)
 # These depend on the options, and are added below.
 list(FILTER core_sources EXCLUDE REGEX
-  "^src/support/|/(no_[a-z]+|card_slices|cuda_device|shared_pixels|http|nccl_transport|version)\\.cpp$")
+  "/(no_[a-z]+|card_slices|cuda_device|shared_pixels|http|nccl_transport|version)\\.cpp$")
 add_library(sparsp_static STATIC ${core_sources})
 # Most of a file's compile time goes into its headers, so a folder's files are compiled together.
 # The race tests replace single files of the other folders.
@@ -21,12 +13,12 @@ foreach(source IN LISTS core_sources)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(sparsp_static PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-target_include_directories(sparsp_static PUBLIC include)
+target_include_directories(sparsp_static PUBLIC include src ${SPARSP_GENERATED_HEADERS})
 target_compile_definitions(sparsp_static PRIVATE SPARSP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sparsp_static PRIVATE
-  sparsp_options sparsp_support sparsp_kernels
+  sparsp_options sparsp_platform sparsp_kernels
   Metis PkgConfig::hwloc PkgConfig::sentencepiece PkgConfig::unicode PkgConfig::xxhash PkgConfig::yaml
-  OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB)
 
 if(SPARSP_HAS_CUDA)
   target_sources(sparsp_static PRIVATE src/device/card_slices.cpp src/device/cuda_device.cpp src/device/shared_pixels.cpp)
@@ -48,8 +40,7 @@ endif()
 
 if(SPARSP_SANITIZE)
   # What guides the fuzzer. It would only slow the folders without parsers.
-  target_compile_options(sparsp_support PRIVATE -fsanitize=fuzzer-no-link)
-  foreach(folder pipeline sampling sparsity telemetry text weights)
+  foreach(folder pipeline request sampling sparsity telemetry text weights)
     set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/sparsp_static.dir/Unity/unity_src_${folder}_cxx.cxx
       PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
   endforeach()

@@ -11,7 +11,7 @@ sparsp_add_shared_library(encoders
   src/png_sequence.cpp
   src/video.cpp
   src/y4m.cpp)
-target_link_libraries(sparsp_encoders PUBLIC SparSP::core PRIVATE sparsp_support PkgConfig::images ZLIB::ZLIB)
+target_link_libraries(sparsp_encoders PUBLIC SparSP::core PRIVATE sparsp_platform PkgConfig::images ZLIB::ZLIB)
 
 if(SPARSP_HAS_FFMPEG)
   target_sources(sparsp_encoders PRIVATE

@@ -1,7 +1,7 @@
 add_library(sparsp_kernels STATIC
   cpu/attention.cpp
   cpu/block_selection.cpp
-  cpu/compact_tiles.cpp
+  cpu/fp8_tiles.cpp
   cpu/cpu_kernels.cpp
   cpu/merge_delta.cpp
   cpu/onednn.cpp
@@ -21,7 +21,7 @@ if(SPARSP_HAS_CUDA)
     cuda/attention_fp32.cu
     cuda/attention_mma.cu
     cuda/block_selection.cu
-    cuda/compact_tiles.cu
+    cuda/fp8_tiles.cu
     cuda/cublas.cpp
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <variant>
 
 #include "kernels/block_selection.hpp"
 #include "kernels/encodings.hpp"
@@ -85,12 +86,12 @@ struct Normalize {
   bool silu = false;
   Matrix update{};
   const float* gate = nullptr;
-  /// If set, [row]: 0 or 1. A row marked 1 finds its three vectors `second_set` values further on.
+  /// If set, [row]: its set. The three vectors of each lie `set_stride` values further on.
   const std::uint8_t* sets = nullptr;
-  std::int64_t second_set = 0;
+  std::int64_t set_stride = 0;
 
   [[nodiscard]] SPARSP_HOST_DEVICE std::int64_t offset_for(std::int64_t row) const {
-    return sets != nullptr ? sets[row] * second_set : 0;
+    return sets != nullptr ? sets[row] * set_stride : 0;
   }
 };
 
@@ -121,6 +122,17 @@ struct FlagNonFinite {
   std::int32_t place = 0;
 };
 
+/// Maps the first three columns from -1..1 to packed 8-bit RGB.
+struct ToRgb {
+  Matrix input;
+  std::uint8_t* rgb = nullptr;
+};
+
+using Op = std::variant<Matmul, Convolution, Normalize, Elementwise, Softmax, FlagNonFinite, Unpack,
+                        MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles, ConvertTiles,
+                        SparseAttention, MergeTiles, AverageRows, ProbeKeys, CalibrateLevels,
+                        SelectBlocks>;
+
 /// The operations that models are written against. Calls run in order, and may return early:
 /// the owning device says when they have finished. One thread uses an instance at a time.
 class Kernels {
@@ -130,26 +142,27 @@ class Kernels {
   Kernels& operator=(const Kernels&) = delete;
   virtual ~Kernels() = default;
 
-  virtual void matmul(const Matmul& args) = 0;
-  virtual void convolve(const Convolution& args) = 0;
-  virtual void normalize(const Normalize& args) = 0;
-  virtual void elementwise(const Elementwise& args) = 0;
-  virtual void softmax(const Softmax& args) = 0;
-  virtual void flag_non_finite(const FlagNonFinite& args) = 0;
-  virtual void unpack(const Unpack& args) = 0;
-  virtual void merge_delta(const MergeDelta& args) = 0;
-  virtual void resample(const Resample& args) = 0;
-  virtual void measure_groups(const MeasureGroups& args) = 0;
-  /// Maps the first three columns from -1..1 to packed 8-bit RGB.
-  virtual void to_rgb(const Matrix& input, std::uint8_t* rgb) = 0;
-  virtual void pack_tiles(const PackTiles& args) = 0;
-  virtual void convert_tiles(const ConvertTiles& args) = 0;
-  virtual void attend(const SparseAttention& args) = 0;
-  virtual void merge_tiles(const MergeTiles& args) = 0;
-  virtual void average_rows(const AverageRows& args) = 0;
-  virtual void probe_keys(const ProbeKeys& args) = 0;
-  virtual void calibrate_levels(const CalibrateLevels& args) = 0;
-  virtual void select_blocks(const SelectBlocks& args) = 0;
+  virtual void launch(const Op& op) = 0;
+
+  void matmul(const Matmul& args) { launch(args); }
+  void convolve(const Convolution& args) { launch(args); }
+  void normalize(const Normalize& args) { launch(args); }
+  void elementwise(const Elementwise& args) { launch(args); }
+  void softmax(const Softmax& args) { launch(args); }
+  void flag_non_finite(const FlagNonFinite& args) { launch(args); }
+  void unpack(const Unpack& args) { launch(args); }
+  void merge_delta(const MergeDelta& args) { launch(args); }
+  void resample(const Resample& args) { launch(args); }
+  void measure_groups(const MeasureGroups& args) { launch(args); }
+  void to_rgb(const ToRgb& args) { launch(args); }
+  void pack_tiles(const PackTiles& args) { launch(args); }
+  void convert_tiles(const ConvertTiles& args) { launch(args); }
+  void attend(const SparseAttention& args) { launch(args); }
+  void merge_tiles(const MergeTiles& args) { launch(args); }
+  void average_rows(const AverageRows& args) { launch(args); }
+  void probe_keys(const ProbeKeys& args) { launch(args); }
+  void calibrate_levels(const CalibrateLevels& args) { launch(args); }
+  void select_blocks(const SelectBlocks& args) { launch(args); }
 };
 
 }  // namespace sparsp::kernels

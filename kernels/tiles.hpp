@@ -22,8 +22,8 @@ struct TileArray {
            size_of(type);
   }
 
-  /// The size of a tile in its compact form: E4M3 values, and then a float scale for each row.
-  [[nodiscard]] std::size_t compact_tile_bytes() const {
+  /// The size of a tile in its FP8 form: E4M3 values, and then a float scale for each row.
+  [[nodiscard]] std::size_t fp8_tile_bytes() const {
     return static_cast<std::size_t>(block_size) * (head_size + sizeof(float));
   }
 
@@ -52,10 +52,10 @@ struct PackTiles {
   int destination_stride = static_cast<int>(input.columns / tiles.head_size);
 };
 
-/// Rounds the listed tiles to their compact form, or restores them from it.
+/// Rounds the listed tiles to their FP8 form, or restores them from it.
 struct ConvertTiles {
   TileArray tiles;
-  void* compact = nullptr;  ///< Indexed as `tiles` is.
+  void* fp8 = nullptr;  ///< Indexed as `tiles` is.
   const std::int32_t* indices = nullptr;
   int count = 0;
   bool restore = false;
@@ -81,7 +81,7 @@ struct AttentionTask {
 };
 
 /// Queries and keys in 8-bit integers, for faster logits on a GPU. Both arrays are indexed by tile.
-struct RoundedTiles {
+struct Int8QkTiles {
   void* values = nullptr;
   float* scales = nullptr;
   /// The tiles that no earlier launch has rounded.
@@ -101,7 +101,7 @@ struct SparseAttention {
   const std::uint64_t* mask = nullptr;  ///< Rows of `row_words` words, one bit a key block.
   const std::uint64_t* filters = nullptr;
   int row_words = 0;
-  RoundedTiles rounded{};  ///< If set, the tiles are bf16, and the keys lie in `tiles` too.
+  Int8QkTiles rounded{};  ///< If set, the tiles are bf16, and the keys lie in `tiles` too.
 };
 
 /// One block of one head of the output, from the tiles `parts[first_part...]`.

@@ -14,7 +14,8 @@ install(FILES ../LICENSE ../README.md DESTINATION ${docs} COMPONENT library)
 install(DIRECTORY ../docs ../examples DESTINATION ${docs} COMPONENT library PATTERN __pycache__ EXCLUDE)
 
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/SparSP)
-install(DIRECTORY ../core/include/ ../encoders/include/ TYPE INCLUDE COMPONENT headers)
+install(DIRECTORY ../core/include/ ../encoders/include/ ${SPARSP_GENERATED_HEADERS}/
+  TYPE INCLUDE COMPONENT headers)
 install(EXPORT SparSP FILE SparSPConfig.cmake NAMESPACE SparSP:: DESTINATION ${cmake_folder} COMPONENT headers)
 write_basic_package_version_file(SparSPConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/SparSPConfigVersion.cmake DESTINATION ${cmake_folder} COMPONENT headers)

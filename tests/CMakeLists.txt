@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 # The tests reach below the public API.
 add_library(sparsp_internals INTERFACE)
 target_link_libraries(sparsp_internals INTERFACE
-  sparsp_options sparsp_static sparsp_support sparsp_kernels OpenMP::OpenMP_CXX)
+  sparsp_options sparsp_static sparsp_platform sparsp_kernels OpenMP::OpenMP_CXX)
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS core/*_test.cpp kernels/*_test.cpp)
 add_executable(sparsp-tests ${unit_tests})
@@ -40,7 +40,7 @@ else()
     core/src/device/cpu_device.cpp
     core/src/device/device.cpp
     core/src/device/table_stream.cpp
-    core/src/pipeline/weight_stream.cpp
+    core/src/pass/weight_stream.cpp
     core/src/transfer/copy_transport.cpp
     core/src/transfer/team.cpp
     core/src/transfer/transport.cpp
@@ -48,7 +48,7 @@ else()
     kernels/cpu/block_selection.cpp
     kernels/cpu/rows.cpp)
   list(TRANSFORM shared_by_threads PREPEND ${PROJECT_SOURCE_DIR}/)
-  add_executable(sparsp-race-tests core/pipeline/weight_stream_test.cpp core/transfer/faults_test.cpp ${shared_by_threads})
+  add_executable(sparsp-race-tests core/pass/weight_stream_test.cpp core/transfer/faults_test.cpp ${shared_by_threads})
   target_compile_options(sparsp-race-tests PRIVATE -fsanitize=thread -O1 -g1)
   target_compile_definitions(sparsp-race-tests PRIVATE HWY_COMPILE_ONLY_STATIC)
   target_link_options(sparsp-race-tests PRIVATE -fsanitize=thread)

@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include "console.hpp"
+#include "platform/environment.hpp"
+#include "platform/same_file.hpp"
 #include "sparsp/cards.hpp"
 #include "sparsp/names.hpp"
-#include "support/same_file.hpp"
 
 namespace sparsp::cli {
 namespace {
@@ -42,7 +43,6 @@ void announce(const ModelInfo& model, const CompletedRequest& completed, const P
   if (!is_same_file(model.parts[0].source.parent_path(), demo_model())) announce_files(model);
   for (const Lora& lora : model.loras)
     log_info(fmt::format("  lora: {} at {}", lora.file.string(), describe_strengths(lora)));
-  std::error_code error;
   const Request& request = completed.request;
   const std::vector<std::string> devices = pipeline.device_names();
   log_info(fmt::format(
@@ -51,8 +51,7 @@ void announce(const ModelInfo& model, const CompletedRequest& completed, const P
       request.seed, name_of(pipeline.precision()),
       devices.size() > 1 ? fmt::format("{} ranks, the first being ", devices.size()) : "",
       devices[0]));
-  if (hardware.device == "auto" && devices[0].starts_with("cpu") &&
-      std::filesystem::exists("/dev/nvidiactl", error))
+  if (hardware.device == "auto" && devices[0].starts_with("cpu") && has_nvidia_driver())
     log_warning("this computer's NVIDIA card is not used: " + find_cards().obstacle);
 }
 

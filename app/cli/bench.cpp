@@ -1,32 +1,28 @@
-#include <map>
+#include "sparsp/bench.hpp"
+
 #include <nlohmann/json.hpp>
 
-#include "bench/benchmarks.hpp"
 #include "commands.hpp"
 #include "console.hpp"
+#include "platform/same_file.hpp"
 #include "support/require.hpp"
-#include "support/same_file.hpp"
 
 namespace sparsp::cli {
 
 void bench(const BenchOptions& options) {
-  static const std::map<std::string, BenchResult (*)(const BenchSetup&)> benchmarks{
-      {"kernel", bench_kernel},
-      {"transfer", bench_transfer},
-      {"attention", bench_attention},
-      {"step", bench_step},
-      {"decode", bench_decode}};
-  require(benchmarks.contains(options.kind),
-          "unknown benchmark \"{}\"; use kernel, transfer, attention, step or decode",
-          options.kind);
-  require(options.recording.empty() || options.kind == "step",
-          "only the step benchmark takes --record");
   require_apart({options.recording}, {options.mask});
-  const BenchResult result = benchmarks.at(options.kind)(
-      {model_or_demo(options.shape),
-       describe_workload(model_or_demo(options.shape), options.request), options.mask,
-       options.density, options.hardware, options.layers, options.request.wire, options.request.qk,
-       options.skips_rivals, options.recording});
+  const std::string model = model_or_demo(options.shape);
+  const BenchResult result =
+      run_benchmark(options.kind, {.model = model,
+                                   .workload = describe_workload(model, options.request),
+                                   .mask = options.mask,
+                                   .density = options.density,
+                                   .hardware = options.hardware,
+                                   .layers = options.layers,
+                                   .wire = options.request.wire,
+                                   .qk = options.request.qk,
+                                   .skips_rivals = options.skips_rivals,
+                                   .recording = options.recording});
 
   Document document{{"version", 1},
                     {"benchmark", options.kind},

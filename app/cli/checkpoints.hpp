@@ -3,7 +3,7 @@
 #include <exception>
 
 #include "commands.hpp"
-#include "support/name_claim.hpp"
+#include "platform/name_claim.hpp"
 
 namespace sparsp::cli {
 

@@ -48,8 +48,6 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-bool is_utf8(std::string_view text) { return Document::parse(to_text(text)) == text; }
-
 std::string to_text(const Document& document, int indent) {
   return document.dump(indent, ' ', false, Document::error_handler_t::replace);
 }

@@ -21,7 +21,6 @@ void be_quiet();
 
 /// Escapes control characters, so that text from a file or a user cannot steer the terminal.
 [[nodiscard]] std::string printable(std::string_view text);
-[[nodiscard]] bool is_utf8(std::string_view text);
 /// Bytes that are not UTF-8, as in some file names, become U+FFFD.
 [[nodiscard]] std::string to_text(const Document& document, int indent = -1);
 /// One word for a POSIX shell.

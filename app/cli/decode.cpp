@@ -2,8 +2,8 @@
 
 #include "announcements.hpp"
 #include "documents.hpp"
-#include "interrupts.hpp"
 #include "outputs.hpp"
+#include "platform/interrupts.hpp"
 #include "progress_bar.hpp"
 #include "support/require.hpp"
 

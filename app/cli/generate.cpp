@@ -3,12 +3,12 @@
 #include "announcements.hpp"
 #include "checkpoints.hpp"
 #include "documents.hpp"
-#include "interrupts.hpp"
 #include "outputs.hpp"
+#include "platform/interrupts.hpp"
+#include "platform/mapped_file.hpp"
 #include "sparsp/image.hpp"
 #include "sparsp/names.hpp"
-#include "support/mapped_file.hpp"
-#include "support/require.hpp"
+#include "support/json.hpp"
 #include "support/strings.hpp"
 
 namespace sparsp::cli {
@@ -23,8 +23,7 @@ std::string read_prompt(const fs::path& path) {
   require(text.size() <= kLargestFile, "{} has {}, which is far over the limit for a prompt",
           path.string(), format_bytes(text.size()));
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  require(text.find('\0') == std::string_view::npos && is_utf8(text),
-          "{} is not in UTF-8; save it as that", path.string());
+  require(is_utf8_text(text), "{} is not in UTF-8; save it as that", path.string());
   text = text.substr(0, text.find_last_not_of("\r\n") + 1);
   return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
 }

@@ -4,10 +4,10 @@
 
 #include "commands.hpp"
 #include "documents.hpp"
+#include "platform/same_file.hpp"
 #include "sparsp/recording.hpp"
 #include "sparsp/video.hpp"
 #include "support/json.hpp"
-#include "support/same_file.hpp"
 
 namespace sparsp::cli {
 namespace {
@@ -109,10 +109,10 @@ Document describe_recording(const InspectOptions& options) {
   double seconds = 0;
   std::uint64_t spans = 0;
   std::uint64_t bytes = 0;
-  for (Telemetry news = reader.read(); !news.is_empty(); news = reader.read()) {
-    if (news.layout) devices = news.layout->devices;
-    spans += news.spans.size();
-    for (const Span& span : news.spans) {
+  for (Telemetry events = reader.read(); !events.is_empty(); events = reader.read()) {
+    if (events.layout) devices = events.layout->devices;
+    spans += events.spans.size();
+    for (const Span& span : events.spans) {
       steps = std::max(steps, span.step + 1);
       seconds = std::max(seconds, span.end_seconds);
       if (span.activity == Activity::receive_tiles) bytes += span.bytes;

@@ -4,7 +4,7 @@
 
 #include "commands.hpp"
 #include "console.hpp"
-#include "interrupts.hpp"
+#include "platform/interrupts.hpp"
 #include "progress_bar.hpp"
 #include "sparsp/hub.hpp"
 

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "platform/same_file.hpp"
 #include "progress_bar.hpp"
-#include "support/same_file.hpp"
 
 namespace sparsp::cli {
 
@@ -64,8 +64,8 @@ Report Outputs::fill(Pipeline& pipeline, const Request& request, Callbacks callb
     };
     if (video_) callbacks.on_frame = [&](const Frame& frame) { video_->write(frame); };
     if (recording_) {
-      callbacks.on_telemetry = [&](const Telemetry& news) {
-        record([&](RecordingWriter& writer) { writer.write(news); });
+      callbacks.on_telemetry = [&](const Telemetry& events) {
+        record([&](RecordingWriter& writer) { writer.write(events); });
       };
     }
     result = pipeline.generate(request, callbacks);

@@ -2,9 +2,9 @@
 
 #include "commands.hpp"
 #include "console.hpp"
+#include "platform/pending_file.hpp"
 #include "sparsp/recording.hpp"
 #include "sparsp/video.hpp"
-#include "support/pending_file.hpp"
 
 namespace sparsp::cli {
 

@@ -1,13 +1,13 @@
 #include "progress_bar.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <array>
 #include <cmath>
 #include <cstdio>
 
 #include "console.hpp"
+#include "platform/environment.hpp"
 
 namespace sparsp::cli {
 namespace {
@@ -27,7 +27,7 @@ constexpr std::array kStages{StageWords{"Reading the prompt", "layer"},
 
 }  // namespace
 
-ProgressBar::ProgressBar() : is_terminal_(::isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar() : is_terminal_(is_error_output_a_terminal()) {}
 
 ProgressBar::~ProgressBar() { clear(); }
 

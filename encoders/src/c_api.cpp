@@ -1,6 +1,6 @@
-#include "c_api/guard.hpp"
 #include "sparsp/video.h"
 #include "sparsp/video.hpp"
+#include "support/c_guard.hpp"
 
 struct sparsp_video {
   sparsp::VideoWriter writer;

@@ -4,9 +4,9 @@
 
 #include "frame_encoder.hpp"
 #include "image_comments.hpp"
+#include "platform/mapped_file.hpp"
+#include "platform/pending_file.hpp"
 #include "sink.hpp"
-#include "support/mapped_file.hpp"
-#include "support/pending_file.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {

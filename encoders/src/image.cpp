@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "images/colour.hpp"
-#include "support/mapped_file.hpp"
+#include "platform/mapped_file.hpp"
 
 namespace sparsp {
 namespace {

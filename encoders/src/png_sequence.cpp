@@ -1,17 +1,14 @@
 #include "png_sequence.hpp"
 
-#include <dirent.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <deque>
-#include <thread>
 
 #include "image_comments.hpp"
+#include "platform/descriptors.hpp"
+#include "platform/file_names.hpp"
+#include "platform/mapped_file.hpp"
 #include "sink.hpp"
-#include "support/file_names.hpp"
-#include "support/mapped_file.hpp"
+#include "support/numbers.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
 
@@ -19,27 +16,6 @@ namespace sparsp {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Keeps two writers from mixing their frames. The wait has a bound, since anyone may lock a
-/// folder.
-class FolderLock {
- public:
-  explicit FolderLock(const fs::path& path) : folder_(::opendir(path.c_str()), ::closedir) {
-    constexpr int kTries = 1500;
-    for (int tries = 0; folder_ && tries < kTries; ++tries) {
-      if (::flock(::dirfd(folder_.get()), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    }
-  }
-
- private:
-  std::unique_ptr<DIR, int (*)(DIR*)> folder_;
-};
-
-bool is_readable_file(const fs::path& path) {
-  std::error_code error;
-  return fs::is_regular_file(path, error) && ::access(path.c_str(), R_OK) == 0;
-}
 
 std::string preamble_of(const fs::path& path) {
   return is_readable_file(path) ? std::string(png_preamble(MappedFile(path).contents())) : "";
@@ -131,11 +107,12 @@ fs::path PngSequence::clear_for(std::span<const std::string> frames, bool overwr
 }
 
 fs::path PngSequence::write(std::span<const std::string> frames, bool overwrite) const {
-  const FolderLock lock(folder());
+  // Two writers must not mix their frames. The wait has a bound, since anyone may lock a folder.
+  const FileLock lock(folder(), [waited = Stopwatch()] { return waited.seconds() < 30; });
   const fs::file_status first = fs::status(path_of(0));
   // Frames are written ahead, so that a full disk shows before the earlier clip is touched. Each
   // holds a descriptor until it has its name.
-  const auto most_pending = static_cast<std::size_t>(std::max(::sysconf(_SC_OPEN_MAX) / 4, 1L));
+  const std::size_t most_pending = std::max<std::size_t>(most_open_files() / 4, 1);
   std::deque<PendingFile> pending;
   fs::path backup;
   for (std::size_t next = 0; next < frames.size(); pending.clear()) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "platform/pending_file.hpp"
 #include "sparsp/video.hpp"
-#include "support/pending_file.hpp"
 
 namespace sparsp {
 

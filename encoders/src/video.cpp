@@ -3,9 +3,9 @@
 #include <set>
 #include <utility>
 
+#include "platform/file_names.hpp"
 #include "png_sequence.hpp"
 #include "sink.hpp"
-#include "support/file_names.hpp"
 #include "support/image_limit.hpp"
 #include "support/require.hpp"
 

@@ -1,9 +1,9 @@
 #include <cmath>
 #include <vector>
 
+#include "platform/mapped_file.hpp"
+#include "platform/pending_file.hpp"
 #include "sink.hpp"
-#include "support/mapped_file.hpp"
-#include "support/pending_file.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/attention.hpp"
 #include "kernels/cpu/block_selection.hpp"
-#include "kernels/cpu/compact_tiles.hpp"
+#include "kernels/cpu/fp8_tiles.hpp"
 #include "kernels/cpu/merge_delta.hpp"
 #include "kernels/cpu/onednn.hpp"
 #include "kernels/cpu/rows.hpp"
@@ -13,7 +13,12 @@ namespace {
 
 class CpuKernels final : public Kernels {
  public:
-  void matmul(const Matmul& args) override {
+  void launch(const Op& op) override {
+    std::visit([this](const auto& args) { this->run(args); }, op);
+  }
+
+ private:
+  void run(const Matmul& args) {
     Matmul one = args;
     for (int i = 0; i < args.repeats && args.input.rows > 0; ++i) {
       onednn_.matmul(one);
@@ -23,26 +28,25 @@ class CpuKernels final : public Kernels {
     }
   }
 
-  void convolve(const Convolution& args) override { onednn_.convolve(args); }
-  void normalize(const Normalize& args) override { cpu::normalize(args); }
-  void elementwise(const Elementwise& args) override { cpu::elementwise(args); }
-  void softmax(const Softmax& args) override { cpu::softmax(args); }
-  void flag_non_finite(const FlagNonFinite& args) override { cpu::flag_non_finite(args); }
-  void unpack(const Unpack& args) override { cpu::unpack(args); }
-  void merge_delta(const MergeDelta& args) override { cpu::merge_delta(args); }
-  void resample(const Resample& args) override { cpu::resample(args); }
-  void measure_groups(const MeasureGroups& args) override { cpu::measure_groups(args); }
-  void to_rgb(const Matrix& input, std::uint8_t* rgb) override { cpu::to_rgb(input, rgb); }
-  void pack_tiles(const PackTiles& args) override { cpu::pack_tiles(args); }
-  void convert_tiles(const ConvertTiles& args) override { cpu::convert_tiles(args); }
-  void attend(const SparseAttention& args) override { cpu::attend(args); }
-  void merge_tiles(const MergeTiles& args) override { cpu::merge_tiles(args); }
-  void average_rows(const AverageRows& args) override { cpu::average_rows(args); }
-  void probe_keys(const ProbeKeys& args) override { cpu::probe_keys(args); }
-  void calibrate_levels(const CalibrateLevels& args) override { cpu::calibrate_levels(args); }
-  void select_blocks(const SelectBlocks& args) override { cpu::select_blocks(args); }
+  void run(const Convolution& args) { onednn_.convolve(args); }
+  void run(const Normalize& args) { cpu::normalize(args); }
+  void run(const Elementwise& args) { cpu::elementwise(args); }
+  void run(const Softmax& args) { cpu::softmax(args); }
+  void run(const FlagNonFinite& args) { cpu::flag_non_finite(args); }
+  void run(const Unpack& args) { cpu::unpack(args); }
+  void run(const MergeDelta& args) { cpu::merge_delta(args); }
+  void run(const Resample& args) { cpu::resample(args); }
+  void run(const MeasureGroups& args) { cpu::measure_groups(args); }
+  void run(const ToRgb& args) { cpu::to_rgb(args.input, args.rgb); }
+  void run(const PackTiles& args) { cpu::pack_tiles(args); }
+  void run(const ConvertTiles& args) { cpu::convert_tiles(args); }
+  void run(const SparseAttention& args) { cpu::attend(args); }
+  void run(const MergeTiles& args) { cpu::merge_tiles(args); }
+  void run(const AverageRows& args) { cpu::average_rows(args); }
+  void run(const ProbeKeys& args) { cpu::probe_keys(args); }
+  void run(const CalibrateLevels& args) { cpu::calibrate_levels(args); }
+  void run(const SelectBlocks& args) { cpu::select_blocks(args); }
 
- private:
   OneDnn onednn_;
 };
 

@@ -56,11 +56,11 @@ __device__ inline void load_square_transposed(unsigned (&to)[4], unsigned addres
 
 /// One thread block a task, taking `Keys` keys at a time. Values arrive during the first product
 /// and the next keys during the second, so each needs only one buffer.
-template <int HeadSize, int BlockSize, int Keys, bool IsRounded>
+template <int HeadSize, int BlockSize, int Keys, bool IsInt8Qk>
 class TaskRunner {
  public:
   /// Rounded queries and keys are moved as rows of half as many elements.
-  static constexpr int kDepth = IsRounded ? HeadSize / 2 : HeadSize;
+  static constexpr int kDepth = IsInt8Qk ? HeadSize / 2 : HeadSize;
   using QueryRows = FetchedRows<BlockSize, kDepth>;
   using KeyRows = FetchedRows<Keys, kDepth>;
   using ValueRows = FetchedRows<Keys, HeadSize>;
@@ -134,17 +134,17 @@ class TaskRunner {
     return static_cast<const Element*>(tiles) + std::int64_t{index} * (BlockSize * HeadSize);
   }
   __device__ const Element* operand(const void* tiles, int index) const {
-    return static_cast<const Element*>(IsRounded ? args_.rounded.values : tiles) +
+    return static_cast<const Element*>(IsInt8Qk ? args_.rounded.values : tiles) +
            std::int64_t{index} * (BlockSize * kDepth);
   }
-  __device__ float scale_of(int index) const { return IsRounded ? args_.rounded.scales[index] : 1; }
+  __device__ float scale_of(int index) const { return IsInt8Qk ? args_.rounded.scales[index] : 1; }
   __device__ static int lane() { return threadIdx.x % 32; }
   __device__ static int first_row(int strip) { return (threadIdx.x / 32 * kStrips + strip) * 16; }
 
   __device__ void multiply_keys(Accumulator<Keys> (&products)[kStrips]) const {
     const unsigned query = queries_.address(first_row(0) + lane() % 16, lane() / 16);
     const unsigned key = keys_.address(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2);
-    Accumulator<Keys, std::conditional_t<IsRounded, int, float>> sums[kStrips];
+    Accumulator<Keys, std::conditional_t<IsInt8Qk, int, float>> sums[kStrips];
 #pragma unroll
     for (auto& strip : sums) strip.clear();
 #pragma unroll
@@ -192,33 +192,32 @@ class TaskRunner {
   Softmax softmax_[kStrips];
 };
 
-template <int HeadSize, int BlockSize, int Keys, bool IsRounded>
+template <int HeadSize, int BlockSize, int Keys, bool IsInt8Qk>
 __global__ void __launch_bounds__(kWarps * 32, 2)
     attend_mma_kernel(const __grid_constant__ SparseAttention args) {
   extern __shared__ __align__(128) unsigned char shared[];
-  TaskRunner<HeadSize, BlockSize, Keys, IsRounded>(args, __cvta_generic_to_shared(shared)).run();
+  TaskRunner<HeadSize, BlockSize, Keys, IsInt8Qk>(args, __cvta_generic_to_shared(shared)).run();
 }
 
-template <bool IsRounded, int HeadSize, int BlockSize, int Keys = 64>
+template <bool IsInt8Qk, int HeadSize, int BlockSize, int Keys = 64>
 void launch(const SparseAttention& args, cudaStream_t stream) {
-  constexpr unsigned kBytes = TaskRunner<HeadSize, BlockSize, Keys, IsRounded>::kSharedBytes;
-  const auto kernel = attend_mma_kernel<HeadSize, BlockSize, Keys, IsRounded>;
+  constexpr unsigned kBytes = TaskRunner<HeadSize, BlockSize, Keys, IsInt8Qk>::kSharedBytes;
+  const auto kernel = attend_mma_kernel<HeadSize, BlockSize, Keys, IsInt8Qk>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
         "reserving shared memory for attention");
   kernel<<<args.task_count, kWarps * 32, kBytes, stream>>>(args);
   check(cudaGetLastError(), "starting the attention kernel");
 }
 
-template <bool IsRounded>
+template <bool IsInt8Qk>
 void launch_for_shape(const SparseAttention& args, cudaStream_t stream) {
   const bool small_blocks = args.tiles.block_size == 64;
   if (args.tiles.head_size == 64) {
-    small_blocks ? launch<IsRounded, 64, 64>(args, stream)
-                 : launch<IsRounded, 64, 128>(args, stream);
+    small_blocks ? launch<IsInt8Qk, 64, 64>(args, stream) : launch<IsInt8Qk, 64, 128>(args, stream);
   } else {
     // With 32 keys at a time nothing spills, and two thread blocks share a GeForce's 100 KiB.
-    small_blocks ? launch<IsRounded, 128, 64>(args, stream)
-                 : launch<IsRounded, 128, 128, 32>(args, stream);
+    small_blocks ? launch<IsInt8Qk, 128, 64>(args, stream)
+                 : launch<IsInt8Qk, 128, 128, 32>(args, stream);
   }
 }
 

@@ -19,8 +19,8 @@ constexpr unsigned kTileBytes = kSide * kSide * sizeof(__nv_bfloat16);
 constexpr unsigned kSwizzleBytes = 1024;
 
 /// Rounded queries and keys are moved as rows of half as many bf16 elements.
-template <bool IsRounded>
-constexpr int kDepth = IsRounded ? kSide / 2 : kSide;
+template <bool IsInt8Qk>
+constexpr int kDepth = IsInt8Qk ? kSide / 2 : kSide;
 
 /// Two tiles of shared memory that are filled and used in turn, each with a note on what it holds.
 template <typename Note>
@@ -108,12 +108,12 @@ __device__ void fetch_tile(unsigned to, const CUtensorMap& map, int tile, PhaseB
   }
 }
 
-template <bool IsRounded>
+template <bool IsInt8Qk>
 __device__ void fetch_tasks(const Launch& launch, Mailbox& mail, TileAddresses tiles) {
-  constexpr int kColumns = kDepth<IsRounded>;
+  constexpr int kColumns = kDepth<IsInt8Qk>;
   constexpr unsigned kBytes = kTileBytes / kSide * kColumns;
   const SparseAttention& args = launch.args;
-  const auto scale_of = [&](int tile) { return IsRounded ? args.rounded.scales[tile] : 1; };
+  const auto scale_of = [&](int tile) { return IsInt8Qk ? args.rounded.scales[tile] : 1; };
   // Each thread block draws one ticket too many, and the last of those resets the counter.
   const unsigned last_ticket = args.task_count + gridDim.x - 1;
   unsigned ticket = atomicInc(launch.tickets, last_ticket);
@@ -148,7 +148,7 @@ __device__ void fetch_tasks(const Launch& launch, Mailbox& mail, TileAddresses t
 /// Lets the compiler see that a whole warp holds the same value.
 __device__ int uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
 
-template <bool IsRounded>
+template <bool IsInt8Qk>
 class Warpgroup {
  public:
   __device__ Warpgroup(const SparseAttention& args, Mailbox& mail, TileAddresses tiles, int group)
@@ -162,7 +162,7 @@ class Warpgroup {
       const auto work = static_cast<Work>(uniform(static_cast<int>(note.work)));
       if (work == Work::none_left) return;
       softmax_ = {};
-      if constexpr (IsRounded) query_scale_ = note.scale;
+      if constexpr (IsInt8Qk) query_scale_ = note.scale;
       result_.clear();
       if (note.task.resume_tile >= 0) {
         softmax_.resume(args_.tiles, std::int64_t{note.task.resume_tile} * kSide + first_row,
@@ -180,7 +180,7 @@ class Warpgroup {
   static constexpr int kTurnBarrier = 1;
   static constexpr int kDoneBarrier = kTurnBarrier + kGroups;
   using Products = Accumulator<kSide>;
-  using Sums = Accumulator<kSide, std::conditional_t<IsRounded, int, float>>;
+  using Sums = Accumulator<kSide, std::conditional_t<IsInt8Qk, int, float>>;
 
   __device__ void await_turn() const { meet_at(kTurnBarrier + group_, kComputingThreads); }
   __device__ void pass_turn() const { signal_at(kTurnBarrier + 1 - group_, kComputingThreads); }
@@ -217,7 +217,7 @@ class Warpgroup {
     const Operand b(tiles_.keys(turn_), 0);
     begin_products();
 #pragma unroll
-    for (int column = 0; column < kDepth<IsRounded>; column += 16) {
+    for (int column = 0; column < kDepth<IsInt8Qk>; column += 16) {
       const unsigned panel = column / kPanelColumns * kPanelRowBytes;
       const unsigned within = column % kPanelColumns * sizeof(__nv_bfloat16);
       start_product(sums, a.at(panel * kGroupRows + within), b.at(panel * kSide + within),
@@ -233,7 +233,7 @@ class Warpgroup {
     if (keys.length < kSide || keys.last_key_copies > 1) {
       OnlineSoftmax<kSide>::mask_tail(products, keys.length, keys.last_key_copies);
     }
-    const bool moved = softmax_.weigh(products, rescale, IsRounded ? query_scale_ * keys.scale : 1);
+    const bool moved = softmax_.weigh(products, rescale, IsInt8Qk ? query_scale_ * keys.scale : 1);
     pin(products);
     return moved;
   }
@@ -276,7 +276,7 @@ class Warpgroup {
   OnlineSoftmax<kSide> softmax_;
 };
 
-template <bool IsRounded>
+template <bool IsInt8Qk>
 __global__ void __launch_bounds__(kComputingThreads + kWarpgroupThreads, 1)
     attend_wgmma_kernel(const __grid_constant__ Launch launch) {
   extern __shared__ unsigned char shared[];
@@ -293,10 +293,10 @@ __global__ void __launch_bounds__(kComputingThreads + kWarpgroupThreads, 1)
   const int group = uniform(threadIdx.x / kWarpgroupThreads);
   if (group == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 0) fetch_tasks<IsRounded>(launch, mail, tiles);
+    if (threadIdx.x == 0) fetch_tasks<IsInt8Qk>(launch, mail, tiles);
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    Warpgroup<IsRounded>(launch.args, mail, tiles, group - 1).run();
+    Warpgroup<IsInt8Qk>(launch.args, mail, tiles, group - 1).run();
   }
 }
 

@@ -27,39 +27,40 @@ class CudaKernels final : public Kernels {
     cuda::check(cudaMemsetAsync(tickets_.get(), 0, sizeof(unsigned), stream), "clearing memory");
   }
 
-  void matmul(const Matmul& args) override {
+  void launch(const Op& op) override {
+    std::visit([this](const auto& args) { this->run(args); }, op);
+  }
+
+ private:
+  void run(const Matmul& args) {
     if (!cublas_) cublas_ = std::make_unique<Cublas>(stream_, multiprocessors_);
     cublas_->matmul(args);
   }
 
-  void convolve(const Convolution& args) override {
+  void run(const Convolution& args) {
     // Most ranks never convolve, and cuDNN is slow to load.
     if (!cudnn_) cudnn_ = std::make_unique<Cudnn>(stream_);
     cudnn_->convolve(args);
   }
 
-  void normalize(const Normalize& args) override { cuda::normalize(args, stream_); }
-  void elementwise(const Elementwise& args) override { cuda::elementwise(args, stream_); }
-  void softmax(const Softmax& args) override { cuda::softmax(args, stream_); }
-  void flag_non_finite(const FlagNonFinite& args) override { cuda::flag_non_finite(args, stream_); }
-  void unpack(const Unpack& args) override { cuda::unpack(args, stream_); }
-  void merge_delta(const MergeDelta& args) override { cuda::merge_delta(args, stream_); }
-  void resample(const Resample& args) override { cuda::resample(args, stream_); }
-  void measure_groups(const MeasureGroups& args) override { cuda::measure_groups(args, stream_); }
-  void to_rgb(const Matrix& input, std::uint8_t* rgb) override {
-    cuda::to_rgb(input, rgb, stream_);
-  }
-  void pack_tiles(const PackTiles& args) override { cuda::pack_tiles(args, stream_); }
-  void convert_tiles(const ConvertTiles& args) override { cuda::convert_tiles(args, stream_); }
-  void merge_tiles(const MergeTiles& args) override { cuda::merge_tiles(args, stream_); }
-  void average_rows(const AverageRows& args) override { cuda::average_rows(args, stream_); }
-  void probe_keys(const ProbeKeys& args) override { cuda::probe_keys(args, stream_); }
-  void calibrate_levels(const CalibrateLevels& args) override {
-    cuda::calibrate_levels(args, stream_);
-  }
-  void select_blocks(const SelectBlocks& args) override { cuda::select_blocks(args, stream_); }
+  void run(const Normalize& args) { cuda::normalize(args, stream_); }
+  void run(const Elementwise& args) { cuda::elementwise(args, stream_); }
+  void run(const Softmax& args) { cuda::softmax(args, stream_); }
+  void run(const FlagNonFinite& args) { cuda::flag_non_finite(args, stream_); }
+  void run(const Unpack& args) { cuda::unpack(args, stream_); }
+  void run(const MergeDelta& args) { cuda::merge_delta(args, stream_); }
+  void run(const Resample& args) { cuda::resample(args, stream_); }
+  void run(const MeasureGroups& args) { cuda::measure_groups(args, stream_); }
+  void run(const ToRgb& args) { cuda::to_rgb(args.input, args.rgb, stream_); }
+  void run(const PackTiles& args) { cuda::pack_tiles(args, stream_); }
+  void run(const ConvertTiles& args) { cuda::convert_tiles(args, stream_); }
+  void run(const MergeTiles& args) { cuda::merge_tiles(args, stream_); }
+  void run(const AverageRows& args) { cuda::average_rows(args, stream_); }
+  void run(const ProbeKeys& args) { cuda::probe_keys(args, stream_); }
+  void run(const CalibrateLevels& args) { cuda::calibrate_levels(args, stream_); }
+  void run(const SelectBlocks& args) { cuda::select_blocks(args, stream_); }
 
-  void attend(const SparseAttention& args) override {
+  void run(const SparseAttention& args) {
     if (args.task_count == 0) return;
     round_tiles(args, stream_);
     if (args.tiles.type == DType::f32) {
@@ -72,7 +73,6 @@ class CudaKernels final : public Kernels {
     }
   }
 
- private:
   cudaStream_t stream_;
   int multiprocessors_;
   Workspace tickets_ = allocate_workspace(sizeof(unsigned));

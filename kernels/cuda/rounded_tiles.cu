@@ -35,7 +35,7 @@ __device__ void mix_channels(Chunk<kWide>& values) {
 /// One thread block a tile.
 template <int HeadSize, int BlockSize>
 __global__ void __launch_bounds__(kThreads)
-    round_kernel(const __nv_bfloat16* tiles, RoundedTiles rounded) {
+    round_kernel(const __nv_bfloat16* tiles, Int8QkTiles rounded) {
   constexpr int kChunks = HeadSize * BlockSize / kWide / kThreads;
   const std::int64_t tile = rounded.fresh[blockIdx.x];
   const auto place = [&](int chunk) {

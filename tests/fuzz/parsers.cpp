@@ -32,7 +32,7 @@ fs::path file_with(std::string_view contents, const std::string& name = "input")
 }
 
 void parse_weights(std::string_view contents) {
-  const Checkpoint checkpoint(file_with(contents));
+  const WeightSet checkpoint(file_with(contents));
   for (const auto& [name, tensor] : checkpoint.tensors()) {
     if (tensor.is_readable()) std::ignore = tensor.floats();
   }
@@ -57,8 +57,8 @@ void parse_recording(std::string_view contents) {
     std::memcpy(&mended[at], &header, sizeof header);
   }
   RecordingReader reader(file_with(mended));
-  for (Telemetry news = reader.read(); !news.is_empty(); news = reader.read()) {
-    for (const AttentionCall& call : news.calls)
+  for (Telemetry events = reader.read(); !events.is_empty(); events = reader.read()) {
+    for (const AttentionCall& call : events.calls)
       std::ignore = reader.plan_at(call.step, call.layer);
   }
 }
@@ -76,8 +76,8 @@ void parse_checkpoint(std::string_view contents) {
           request.frames.value_or(kMostPixels) >
       kMostPixels)
     return;
-  const Job job(*model, request);
-  RunState(*model, job, {}).load(file);
+  const ResolvedRequest resolved(*model, request);
+  RunState(*model, resolved, {}).load(file);
 }
 
 /// A tokenizer.json, or CLIP's two files with a zero byte between them.

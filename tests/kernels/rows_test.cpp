@@ -166,7 +166,7 @@ TEST_P(Rows, PackNormalisesEachHeadOnItsOwn) {
 TEST_P(Rows, RgbRoundsToNearestAndClamps) {
   const std::vector<float> pixels{-1, 0.5F, 1, 9, -3, -0.5F, 2, 9};
   const Buffer rgb = device().allocate(6);
-  ops().to_rgb(device().upload(pixels, 4, type()), rgb.as<std::uint8_t>());
+  ops().to_rgb({device().upload(pixels, 4, type()), rgb.as<std::uint8_t>()});
   std::array<std::uint8_t, 6> bytes{};
   device().copy(bytes.data(), rgb.data(), bytes.size(), Lane::compute);
   EXPECT_THAT(bytes, ::testing::ElementsAre(0, 191, 255, 0, 64, 255));
@@ -203,7 +203,7 @@ TEST_P(Rows, PackNormalisesAcrossHeadsThenRotatesAdjacentPairs) {
   EXPECT_LT(error_of(device().download(tiles), expected), tolerance());
 }
 
-TEST_P(Rows, CompactTilesRoundToTheNearestE4m3OfEachRowsScale) {
+TEST_P(Rows, Fp8TilesRoundToTheNearestE4m3OfEachRowsScale) {
   std::vector<float> values(std::size_t{2} * 64 * 64);
   std::vector<float> expected = values;
   // Ties go to even, and the last two lie below the smallest normal value.
@@ -219,8 +219,8 @@ TEST_P(Rows, CompactTilesRoundToTheNearestE4m3OfEachRowsScale) {
   const Tensor tiles = device().upload(values, 64, type());
   const Buffer indices = device().upload_table(std::array{1});
   kernels::ConvertTiles args{{tiles.data, type(), 64, 64}, nullptr, indices.as<std::int32_t>(), 1};
-  const Buffer compact = device().allocate(2 * args.tiles.compact_tile_bytes());
-  args.compact = compact.data();
+  const Buffer fp8 = device().allocate(2 * args.tiles.fp8_tile_bytes());
+  args.fp8 = fp8.data();
   ops().convert_tiles(args);
   args.restore = true;
   ops().convert_tiles(args);

@@ -44,16 +44,16 @@ void write_recording(const char* file) {
   RecordingWriter writer(file);
   writer.write({run});
   for (int call = 0; call < run.steps * run.layers; ++call) {
-    Telemetry news{.calls = {{call / run.layers, call % run.layers, banded_plan(run, call)}}};
+    Telemetry events{.calls = {{call / run.layers, call % run.layers, banded_plan(run, call)}}};
     for (int i = 0; i < kRanks * kSpansOfRankInLayer; ++i) {
       const double begin = 0.1 * (call + 1.0 * i / (kRanks * kSpansOfRankInLayer));
       const bool is_received = i % 4 != 0;
-      news.spans.push_back({begin, begin + 1e-5, is_received ? 500'000U : 0, i / 4 % kRanks,
-                            is_received ? (i / 4 + i % 4) % kRanks : -1, call / run.layers, 0,
-                            call % run.layers, is_received ? Lane::incoming : Lane::compute,
-                            is_received ? Activity::receive_tiles : Activity::attention});
+      events.spans.push_back({begin, begin + 1e-5, is_received ? 500'000U : 0, i / 4 % kRanks,
+                              is_received ? (i / 4 + i % 4) % kRanks : -1, call / run.layers, 0,
+                              call % run.layers, is_received ? Lane::incoming : Lane::compute,
+                              is_received ? Activity::receive_tiles : Activity::attention});
     }
-    writer.write(news);
+    writer.write(events);
   }
   writer.finish();
 }

@@ -1,4 +1,5 @@
 #include "sparsp/cards.hpp"
+#include "sparsp/pipeline.hpp"
 #include "tests/ui/validated_vulkan.hpp"
 #include "ui/viewport/textures.hpp"
 

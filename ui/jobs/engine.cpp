@@ -22,8 +22,8 @@ class OptionalRecording {
     attempt([&] { writer_ = std::make_unique<RecordingWriter>(path_of(file)); });
   }
 
-  void write(const Telemetry& news) {
-    if (writer_) attempt([&] { writer_->write(news); });
+  void write(const Telemetry& events) {
+    if (writer_) attempt([&] { writer_->write(events); });
   }
 
   /// Returns why it failed, if it did.
@@ -128,7 +128,7 @@ void Engine::generate(Job& job) {
     const std::scoped_lock lock(mutex_);
     for (const std::string& note : plan.notes) status_.notes << QString::fromStdString(note);
   };
-  callbacks.on_telemetry = [&](const Telemetry& news) { recording.write(news); };
+  callbacks.on_telemetry = [&](const Telemetry& events) { recording.write(events); };
   callbacks.on_preview = [&](const Frame& frame) { show(frame, image_of(frame)); };
   const Report report = pipeline_->generate(request, callbacks);
   job.error = recording.finish();

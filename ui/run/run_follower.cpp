@@ -20,9 +20,9 @@ bool RunFollower::read_some() {
     std::error_code missing;
     if (!reader_ && !std::filesystem::exists(path_, missing)) return false;
     if (!reader_) reader_ = std::make_unique<RecordingReader>(path_);
-    const Telemetry news = reader_->read();
-    summary_.add(news);
-    return !news.is_empty();
+    const Telemetry events = reader_->read();
+    summary_.add(events);
+    return !events.is_empty();
   } catch (const std::exception& error) {
     error_ = error.what();
     return false;

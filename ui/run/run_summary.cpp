@@ -30,9 +30,9 @@ double RateHistory::rate(double begin, double end) const {
   return end > begin ? bytes / (end - begin) : 0;
 }
 
-void RunSummary::add(const Telemetry& news) {
-  if (news.layout) {
-    layout = *news.layout;
+void RunSummary::add(const Telemetry& events) {
+  if (events.layout) {
+    layout = *events.layout;
     sent.resize(ranks());
     received.resize(ranks());
     block_of_token.resize(layout.tokens.size());
@@ -43,7 +43,7 @@ void RunSummary::add(const Telemetry& news) {
     if (step >= std::ssize(steps)) steps.resize(step + 1);
     return steps[step];
   };
-  for (const Span& span : news.spans) {
+  for (const Span& span : events.spans) {
     StepSummary& step = step_at(span.step);
     if (step.spans.empty()) {
       step.traffic.assign(ranks(), std::vector<std::uint64_t>(ranks()));
@@ -59,11 +59,11 @@ void RunSummary::add(const Telemetry& news) {
     sent[span.peer].add(span);
     received[span.rank].add(span);
   }
-  for (const AttentionCall& call : news.calls) {
+  for (const AttentionCall& call : events.calls) {
     int& seen = step_at(call.step).layers_seen;
     seen = std::max(seen, call.layer + 1);
   }
-  for (const MemorySample& sample : news.memory) {
+  for (const MemorySample& sample : events.memory) {
     StepSummary& step = step_at(sample.step);
     step.memory.resize(ranks());
     step.memory[sample.rank] = sample.bytes;

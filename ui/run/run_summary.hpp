@@ -32,7 +32,7 @@ class RateHistory {
 
 /// A run's telemetry, sorted for the views.
 struct RunSummary {
-  void add(const Telemetry& news);
+  void add(const Telemetry& events);
 
   [[nodiscard]] int ranks() const { return static_cast<int>(layout.devices.size()); }
   [[nodiscard]] int blocks() const { return static_cast<int>(layout.home.size()); }

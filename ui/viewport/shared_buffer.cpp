@@ -1,6 +1,6 @@
 #include "ui/viewport/shared_buffer.hpp"
 
-#include <unistd.h>
+#include "platform/descriptors.hpp"
 
 namespace sparsp::ui {
 
@@ -46,9 +46,8 @@ SharedBuffer::SharedBuffer(const VulkanDevice& device, FrameMailbox& mailbox)
 
 SharedBuffer::~SharedBuffer() {
   mailbox_.offer(std::nullopt);
-  for (const int descriptor : {exported_.memory_descriptor, exported_.semaphore_descriptor}) {
-    if (descriptor >= 0) ::close(descriptor);
-  }
+  close_descriptor(exported_.memory_descriptor);
+  close_descriptor(exported_.semaphore_descriptor);
 }
 
 bool SharedBuffer::take(QSize size) {

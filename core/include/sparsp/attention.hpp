@@ -1,8 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <span>
+#include <vector>
 
-#include "sparsp/pipeline.hpp"
+#include "sparsp/hardware.hpp"
+#include "sparsp/plan.hpp"
 
 namespace sparsp {
 

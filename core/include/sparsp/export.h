@@ -1,5 +1,5 @@
 #pragma once
 
 /* The libraries show only what has this mark. */
-#define SPARSP_API __attribute__((visibility("default")))
+#define SPARSP_EXPORT __attribute__((visibility("default")))
 #define SPARSP_HIDDEN __attribute__((visibility("hidden")))

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "sparsp/export.h"
+#include "sparsp/abi.hpp"
 
 // Models from the Hugging Face hub, in the cache and with the variables of its own clients.
 // An id is "ORG/NAME", or "ORG/NAME/PATH" for one file, with "@REVISION" at the end if wanted.

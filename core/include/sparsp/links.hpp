@@ -1,6 +1,7 @@
 #pragma once
 
-#include "sparsp/pipeline.hpp"
+#include "sparsp/hardware.hpp"
+#include "sparsp/plan.hpp"
 
 namespace sparsp {
 

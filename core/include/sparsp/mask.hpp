@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "sparsp/export.h"
+#include "sparsp/abi.hpp"
 
 namespace sparsp {
 

@@ -81,6 +81,8 @@ struct CompletedRequest {
                                                  ModelFiles files,
                                                  const PullCallbacks& callbacks = {});
 
+class SPARSP_API Pipeline;
+
 /// A checked, mapped checkpoint. It holds nothing on a device, and copies share it.
 class SPARSP_API Model {
  public:

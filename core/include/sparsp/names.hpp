@@ -5,7 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "sparsp/errors.hpp"
 #include "sparsp/links.hpp"
+#include "sparsp/request.hpp"
 
 // How the command line and JSON spell the library's enumerations.
 
@@ -72,7 +74,9 @@ std::optional<Value> value_named(std::string_view name) {
 template <typename Value>
 std::string name_of(Value value) {
   const Names<Value> names = names_like(value);
-  return std::ranges::find(names, value, &Names<Value>::value_type::second)->first;
+  const auto found = std::ranges::find(names, value, &Names<Value>::value_type::second);
+  if (found == names.end()) throw InvalidArgument("an enumeration has a value without a name");
+  return found->first;
 }
 
 }  // namespace sparsp

@@ -16,9 +16,9 @@ class SPARSP_API RecordingWriter {
   RecordingWriter& operator=(RecordingWriter&&) noexcept;
   ~RecordingWriter();
 
-  /// The first news must hold the layout. Masks take at most about 512 MiB: past their share of
+  /// The first call must hold the layout. Masks take at most about 512 MiB: past their share of
   /// that, steps are recorded without them.
-  void write(const Telemetry& news);
+  void write(const Telemetry& events);
   /// Marks the recording as complete.
   void finish();
 
@@ -37,7 +37,7 @@ class SPARSP_API RecordingReader {
   RecordingReader& operator=(RecordingReader&&) noexcept;
   ~RecordingReader();
 
-  /// The next part of what has been written, or empty news at its end. Calls come without their
+  /// The next part of what has been written, or nothing at its end. Calls come without their
   /// plans, which plan_at() loads. Both throw InvalidArgument for a damaged file.
   [[nodiscard]] Telemetry read();
   /// Null unless read() has met that call, and its plan was recorded.

@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "sparsp/pipeline.hpp"
+#include "sparsp/abi.hpp"
+#include "sparsp/frame.hpp"
 
 namespace sparsp {
 

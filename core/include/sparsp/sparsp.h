@@ -21,9 +21,9 @@ typedef enum sparsp_status {
   SPARSP_CANCELLED = 3
 } sparsp_status;
 
-SPARSP_API const char* sparsp_version(void);
+SPARSP_EXPORT const char* sparsp_version(void);
 /* Why this thread's latest failed call failed, as one line. It lasts until the next one fails. */
-SPARSP_API const char* sparsp_last_error(void);
+SPARSP_EXPORT const char* sparsp_last_error(void);
 
 /* Generating */
 
@@ -79,18 +79,18 @@ typedef struct sparsp_callbacks {
 } sparsp_callbacks;
 
 /* `model` is a folder, a file or a hub id, or null for the built-in demo model. */
-SPARSP_API sparsp_status sparsp_pipeline_open(const char* model, const char* const* options,
-                                              sparsp_pipeline** pipeline);
-SPARSP_API void sparsp_pipeline_close(sparsp_pipeline* pipeline);
+SPARSP_EXPORT sparsp_status sparsp_pipeline_open(const char* model, const char* const* options,
+                                                 sparsp_pipeline** pipeline);
+SPARSP_EXPORT void sparsp_pipeline_close(sparsp_pipeline* pipeline);
 
 /* `first_frame` and `callbacks` may be null. */
-SPARSP_API sparsp_status sparsp_generate(sparsp_pipeline* pipeline, const char* const* options,
-                                         const sparsp_image* first_frame,
-                                         const sparsp_callbacks* callbacks);
-SPARSP_API sparsp_status sparsp_decode(sparsp_pipeline* pipeline, const char* latents_file,
-                                       const sparsp_callbacks* callbacks);
+SPARSP_EXPORT sparsp_status sparsp_generate(sparsp_pipeline* pipeline, const char* const* options,
+                                            const sparsp_image* first_frame,
+                                            const sparsp_callbacks* callbacks);
+SPARSP_EXPORT sparsp_status sparsp_decode(sparsp_pipeline* pipeline, const char* latents_file,
+                                          const sparsp_callbacks* callbacks);
 /* What the latest of those two measured, as JSON. It lasts until the next. Empty if that failed. */
-SPARSP_API const char* sparsp_report(const sparsp_pipeline* pipeline);
+SPARSP_EXPORT const char* sparsp_report(const sparsp_pipeline* pipeline);
 
 /* Planning, and attention on the caller's tensors */
 
@@ -99,15 +99,15 @@ typedef struct sparsp_attention sparsp_attention;
 
 /* `kept` is [heads][query block][key block], and not 0 where attention is computed. One head
  * serves any number of heads. */
-SPARSP_API sparsp_status sparsp_mask_open(int heads, int blocks, const uint8_t* kept,
-                                          sparsp_mask** mask);
-SPARSP_API void sparsp_mask_close(sparsp_mask* mask);
+SPARSP_EXPORT sparsp_status sparsp_mask_open(int heads, int blocks, const uint8_t* kept,
+                                             sparsp_mask** mask);
+SPARSP_EXPORT void sparsp_mask_close(sparsp_mask* mask);
 
 /* Gives each block's rank in `home`, and what a call would then move and take. It needs no device.
  * The last two may be null. */
-SPARSP_API sparsp_status sparsp_plan(const sparsp_mask* mask, const char* const* options,
-                                     int32_t* home, uint64_t* bytes_moved,
-                                     double* predicted_seconds);
+SPARSP_EXPORT sparsp_status sparsp_plan(const sparsp_mask* mask, const char* const* options,
+                                        int32_t* home, uint64_t* bytes_moved,
+                                        double* predicted_seconds);
 
 /* As RankTensors in sparsp/attention.hpp. */
 typedef struct sparsp_tensors {
@@ -119,15 +119,16 @@ typedef struct sparsp_tensors {
 } sparsp_tensors;
 
 /* Both arrays have an entry for each block: its tokens, and the rank that holds it. */
-SPARSP_API sparsp_status sparsp_attention_open(int blocks, const int32_t* block_lengths,
-                                               const int32_t* home, const char* const* options,
-                                               sparsp_attention** attention);
-SPARSP_API void sparsp_attention_close(sparsp_attention* attention);
+SPARSP_EXPORT sparsp_status sparsp_attention_open(int blocks, const int32_t* block_lengths,
+                                                  const int32_t* home, const char* const* options,
+                                                  sparsp_attention** attention);
+SPARSP_EXPORT void sparsp_attention_close(sparsp_attention* attention);
 /* The CUDA index of one of this process's ranks; -1 on the CPU, or if there is no such rank. */
-SPARSP_API int sparsp_attention_card(const sparsp_attention* attention, int rank);
+SPARSP_EXPORT int sparsp_attention_card(const sparsp_attention* attention, int rank);
 /* As ShardedAttention::run(). */
-SPARSP_API sparsp_status sparsp_attention_run(sparsp_attention* attention, const sparsp_mask* mask,
-                                              const sparsp_tensors* tensors, int ranks);
+SPARSP_EXPORT sparsp_status sparsp_attention_run(sparsp_attention* attention,
+                                                 const sparsp_mask* mask,
+                                                 const sparsp_tensors* tensors, int ranks);
 
 #ifdef __cplusplus
 }

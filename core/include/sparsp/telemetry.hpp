@@ -86,9 +86,9 @@ struct MemorySample {
   std::uint64_t bytes = 0;
 };
 
-/// The news since the last of these. Spans of different lanes come in no particular order.
+/// The events since the last of these. Spans of different lanes come in no particular order.
 struct Telemetry {
-  std::optional<RunLayout> layout;  ///< In a run's first news alone.
+  std::optional<RunLayout> layout;  ///< In the first of a run's alone.
   std::vector<Span> spans;
   std::vector<AttentionCall> calls;
   std::vector<MemorySample> memory;

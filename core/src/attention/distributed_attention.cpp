@@ -1,6 +1,6 @@
 #include "attention/distributed_attention.hpp"
 
-#include "attention/stages.hpp"
+#include "attention/chunks.hpp"
 #include "device/profiler_range.hpp"
 #include "device/tracer.hpp"
 #include "plan/cost.hpp"
@@ -46,7 +46,7 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
   const bool resumes_rows = sites_vary || (setup_.strategy == Strategy::sparsp && team.size() > 1);
   for (int rank = 0; rank < team.size(); ++rank) {
     const auto bytes = static_cast<double>(largest.ranks[rank].memory_bytes);
-    const int resumed = Stages::most_resumed_rows(
+    const int resumed = AttentionChunks::most_resumed_rows(
         shape.heads, static_cast<int>(std::ranges::count(setup_.home, rank)));
     memory_limits_.push_back(static_cast<std::size_t>(bytes * (sites_vary ? 1 + kSpareShare : 1)) +
                              memory_for_tiles(resumes_rows ? resumed : 0, shape));
@@ -78,13 +78,13 @@ DistributedAttention::Prepared DistributedAttention::prepare(
     const Plan& plan, const std::shared_ptr<const BlockMask>& mask, bool is_known) const {
   const Routing routing(plan, *mask);
   const std::uint64_t bytes = total_bytes(plan, routing, setup_.shape);
-  Pipelining pipelining{stage_count(plan, routing, setup_.shape, setup_.topology)};
+  Pipelining pipelining{chunk_count(plan, routing, setup_.shape, setup_.topology)};
   pipelining.has_lead =
-      pipelining.stages > 1 &&
+      pipelining.chunks > 1 &&
       static_cast<double>(bytes) > kLeastSecondsForALead * total_link_rate(setup_.topology);
   pipelining.sends_lead_early = pipelining.has_lead && is_known;
-  // Half of the traffic is then hidden already, and each stage has a cost of its own.
-  if (pipelining.sends_lead_early) pipelining.stages = std::max(3, (pipelining.stages + 1) / 2);
+  // Half of the traffic is then hidden already, and each chunk has a cost of its own.
+  if (pipelining.sends_lead_early) pipelining.chunks = std::max(3, (pipelining.chunks + 1) / 2);
   return {std::make_shared<Schedule>(
               make_schedule(plan, routing, mask, setup_.shape, setup_.block_lengths, pipelining)),
           std::make_shared<LayerPlan>(LayerPlan{mask, plan}),

@@ -148,7 +148,7 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
   packed_heads_ = {};
   bool has_attended = false;
 
-  transport_.begin(rank_, memory_.data(), schedule->exchanges, Cargo::tiles);
+  transport_.begin(rank_, memory_.data(), schedule->exchanges, Channel::tiles);
   for (const Instruction& instruction : schedule->program) {
     const auto [kind, index, lane, part] = instruction;
     switch (kind) {
@@ -159,10 +159,10 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
         break;
       case Kind::send:
         convert(mine, instruction);
-        transport_.send(rank_, Cargo::tiles, index, lane);
+        transport_.send(rank_, Channel::tiles, index, lane);
         break;
       case Kind::receive:
-        transport_.receive(rank_, Cargo::tiles, index, lane);
+        transport_.receive(rank_, Channel::tiles, index, lane);
         convert(mine, instruction);
         break;
       case Kind::attend:

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "sparsity/bits.hpp"
+#include "support/bits.hpp"
 
 namespace sparsp {
 namespace {
@@ -167,8 +167,8 @@ void MaskMaker::add_gather(Exchange& exchange, const Region& region, const std::
 
 void MaskMaker::exchange(int index) {
   if (exchanges_[index].copies.empty()) return;
-  transport_.send(rank_, Cargo::mask_data, index);
-  transport_.receive(rank_, Cargo::mask_data, index);
+  transport_.send(rank_, Channel::mask_data, index);
+  transport_.receive(rank_, Channel::mask_data, index);
 }
 
 void MaskMaker::probe(const kernels::TileArray& tiles) {
@@ -241,15 +241,15 @@ void MaskMaker::pack(const kernels::TileArray& tiles, Rows rows, const HeadRows&
 }
 
 void MaskMaker::pool(const kernels::TileArray& tiles) {
-  transport_.begin(rank_, memory_.data(), exchanges_, Cargo::mask_data);
+  transport_.begin(rank_, memory_.data(), exchanges_, Channel::mask_data);
   device_.kernels().average_rows({tiles, ranges_.as<RowRange>(),
                                   static_cast<int>(ranges_.size() / sizeof(RowRange)),
                                   memory_.as<float>()});
-  transport_.send(rank_, Cargo::mask_data, kMeans);
+  transport_.send(rank_, Channel::mask_data, kMeans);
 }
 
 void MaskMaker::choose(const kernels::TileArray& tiles) {
-  transport_.receive(rank_, Cargo::mask_data, kMeans);
+  transport_.receive(rank_, Channel::mask_data, kMeans);
   if (const auto* pooled = std::get_if<PooledSelection>(&rule_)) {
     select(*pooled, tiles);
   } else {

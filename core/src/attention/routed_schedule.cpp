@@ -3,11 +3,11 @@
 #include <climits>
 #include <map>
 
+#include "attention/chunks.hpp"
 #include "attention/schedule_builder.hpp"
-#include "attention/stages.hpp"
 
 // Tiles are laid out in the order in which they travel, so that most copies are long.
-// Launch 0 needs nothing from other ranks, and launch 1 + s is stage s.
+// Launch 0 needs nothing from other ranks, and launch 1 + s is chunk s.
 
 namespace sparsp {
 namespace {
@@ -24,13 +24,13 @@ constexpr int kLeadQueries = 1;
 constexpr int kFirstKeys = 2;
 constexpr int kStaysAtHome = INT_MAX;
 
-int inputs_of(int stage) { return 3 + stage; }
+int inputs_of(int chunk) { return 3 + chunk; }
 
 /// One block of one head, on its way from its home.
 struct Parcel {
   int exchange = 0;
   RankSet turn = 0;  ///< `to`, rotated so that each sender starts with another receiver.
-  int stage = 0;
+  int chunk = 0;
   RankSet to = 0;
   int head = 0;
   int block = 0;
@@ -43,16 +43,16 @@ class RoutedSchedule {
         plan_(builder.plan),
         routing_(routing),
         pipelining_(pipelining),
-        count_(pipelining.stages),
-        stages_(plan_, routing, builder.mask, count_) {
+        count_(pipelining.chunks),
+        chunks_(plan_, routing, builder.mask, count_) {
     if (pipelining.has_lead) builder.choose_leads();
     for (int head = 0; head < builder.shape.heads; ++head)
       split_keys_.push_back(keys_of_split_rows(plan_, head));
   }
 
   void build() {
-    scatter(Load::keys, routing_.key_ranks, stages_.of_keys, builder_.key_tiles);
-    scatter(Load::rows, routing_.query_ranks, stages_.of_queries, builder_.query_tiles);
+    scatter(Load::keys, routing_.key_ranks, chunks_.of_keys, builder_.key_tiles);
+    scatter(Load::rows, routing_.query_ranks, chunks_.of_queries, builder_.query_tiles);
     for (int rank = 0; rank < plan_.ranks; ++rank) add_tasks(rank);
     for (int head = 0; head < builder_.shape.heads; ++head) {
       for (const int block : plan_.split_rows)
@@ -63,18 +63,18 @@ class RoutedSchedule {
   }
 
  private:
-  [[nodiscard]] int results_of(int stage) const { return inputs_of(count_) + stage; }
+  [[nodiscard]] int results_of(int chunk) const { return inputs_of(count_) + chunk; }
   [[nodiscard]] int late_results() const { return results_of(count_); }
 
-  [[nodiscard]] int exchange_of_input(Load load, int block, int stage) const {
+  [[nodiscard]] int exchange_of_input(Load load, int block, int chunk) const {
     if (pipelining_.sends_lead_early && builder_.is_lead(block))
       return load == Load::keys ? kLeadKeys : kLeadQueries;
-    return load == Load::keys && stage == 0 ? kFirstKeys : inputs_of(stage);
+    return load == Load::keys && chunk == 0 ? kFirstKeys : inputs_of(chunk);
   }
 
-  [[nodiscard]] int exchange_of_result(const StagedRow& row) const {
+  [[nodiscard]] int exchange_of_result(const ChunkRow& row) const {
     return pipelining_.has_lead && !builder_.is_lead(row.block) ? late_results()
-                                                                : results_of(row.stage);
+                                                                : results_of(row.chunk);
   }
 
   [[nodiscard]] std::vector<Parcel> parcels_of(Load load, int home, const Table<RankSet>& wanted_by,
@@ -83,14 +83,14 @@ class RoutedSchedule {
     for (int head = 0; head < builder_.shape.heads; ++head) {
       for (const int block : builder_.blocks[home]) {
         const RankSet to = wanted_by[head][block] & ~bit(home);
-        const int stage = due[head][block];
-        parcels.push_back({to == 0 ? kStaysAtHome : exchange_of_input(load, block, stage),
-                           std::rotr(to, home), stage, to, head, block});
+        const int chunk = due[head][block];
+        parcels.push_back({to == 0 ? kStaysAtHome : exchange_of_input(load, block, chunk),
+                           std::rotr(to, home), chunk, to, head, block});
       }
     }
     if (plan_.ranks > 1) {
       std::ranges::stable_sort(
-          parcels, {}, [](const Parcel& p) { return std::tuple(p.exchange, p.turn, p.stage); });
+          parcels, {}, [](const Parcel& p) { return std::tuple(p.exchange, p.turn, p.chunk); });
     }
     return parcels;
   }
@@ -116,7 +116,7 @@ class RoutedSchedule {
     }
   }
 
-  void add_split_part(int rank, const StagedRow& row, AttentionTask& task) {
+  void add_split_part(int rank, const ChunkRow& row, AttentionTask& task) {
     const int home = plan_.home[row.block];
     task.filter_row = builder_.add_filter(rank, split_keys_[row.head][rank]);
     task.result_tile = builder_.allocate(rank, 1);
@@ -131,7 +131,7 @@ class RoutedSchedule {
   void add_tasks(int rank) {
     ScheduleBuilder::Launches launches(1 + count_);
     std::vector<std::array<int, 4>> returns;  // exchange, tile, head, block
-    for (const StagedRow& row : stages_.rows[rank]) {
+    for (const ChunkRow& row : chunks_.rows[rank]) {
       AttentionTask task = builder_.task_for(rank, row.head, row.block);
       if (routing_.is_split[row.block]) {
         add_split_part(rank, row, task);
@@ -142,13 +142,13 @@ class RoutedSchedule {
       } else {
         task.output_block = builder_.place_at_home[row.block];
       }
-      if (row.starts_early && row.stage >= 0) {
+      if (row.starts_early && row.chunk >= 0) {
         AttentionTask& early = launches[0].emplace_back(task);
         early.filter_row = ScheduleBuilder::kLocalKeys;
         early.result_tile = task.resume_tile = builder_.allocate(rank, 1);
         task.filter_row = ScheduleBuilder::kRemoteKeys;
       }
-      launches[1 + row.stage].push_back(task);
+      launches[1 + row.chunk].push_back(task);
     }
     std::ranges::sort(returns);
     for (const auto& [exchange, tile, head, block] : returns) {
@@ -164,11 +164,11 @@ class RoutedSchedule {
     builder_.emit_inputs();
     builder_.emit(Kind::send, kFirstKeys);
     builder_.emit(Kind::send, inputs_of(0));
-    emit_stage(0, Lane::compute);
+    emit_chunk(0, Lane::compute);
   }
 
   // A norm across all heads keeps queries and keys from being projected a few heads at a time.
-  void emit_staged_inputs() {
+  void emit_chunk_inputs() {
     const int heads = builder_.shape.heads;
     if (pipelining_.sends_lead_early) {
       builder_.emit(Kind::pack_keys, Part::lead);
@@ -187,31 +187,31 @@ class RoutedSchedule {
     builder_.emit(Kind::send, inputs_of(0));
     builder_.emit(Kind::pack_values, part, heads);
     builder_.emit(Kind::choose_mask);
-    for (int stage = 1; stage < count_; ++stage) builder_.emit(Kind::send, inputs_of(stage));
+    for (int chunk = 1; chunk < count_; ++chunk) builder_.emit(Kind::send, inputs_of(chunk));
   }
 
   void emit_pipeline() {
-    emit_staged_inputs();
+    emit_chunk_inputs();
     builder_.emit(Kind::attend, 0);
-    // On alternate lanes, a stage takes the multiprocessors that the one before leaves idle.
+    // On alternate lanes, a chunk takes the multiprocessors that the one before leaves idle.
     // Keys that are restored from FP8 or rounded are ready on one lane only.
     const bool alternates =
         builder_.shape.wire == WireFormat::exact && builder_.shape.qk == QkFormat::exact;
     builder_.emit(Kind::catch_up, 0, Lane::second_compute);
-    for (int stage = 0; stage < count_; ++stage) {
-      emit_stage(stage, alternates && stage % 2 == 1 ? Lane::second_compute : Lane::compute);
+    for (int chunk = 0; chunk < count_; ++chunk) {
+      emit_chunk(chunk, alternates && chunk % 2 == 1 ? Lane::second_compute : Lane::compute);
     }
     builder_.emit(Kind::catch_up);
   }
 
-  void emit_stage(int stage, Lane lane) {
-    if (builder_.shape.wire == WireFormat::fp8 && stage == 0) {
+  void emit_chunk(int chunk, Lane lane) {
+    if (builder_.shape.wire == WireFormat::fp8 && chunk == 0) {
       if (pipelining_.sends_lead_early) builder_.emit(Kind::receive, kLeadKeys, lane);
       builder_.emit(Kind::receive, kFirstKeys, lane);
     }
-    builder_.emit(Kind::receive, inputs_of(stage), lane);
-    builder_.emit(Kind::attend, 1 + stage, lane);
-    builder_.emit(Kind::send, results_of(stage), lane);
+    builder_.emit(Kind::receive, inputs_of(chunk), lane);
+    builder_.emit(Kind::attend, 1 + chunk, lane);
+    builder_.emit(Kind::send, results_of(chunk), lane);
   }
 
   // What is not finished here waits for the next layer, whose first transfers it then hides.
@@ -231,9 +231,9 @@ class RoutedSchedule {
   const Routing& routing_;
   Pipelining pipelining_;
   int count_;
-  Stages stages_;
+  AttentionChunks chunks_;
   std::vector<Table<std::uint64_t>> split_keys_;  ///< [head][rank]
-  int first_heads_ = 0;  ///< The first stage needs values from no head past these.
+  int first_heads_ = 0;  ///< The first chunk needs values from no head past these.
   std::map<std::pair<int, int>, std::vector<int>> parts_;  ///< Of each head's split rows.
 };
 

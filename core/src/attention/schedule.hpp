@@ -58,7 +58,7 @@ struct Instruction {
 /// How a layer's transfers hide behind its computing.
 struct Pipelining {
   /// Of attention itself; 1 means exchange, compute, exchange. A ring ignores all three fields.
-  int stages = 1;
+  int chunks = 1;
   /// Half of a rank's tokens lead: they finish the layer while the others' results come back.
   bool has_lead = false;
   /// The lead's inputs travel while the others finish the layer before. The routes must then be
@@ -68,7 +68,7 @@ struct Pipelining {
 
 /// A plan spelled out. Every rank follows the same program.
 /// A rank's memory holds its tiles, as many log-sum-exps, any 8-bit tiles and their scales, and
-/// then any compact keys and values.
+/// then any FP8 keys and values.
 struct Schedule {
   std::shared_ptr<const BlockMask> mask;
   std::vector<Instruction> program;
@@ -82,7 +82,7 @@ struct Schedule {
                                      const AttentionShape& shape,
                                      const std::vector<int>& block_lengths, Pipelining pipelining);
 
-/// The bytes that `count` tiles take, without compact ones.
+/// The bytes that `count` tiles take, without FP8 ones.
 [[nodiscard]] std::size_t memory_for_tiles(int count, const AttentionShape& shape);
 
 }  // namespace sparsp

@@ -115,12 +115,12 @@ void ScheduleBuilder::write_tile_tables(int rank, const std::vector<int>& block_
   mine.memory_bytes = memory_for_tiles(mine.tile_count, shape);
 }
 
-// A tile is rounded once, and one that arrived compact is passed on as it came.
+// A tile is rounded once, and one that arrived FP8 is passed on as it came.
 void ScheduleBuilder::write_conversions(int rank) {
   RankSchedule& mine = schedule_.ranks[rank];
   const int key_tile_count = std::ranges::max(key_tiles[rank].values()) + 2;
   mine.memory_bytes += key_tile_count * static_cast<std::size_t>(key_tile_bytes(shape));
-  std::vector<bool> is_compact(key_tile_count);
+  std::vector<bool> is_fp8(key_tile_count);
   mine.conversion_starts = {0};
   for (int list = 0; list < 2 * count_of(schedule_.exchanges); ++list) {
     const bool restores = list % 2 == 1;
@@ -130,8 +130,8 @@ void ScheduleBuilder::write_conversions(int rank) {
         continue;
       const int first = restores ? copy.destination : copy.source;
       for (int tile = first; tile < first + copy.tiles; ++tile) {
-        if (!is_compact[tile]) mine.conversions.push_back(tile);
-        is_compact[tile] = true;
+        if (!is_fp8[tile]) mine.conversions.push_back(tile);
+        is_fp8[tile] = true;
       }
     }
     mine.conversion_starts.push_back(count_of(mine.conversions));
@@ -164,14 +164,14 @@ void ScheduleBuilder::write_roundings(int rank) {
 void ScheduleBuilder::write_exchanges() {
   const auto full_bytes = static_cast<std::size_t>(tile_bytes(shape));
   for (const TileCopy& copy : copies_) {
-    const bool is_compact = copy.load == Load::keys && shape.wire == WireFormat::fp8;
+    const bool is_fp8 = copy.load == Load::keys && shape.wire == WireFormat::fp8;
     const std::size_t bytes = copy.load == Load::log_sums ? shape.block_size * sizeof(float)
-                              : is_compact ? static_cast<std::size_t>(key_tile_bytes(shape))
-                                           : full_bytes;
+                              : is_fp8 ? static_cast<std::size_t>(key_tile_bytes(shape))
+                                       : full_bytes;
     const auto offset = [&](int rank, int tile) {
       const int tiles = schedule_.ranks[rank].tile_count;
       if (copy.load == Load::log_sums) return tiles * full_bytes + tile * bytes;
-      return (is_compact ? memory_for_tiles(tiles, shape) : 0) + tile * bytes;
+      return (is_fp8 ? memory_for_tiles(tiles, shape) : 0) + tile * bytes;
     };
     schedule_.exchanges[copy.exchange].add({copy.from, copy.to, offset(copy.from, copy.source),
                                             offset(copy.to, copy.destination), copy.tiles * bytes});

@@ -22,7 +22,7 @@ class NoTransport final : public Transport {
 };
 
 double time_attention(Rig& rig, const Plan& plan, Transport& transport,
-                      std::optional<int> stages = {}) {
+                      std::optional<int> chunks = {}) {
   struct Rank {
     Tensor input, output;
     std::unique_ptr<Executor> executor;
@@ -35,8 +35,8 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
     }
   };
   const AttentionShape& shape = rig.layer.shape;
-  const DType type = rig.machinery.type;
-  const auto schedule = rig.schedule(plan, stages);
+  const DType type = rig.runtime.type;
+  const auto schedule = rig.schedule(plan, chunks);
   std::vector<Rank> ranks(rig.team.size());
   rig.team.run([&](int rank) {
     Device& device = rig.team.device(rank);
@@ -67,7 +67,7 @@ BenchResult bench_attention(const BenchSetup& setup) {
   const double moving = rig.bytes(ours) / rig.link_rate;
   const double floor = std::max(computing, moving);
   // The planner is told the rates that this run measured.
-  Topology measured = rig.machinery.fabric->topology();
+  Topology measured = rig.runtime.fabric->topology();
   const double slowdown =
       computing / evaluate_plan(ours, *rig.layer.mask, rig.layer.shape, measured).compute_seconds;
   for (int rank = 0; rank < rig.team.size(); ++rank) {
@@ -76,7 +76,7 @@ BenchResult bench_attention(const BenchSetup& setup) {
   }
 
   BenchResult result{fmt::format("Attention, {}, {}", rig.layer.describe(), rig.layer.name),
-                     describe_ranks(rig.machinery)};
+                     describe_ranks(rig.runtime)};
   const auto measure = [&](const std::string& name, const Plan& plan, Transport& transport) {
     const double seconds = time_attention(rig, plan, transport);
     const PlanCost cost = evaluate_plan(plan, *rig.layer.mask, rig.layer.shape, measured);
@@ -86,7 +86,7 @@ BenchResult bench_attention(const BenchSetup& setup) {
                             {"bytes", rig.bytes(plan)},
                             {"predicted_seconds", cost.predicted_seconds}}});
   };
-  const auto transport = rig.connect(*rig.machinery.fabric);
+  const auto transport = rig.connect(*rig.runtime.fabric);
   const Plan ulysses = rig.plan(Strategy::ulysses);
   const Plan ring = rig.plan(Strategy::ring);
   Plan overlapped = ulysses;

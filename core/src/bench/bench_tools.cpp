@@ -6,9 +6,9 @@
 #include <random>
 
 #include "sampling/noise.hpp"
-#include "sparsity/bits.hpp"
 #include "sparsity/mask_tools.hpp"
 #include "sparsity/token_order.hpp"
+#include "support/bits.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -82,29 +82,29 @@ std::string BenchLayer::describe() const {
                      shape.head_size, shape.element_bytes == 4 ? "fp32" : "bf16");
 }
 
-Machinery open_for_bench(const BenchSetup& setup) {
+Runtime open_for_bench(const BenchSetup& setup) {
   require(!launched_rank(), "the benchmarks run in one process; start it without a launcher");
-  Machinery machinery(setup.hardware);
-  machinery.require_support_for(setup.qk);
-  return machinery;
+  Runtime runtime(setup.hardware);
+  runtime.require_support_for(setup.qk);
+  return runtime;
 }
 
-std::unique_ptr<Fabric> nccl_beside(const Machinery& machinery) {
-  const std::vector<Device*> ranks = machinery.devices.pointers();
+std::unique_ptr<Fabric> nccl_beside(const Runtime& runtime) {
+  const std::vector<Device*> ranks = runtime.devices.pointers();
   if (!has_nccl() || ranks.size() == 1 || !have_own_cards(ranks) ||
-      machinery.fabric->routes() == "nccl")
+      runtime.fabric->routes() == "nccl")
     return nullptr;
   return std::make_unique<Fabric>(ranks, TransportKind::nccl);
 }
 
-std::string describe_ranks(const Machinery& machinery) {
-  const OpenDevices& devices = machinery.devices;
+std::string describe_ranks(const Runtime& runtime) {
+  const OpenDevices& devices = runtime.devices;
   const DeviceInfo& first = devices.ranks.front()->info();
   if (devices.ranks.size() == 1) return first.name;
   const bool is_one_card = first.card >= 0 && first.card == devices.ranks.back()->info().card;
   return fmt::format("{} {}, the first being {}, joined by {}", devices.ranks.size(),
                      is_one_card ? "slices of one card" : "ranks", first.name,
-                     machinery.fabric->routes());
+                     runtime.fabric->routes());
 }
 
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation) {

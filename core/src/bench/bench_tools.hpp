@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "bench/benchmarks.hpp"
-#include "pipeline/machinery.hpp"
+#include "runtime/runtime.hpp"
 #include "weights/weight_loader.hpp"
 
 namespace sparsp {
@@ -24,12 +24,12 @@ struct BenchLayer {
                                                    const std::vector<double>& usual_densities);
 
 /// The benchmarks run in one process.
-[[nodiscard]] Machinery open_for_bench(const BenchSetup& setup);
+[[nodiscard]] Runtime open_for_bench(const BenchSetup& setup);
 /// NCCL between the same ranks, for comparison. Null unless each has a card of its own.
-[[nodiscard]] std::unique_ptr<Fabric> nccl_beside(const Machinery& machinery);
+[[nodiscard]] std::unique_ptr<Fabric> nccl_beside(const Runtime& runtime);
 
 /// Names the ranks, and says when they are slices of one card.
-[[nodiscard]] std::string describe_ranks(const Machinery& machinery);
+[[nodiscard]] std::string describe_ranks(const Runtime& runtime);
 
 /// Normal values. Constant data would draw less power, and flatter every figure.
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation = 1);

@@ -1,23 +1,23 @@
 #include <fmt/core.h>
 
 #include "bench/bench_tools.hpp"
-#include "pipeline/frame_stream.hpp"
 #include "pipeline/workloads.hpp"
+#include "stages/frame_stream.hpp"
 
 namespace sparsp {
 
 BenchResult bench_decode(const BenchSetup& setup) {
   const Workload& workload = setup.workload;
-  const Machinery machinery = open_for_bench(setup);
+  const Runtime runtime = open_for_bench(setup);
   const Architecture model = architecture_named(setup.model);
   std::vector<std::unique_ptr<DecoderWeights>> weights;
   std::vector<DecodingDevice> decoders;
-  for (Device* device : machinery.devices.wholes()) {
-    WeightLoader loader = random_loader(*device, machinery.type);
+  for (Device* device : runtime.devices.wholes()) {
+    WeightLoader loader = random_loader(*device, runtime.type);
     decoders.push_back({device, weights.emplace_back(model.load_decoder(loader)).get()});
   }
   const std::size_t cards = decoders.size();
-  while (weights[0]->takes_bands && decoders.size() < machinery.devices.ranks.size())
+  while (weights[0]->takes_bands && decoders.size() < runtime.devices.ranks.size())
     decoders.push_back(decoders[decoders.size() - cards]);
   Latents latents(workload.grid, model.latents);
   latents.draw_noise(1);

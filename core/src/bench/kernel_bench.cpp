@@ -35,10 +35,10 @@ double time_kernel(Device& device, DType type, const BenchLayer& layer) {
 BenchResult bench_kernel(const BenchSetup& setup) {
   BenchSetup alone = setup;
   alone.hardware.ranks = setup.hardware.ranks.value_or(1);
-  const Machinery machinery = open_for_bench(alone);
-  Device& device = *machinery.devices.ranks[0];
+  const Runtime runtime = open_for_bench(alone);
+  Device& device = *runtime.devices.ranks[0];
   device.make_current();
-  const DType type = machinery.type;
+  const DType type = runtime.type;
   BenchResult result{.devices = device.info().name};
   for (const BenchLayer& layer : bench_layers(setup, type, {0.1, 0.3, 1})) {
     result.title = "Attention kernel, " + layer.describe();

@@ -10,10 +10,10 @@
 namespace sparsp {
 
 Rig::Rig(const BenchSetup& setup)
-    : machinery(open_for_bench(setup)),
-      layer(bench_layers(setup, machinery.type, {0.25})[0]),
-      team(machinery.devices.pointers()),
-      nccl(nccl_beside(machinery)) {
+    : runtime(open_for_bench(setup)),
+      layer(bench_layers(setup, runtime.type, {0.25})[0]),
+      team(runtime.devices.pointers()),
+      nccl(nccl_beside(runtime)) {
   require(team.size() > 1, "this benchmark needs several ranks; ask for them with --ranks");
   // Other traffic on the host makes single readings stray by a tenth.
   const std::array readings{measure_links(team), measure_links(team), measure_links(team)};
@@ -24,14 +24,14 @@ Rig::Rig(const BenchSetup& setup)
 }
 
 Plan Rig::plan(Strategy strategy) const {
-  return make_plan(*layer.mask, layer.shape, machinery.fabric->topology(), strategy);
+  return make_plan(*layer.mask, layer.shape, runtime.fabric->topology(), strategy);
 }
 
-std::shared_ptr<const Schedule> Rig::schedule(const Plan& plan, std::optional<int> stages) const {
+std::shared_ptr<const Schedule> Rig::schedule(const Plan& plan, std::optional<int> chunks) const {
   const Routing routing(plan, *layer.mask);
   return std::make_shared<Schedule>(make_schedule(
       plan, routing, layer.mask, layer.shape, layer.block_lengths,
-      {stages.value_or(stage_count(plan, routing, layer.shape, machinery.fabric->topology()))}));
+      {chunks.value_or(chunk_count(plan, routing, layer.shape, runtime.fabric->topology()))}));
 }
 
 double Rig::bytes(const Plan& plan) const {

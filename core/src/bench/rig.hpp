@@ -11,13 +11,13 @@ struct Rig {
 
   [[nodiscard]] Plan plan(Strategy strategy) const;
   [[nodiscard]] std::shared_ptr<const Schedule> schedule(const Plan& plan,
-                                                         std::optional<int> stages = {}) const;
+                                                         std::optional<int> chunks = {}) const;
   [[nodiscard]] double bytes(const Plan& plan) const;
   [[nodiscard]] std::unique_ptr<Transport> connect(const Fabric& fabric);
   /// The time of one call of `work` on every rank, when several run back to back as layers do.
   double seconds_of(const std::function<void(int rank)>& work);
 
-  Machinery machinery;
+  Runtime runtime;
   BenchLayer layer;
   Team team;
   std::unique_ptr<Fabric> nccl;

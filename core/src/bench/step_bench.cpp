@@ -1,7 +1,7 @@
 #include <map>
 
 #include "bench/bench_tools.hpp"
-#include "pipeline/denoiser.hpp"
+#include "pass/transformer_pass.hpp"
 #include "pipeline/workloads.hpp"
 #include "sampling/noise.hpp"
 #include "sparsity/mask_tools.hpp"
@@ -14,7 +14,7 @@ namespace {
 constexpr int kPromptTokens = 60;
 constexpr std::size_t kImageTokens = 257;
 
-Prompt random_prompt(const Architecture& model, std::size_t tokens) {
+Conditioning random_prompt(const Architecture& model, std::size_t tokens) {
   const auto noise = [](std::size_t count) {
     return count > 0 ? normal_noise(2, count) : std::vector<float>();
   };
@@ -38,19 +38,19 @@ BenchResult bench_step(const BenchSetup& setup) {
 
   std::optional<RecordingWriter> recording;
   if (!setup.recording.empty()) recording.emplace(setup.recording);
-  const Machinery machinery = open_for_bench(setup);
+  const Runtime runtime = open_for_bench(setup);
   std::map<int, std::unique_ptr<TransformerWeights>> by_card;
   LoadedWeights weights;
-  for (Device* device : machinery.devices.pointers()) {
+  for (Device* device : runtime.devices.pointers()) {
     auto& on_card = by_card[device->info().card];
     if (!on_card) {
-      WeightLoader loader = random_loader(*device, machinery.type);
-      on_card = model.load_transformer(loader, machinery.product_type, layers);
+      WeightLoader loader = random_loader(*device, runtime.type);
+      on_card = model.load_transformer(loader, runtime.gemm_type, layers);
       device->synchronize();
     }
     weights.push_back(on_card.get());
   }
-  const Prompt prompt =
+  const Conditioning prompt =
       random_prompt(model, workload.text_tokens > 0 ? workload.text_tokens : kPromptTokens);
   const std::vector<float> latents =
       normal_noise(3, std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) *
@@ -60,28 +60,28 @@ BenchResult bench_step(const BenchSetup& setup) {
       fmt::format("One transformer pass of {}, {} of {} layers, {}", workload.name, layers,
                   workload.layers,
                   setup.mask.empty() ? workload.sparsity : setup.mask.filename().string()),
-      describe_ranks(machinery)};
-  const auto make = [&](const Pattern& masks, DenoiserOptions options, const Fabric& fabric) {
+      describe_ranks(runtime)};
+  const auto make = [&](const Pattern& masks, PassOptions options, const Fabric& fabric) {
     options.wire = setup.wire;
     options.qk = setup.qk;
-    auto denoiser = std::make_unique<Denoiser>(
-        fabric, model, machinery.type, DenoiserInput{shape, masks, {prompt}, workload.text_tokens},
+    auto transformer = std::make_unique<TransformerPass>(
+        fabric, model, runtime.type, PassSetup{shape, masks, {prompt}, workload.text_tokens},
         options);
-    denoiser->use_weights(weights);
-    denoiser->predict(shape.steps - 1, 500, latents, 1);
-    return denoiser;
+    transformer->use_weights(weights);
+    transformer->predict(shape.steps - 1, 500, latents, 1);
+    return transformer;
   };
-  const auto time = [&](Denoiser& denoiser) {
+  const auto time = [&](TransformerPass& transformer) {
     const Stopwatch stopwatch;
-    denoiser.predict(shape.steps - 1, 500, latents, 1);
+    transformer.predict(shape.steps - 1, 500, latents, 1);
     return stopwatch.seconds();
   };
-  const Fabric& fabric = *machinery.fabric;
+  const Fabric& fabric = *runtime.fabric;
   const auto ours = make(pattern, {}, fabric);
   if (recording) {
     bool is_warming_up = true;
-    const auto write = [&](const Telemetry& news) {
-      if (news.layout || !is_warming_up) recording->write(news);
+    const auto write = [&](const Telemetry& events) {
+      if (events.layout || !is_warming_up) recording->write(events);
     };
     const auto traced = make(pattern, {.on_telemetry = write}, fabric);
     is_warming_up = false;
@@ -91,7 +91,7 @@ BenchResult bench_step(const BenchSetup& setup) {
 
   // Clocks drift as a card warms, so each rival takes turns with `auto`.
   std::vector<double> our_times;
-  const auto compare = [&](const char* name, const std::unique_ptr<Denoiser>& rival,
+  const auto compare = [&](const char* name, const std::unique_ptr<TransformerPass>& rival,
                            double enough_seconds) {
     std::vector<double> times;
     std::vector<double> ratios;
@@ -106,8 +106,8 @@ BenchResult bench_step(const BenchSetup& setup) {
   };
   // These two differ from `auto` by little, and take more turns to tell apart.
   std::vector<std::shared_ptr<const BlockMask>> made(layers);
-  const auto keep_masks = [&](const Telemetry& news) {
-    for (const AttentionCall& call : news.calls) made[call.layer] = call.plan->mask;
+  const auto keep_masks = [&](const Telemetry& events) {
+    for (const AttentionCall& call : events.calls) made[call.layer] = call.plan->mask;
   };
   if (setup.skips_rivals) {
     result.rows.push_back({"auto", {{"seconds", median_seconds([&] { time(*ours); })}}});
@@ -130,7 +130,7 @@ BenchResult bench_step(const BenchSetup& setup) {
     compare("ulysses", make(pattern, {Strategy::ulysses}, fabric), 0);
     compare("ring", make(pattern, {Strategy::ring}, fabric), 0);
   }
-  if (const auto nccl = nccl_beside(machinery)) {
+  if (const auto nccl = nccl_beside(runtime)) {
     compare("ulysses over NCCL", make(pattern, {Strategy::ulysses}, *nccl), 0);
     compare("ring over NCCL", make(pattern, {Strategy::ring}, *nccl), 0);
   }

@@ -17,7 +17,7 @@ BenchResult bench_transfer(const BenchSetup& setup) {
   rig.team.run([&](int rank) {
     Device& device = rig.team.device(rank);
     memory[rank] = device.allocate(schedule->ranks[rank].memory_bytes);
-    operands[rank] = device.tensor(rig.machinery.type, 3 * side, side);
+    operands[rank] = device.tensor(rig.runtime.type, 3 * side, side);
     fill_randomly(device, operands[rank]);
   });
   std::vector<std::array<std::unique_ptr<Event>, 2>> marks(rig.team.size());
@@ -65,21 +65,21 @@ BenchResult bench_transfer(const BenchSetup& setup) {
 
   BenchResult result{
       fmt::format("Transfers of attention, {}, {}", rig.layer.describe(), rig.layer.name),
-      describe_ranks(rig.machinery),
+      describe_ranks(rig.runtime),
       {{"plain pinned copies, each way",
         {{"gb_per_second", rig.link_rate / 1e9}, {"gemm_time_ratio", plain_slowdown}}}}};
-  for (const Fabric* fabric : {rig.machinery.fabric.get(), rig.nccl.get()}) {
+  for (const Fabric* fabric : {rig.runtime.fabric.get(), rig.nccl.get()}) {
     if (fabric == nullptr) continue;
     const auto transport = rig.connect(*fabric);
     const auto exchange = [&](int rank, int products) {
-      transport->begin(rank, memory[rank].data(), schedule->exchanges, Cargo::tiles);
+      transport->begin(rank, memory[rank].data(), schedule->exchanges, Channel::tiles);
       // On the idle lane, so that the products need not wait for the host to queue the copies.
       rig.team.device(rank).order(Lane::compute, Lane::second_compute);
       multiply(rank, products);
       const int count = count_of(schedule->exchanges);
       for (int index = 0; index < count; ++index)
-        transport->send(rank, Cargo::tiles, index, Lane::second_compute);
-      transport->receive(rank, Cargo::tiles, count - 1);
+        transport->send(rank, Channel::tiles, index, Lane::second_compute);
+      transport->receive(rank, Channel::tiles, count - 1);
       transport->end(rank);
     };
     const double moving = rig.seconds_of([&](int rank) { exchange(rank, 0); });

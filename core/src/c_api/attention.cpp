@@ -1,7 +1,7 @@
 #include "sparsp/attention.hpp"
 
-#include "c_api/guard.hpp"
 #include "c_api/named_options.hpp"
+#include "support/c_guard.hpp"
 #include "support/numbers.hpp"
 
 struct sparsp_mask : sparsp::BlockMask {

@@ -1,6 +1,6 @@
-#include "c_api/guard.hpp"
-
 #include <array>
+
+#include "support/c_guard.hpp"
 
 namespace sparsp {
 namespace {

@@ -1,8 +1,10 @@
+#include "sparsp/pipeline.hpp"
+
 #include <cstring>
 
-#include "c_api/guard.hpp"
 #include "c_api/named_options.hpp"
 #include "sparsp/hub.hpp"
+#include "support/c_guard.hpp"
 #include "support/image_limit.hpp"
 #include "support/units.hpp"
 
@@ -87,8 +89,8 @@ Callbacks callbacks_from(const sparsp_callbacks* given, const Request& completed
     };
   }
   if (own.on_span != nullptr) {
-    callbacks.on_telemetry = [own](const Telemetry& news) {
-      for (const Span& span : news.spans) {
+    callbacks.on_telemetry = [own](const Telemetry& events) {
+      for (const Span& span : events.spans) {
         const sparsp_span plain{span.begin_seconds, span.end_seconds,
                                 span.bytes,         span.rank,
                                 span.peer,          span.step,

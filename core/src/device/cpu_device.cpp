@@ -12,8 +12,8 @@
 #include <new>
 #include <thread>
 
-#include "device/host_memory.hpp"
 #include "kernels/cpu/cpu_kernels.hpp"
+#include "platform/host_memory.hpp"
 
 namespace sparsp {
 namespace {

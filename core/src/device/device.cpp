@@ -13,8 +13,8 @@ namespace sparsp {
 using kernels::with_host_type;
 
 // A layer of a large model takes seconds on a card, and may take an hour on two cores.
-constexpr double kCardPatienceSeconds = 120;
-constexpr double kCpuPatienceSeconds = 4 * 3600;
+constexpr double kCardTimeoutSeconds = 120;
+constexpr double kCpuTimeoutSeconds = 4 * 3600;
 
 namespace {
 
@@ -32,7 +32,7 @@ Buffer counted(Buffer plain, std::size_t bytes, std::size_t footprint,
 }  // namespace
 
 Device::Device(DeviceInfo info)
-    : info_(std::move(info)), patience_{is_cpu() ? kCpuPatienceSeconds : kCardPatienceSeconds} {}
+    : info_(std::move(info)), timeout_{is_cpu() ? kCpuTimeoutSeconds : kCardTimeoutSeconds} {}
 
 Device::~Device() = default;
 
@@ -56,9 +56,9 @@ void Device::order(Lane earlier, Lane later) { wait(later, mark(earlier)); }
 void Device::await(const Event& event) const {
   constexpr double kCheckEverySeconds = 0.005;
   for (const Stopwatch waited; !event.wait_for(kCheckEverySeconds);) {
-    if (patience_.check) patience_.check();
-    if (waited.seconds() > patience_.seconds) {
-      throw Stalled(fmt::format("{} made no progress for {:g} s", info_.name, patience_.seconds));
+    if (timeout_.check) timeout_.check();
+    if (waited.seconds() > timeout_.seconds) {
+      throw Stalled(fmt::format("{} made no progress for {:g} s", info_.name, timeout_.seconds));
     }
   }
 }

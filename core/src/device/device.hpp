@@ -30,7 +30,7 @@ class Stalled : public std::runtime_error {
 };
 
 /// How long the host waits for a device.
-struct Patience {
+struct Timeout {
   double seconds = 0;
   /// If set, is called every few milliseconds of a wait, and throws to end it.
   std::function<void()> check;
@@ -160,12 +160,12 @@ class Device {
   /// Holds `later` until `earlier` has done what is queued so far.
   void order(Lane earlier, Lane later);
 
-  /// These block the calling thread, and throw Stalled once the device's patience is spent.
+  /// These block the calling thread, and throw Stalled once the device's timeout has passed.
   void await(const Event& event) const;
   void synchronize();
   /// After a failure: makes it safe to free what the lanes were using.
   virtual void drain() noexcept = 0;
-  [[nodiscard]] Patience& patience() { return patience_; }
+  [[nodiscard]] Timeout& timeout() { return timeout_; }
 
   /// Null unless the device's work is being traced.
   [[nodiscard]] Tracer* tracer() const { return tracer_; }
@@ -215,7 +215,7 @@ class Device {
   const Event& mark(Lane lane);
 
   DeviceInfo info_;
-  Patience patience_;
+  Timeout timeout_;
   Tracer* tracer_ = nullptr;
   std::array<std::unique_ptr<Event>, kLanes.size()> marks_;
   Buffer scratch_;

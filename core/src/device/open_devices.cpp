@@ -4,7 +4,7 @@
 
 #include "device/cpu_device.hpp"
 #include "device/cuda_device.hpp"
-#include "device/stand_in.hpp"
+#include "device/meta_device.hpp"
 #include "kernels/cpu/cpu_kernels.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
@@ -76,12 +76,12 @@ OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
   return devices;
 }
 
-OpenDevices stand_ins_for(const std::vector<DeviceInfo>& ranks) {
-  OpenDevices devices{.whole = std::make_unique<StandIn>(ranks[0])};
+OpenDevices meta_devices_for(const std::vector<DeviceInfo>& ranks) {
+  OpenDevices devices{.whole = std::make_unique<MetaDevice>(ranks[0])};
   for (const DeviceInfo& info : ranks) {
     if (!devices.ranks.empty() && devices.ranks.back()->info().card != info.card)
-      devices.other_cards.push_back(std::make_unique<StandIn>(info));
-    devices.ranks.push_back(std::make_unique<StandIn>(info));
+      devices.other_cards.push_back(std::make_unique<MetaDevice>(info));
+    devices.ranks.push_back(std::make_unique<MetaDevice>(info));
   }
   return devices;
 }

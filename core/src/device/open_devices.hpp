@@ -4,7 +4,7 @@
 #include <string>
 
 #include "device/device.hpp"
-#include "sparsp/pipeline.hpp"
+#include "sparsp/hardware.hpp"
 
 namespace sparsp {
 
@@ -27,8 +27,8 @@ struct OpenDevices {
 /// with more ranks than cards the cards are cut into slices.
 [[nodiscard]] OpenDevices open_devices(const std::string& choice, std::optional<int> ranks);
 
-/// Stand-ins for such ranks and their cards, each with its own count of memory.
-[[nodiscard]] OpenDevices stand_ins_for(const std::vector<DeviceInfo>& ranks);
+/// Meta devices for such ranks and their cards, each with its own count of memory.
+[[nodiscard]] OpenDevices meta_devices_for(const std::vector<DeviceInfo>& ranks);
 
 /// One rank, on the card that is next in turn among those of `choice`.
 [[nodiscard]] OpenDevices open_one_of(const std::string& choice, int turn);

@@ -1,12 +1,11 @@
 #include "sparsp/shared_pixels.hpp"
 
-#include <unistd.h>
-
 #include <cstring>
 
 #include "device/cuda_device.hpp"
 #include "kernels/cuda/rows.hpp"
 #include "kernels/cuda/runtime.hpp"
+#include "platform/descriptors.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -18,10 +17,10 @@ using kernels::cuda::Owned;
 /// CUDA keeps the descriptor of an import that succeeds.
 template <typename Owner, typename Description, typename Import>
 void import_copy(Owner& owner, Description description, int descriptor, Import import) {
-  description.handle.fd = ::dup(descriptor);
+  description.handle.fd = duplicate_descriptor(descriptor);
   typename Owner::pointer imported = nullptr;
   const cudaError_t status = import(&imported, &description);
-  if (status != cudaSuccess) ::close(description.handle.fd);
+  if (status != cudaSuccess) close_descriptor(description.handle.fd);
   check(status, "importing from Vulkan");
   owner.reset(imported);
 }

@@ -5,75 +5,32 @@
 namespace sparsp {
 namespace {
 
+template <typename... Some>
+bool is_one_of(const kernels::Op& op) {
+  return (std::holds_alternative<Some>(op) || ...);
+}
+
+Activity activity_of(const kernels::Op& op) {
+  using namespace kernels;
+  if (is_one_of<Matmul, Convolution>(op)) return Activity::matmul;
+  if (is_one_of<SparseAttention>(op)) return Activity::attention;
+  if (is_one_of<PackTiles, ConvertTiles, MergeTiles>(op)) return Activity::pack;
+  if (is_one_of<AverageRows, ProbeKeys, CalibrateLevels, SelectBlocks>(op))
+    return Activity::choose_mask;
+  return Activity::pointwise;
+}
+
 class TracedKernels final : public kernels::Kernels {
  public:
   TracedKernels(Kernels& inner, Tracer& tracer, Lane lane)
       : inner_(inner), tracer_(tracer), lane_(lane) {}
 
-  void matmul(const kernels::Matmul& args) override {
-    run(&Kernels::matmul, Activity::matmul, args);
-  }
-  void convolve(const kernels::Convolution& args) override {
-    run(&Kernels::convolve, Activity::matmul, args);
-  }
-  void normalize(const kernels::Normalize& args) override {
-    run(&Kernels::normalize, Activity::pointwise, args);
-  }
-  void elementwise(const kernels::Elementwise& args) override {
-    run(&Kernels::elementwise, Activity::pointwise, args);
-  }
-  void softmax(const kernels::Softmax& args) override {
-    run(&Kernels::softmax, Activity::pointwise, args);
-  }
-  void flag_non_finite(const kernels::FlagNonFinite& args) override {
-    run(&Kernels::flag_non_finite, Activity::pointwise, args);
-  }
-  void unpack(const kernels::Unpack& args) override {
-    run(&Kernels::unpack, Activity::pointwise, args);
-  }
-  void merge_delta(const kernels::MergeDelta& args) override {
-    run(&Kernels::merge_delta, Activity::pointwise, args);
-  }
-  void resample(const kernels::Resample& args) override {
-    run(&Kernels::resample, Activity::pointwise, args);
-  }
-  void measure_groups(const kernels::MeasureGroups& args) override {
-    run(&Kernels::measure_groups, Activity::pointwise, args);
-  }
-  void to_rgb(const Matrix& input, std::uint8_t* rgb) override {
-    run(&Kernels::to_rgb, Activity::pointwise, input, rgb);
-  }
-  void pack_tiles(const kernels::PackTiles& args) override {
-    run(&Kernels::pack_tiles, Activity::pack, args);
-  }
-  void convert_tiles(const kernels::ConvertTiles& args) override {
-    run(&Kernels::convert_tiles, Activity::pack, args);
-  }
-  void attend(const kernels::SparseAttention& args) override {
-    run(&Kernels::attend, Activity::attention, args);
-  }
-  void merge_tiles(const kernels::MergeTiles& args) override {
-    run(&Kernels::merge_tiles, Activity::pack, args);
-  }
-  void average_rows(const kernels::AverageRows& args) override {
-    run(&Kernels::average_rows, Activity::choose_mask, args);
-  }
-  void probe_keys(const kernels::ProbeKeys& args) override {
-    run(&Kernels::probe_keys, Activity::choose_mask, args);
-  }
-  void calibrate_levels(const kernels::CalibrateLevels& args) override {
-    run(&Kernels::calibrate_levels, Activity::choose_mask, args);
-  }
-  void select_blocks(const kernels::SelectBlocks& args) override {
-    run(&Kernels::select_blocks, Activity::choose_mask, args);
+  void launch(const kernels::Op& op) override {
+    inner_.launch(op);
+    tracer_.lap(lane_, activity_of(op));
   }
 
  private:
-  void run(auto kernel, Activity activity, const auto&... args) {
-    (inner_.*kernel)(args...);
-    tracer_.lap(lane_, activity);
-  }
-
   Kernels& inner_;
   Tracer& tracer_;
   Lane lane_;
@@ -83,17 +40,17 @@ class TracedKernels final : public kernels::Kernels {
 
 void TelemetryQueue::add(std::span<const Span> spans) {
   const std::scoped_lock lock(mutex_);
-  news_.spans.insert(news_.spans.end(), spans.begin(), spans.end());
+  events_.spans.insert(events_.spans.end(), spans.begin(), spans.end());
 }
 
 void TelemetryQueue::add(AttentionCall call) {
   const std::scoped_lock lock(mutex_);
-  news_.calls.push_back(std::move(call));
+  events_.calls.push_back(std::move(call));
 }
 
 Telemetry TelemetryQueue::take() {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(news_, {});
+  return std::exchange(events_, {});
 }
 
 Tracer::Tracer(Device& device, int rank, TelemetryQueue& queue)

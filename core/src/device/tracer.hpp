@@ -8,7 +8,7 @@
 
 namespace sparsp {
 
-/// Where the ranks' news gathers, until any thread takes it.
+/// Where the ranks' events gather, until any thread takes them.
 class TelemetryQueue {
  public:
   void restart_clock() { clock_ = {}; }
@@ -20,7 +20,7 @@ class TelemetryQueue {
  private:
   Stopwatch clock_;
   std::mutex mutex_;
-  Telemetry news_;
+  Telemetry events_;
 };
 
 /// Times all of a device's work in a pass. Like the laps of a stopwatch, each span

@@ -8,7 +8,7 @@
 #include <memory>
 #include <span>
 
-#include "hub/settings.hpp"
+#include "platform/environment.hpp"
 #include "support/require.hpp"
 
 namespace sparsp::hub {
@@ -43,7 +43,7 @@ class Transfer {
     set(CURLOPT_LOW_SPEED_TIME, request.timeout_seconds);
     set(CURLOPT_BUFFERSIZE, 1L << 19U);
     for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
-      if (const std::string file = variable(name); !file.empty()) set(CURLOPT_CAINFO, file.c_str());
+      if (const auto file = read_variable(name)) set(CURLOPT_CAINFO, file->c_str());
     }
     if (request.first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
     if (const std::string origin = origin_of(url);

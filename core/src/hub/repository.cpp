@@ -1,17 +1,14 @@
 #include "hub/repository.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <fstream>
 #include <thread>
 #include <tuple>
 
+#include "platform/descriptors.hpp"
+#include "platform/mapped_file.hpp"
+#include "platform/pending_file.hpp"
 #include "support/json.hpp"
-#include "support/mapped_file.hpp"
 #include "support/numbers.hpp"
-#include "support/pending_file.hpp"
 
 namespace sparsp::hub {
 namespace {
@@ -47,23 +44,6 @@ void make_folder(const fs::path& folder) {
   require(!error, "cannot make {}: {}; set HF_HOME to a folder that can be written",
           folder.string(), error.message());
 }
-
-/// The lock that the hub's own clients take on a file that they download.
-class BlobLock {
- public:
-  BlobLock(const fs::path& path, const std::function<void()>& while_waiting) {
-    make_folder(path.parent_path());
-    file_.reset(std::fopen(path.c_str(), "ae"));
-    while (file_ && ::flock(::fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 &&
-           errno == EWOULDBLOCK) {
-      while_waiting();
-      std::this_thread::sleep_for(kNap);
-    }
-  }
-
- private:
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
-};
 
 }  // namespace
 
@@ -201,8 +181,14 @@ void Repository::receive(const std::string& path, const ListedFile& file,
 }
 
 void Repository::download(const std::string& path, const ListedFile& file) {
-  const BlobLock lock(settings_.cache / ".locks" / id_.folder() / (file.hash + ".lock"),
-                      [this] { check_cancelled(); });
+  // The hub's own clients take the same lock.
+  const fs::path lock_file = settings_.cache / ".locks" / id_.folder() / (file.hash + ".lock");
+  make_folder(lock_file.parent_path());
+  std::ofstream(lock_file, std::ios::app).close();
+  const FileLock lock(lock_file, [this] {
+    check_cancelled();
+    return true;
+  });
   if (has_blob(file)) return;
   const fs::path part = folder_ / "blobs" / (file.hash + ".incomplete");
   with_retries(path, [&] {
@@ -214,10 +200,7 @@ void Repository::download(const std::string& path, const ListedFile& file) {
     throw PassingFailure("its checksum is wrong");
   });
   // Or a power cut could leave a file of the right name and size without its contents.
-  if (const int descriptor = ::open(part.c_str(), O_RDONLY | O_CLOEXEC); descriptor >= 0) {
-    ::fsync(descriptor);
-    ::close(descriptor);
-  }
+  sync_to_disk(part);
   fs::rename(part, folder_ / "blobs" / file.hash);
 }
 

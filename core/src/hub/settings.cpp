@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "platform/environment.hpp"
 #include "support/strings.hpp"
 #include "text/unicode.hpp"
 
@@ -12,8 +13,8 @@ namespace {
 
 std::string first_set(std::initializer_list<const char*> names, const std::string& fallback) {
   for (const char* name : names) {
-    std::string value = variable(name);
-    if (remove_prefix(value, "~/")) return variable("HOME") + "/" + value;
+    std::string value = read_variable(name).value_or("");
+    if (remove_prefix(value, "~/")) return home_folder() / value;
     if (!value.empty()) return value;
   }
   return fallback;
@@ -23,21 +24,16 @@ bool is_true(const std::string& value) { return has_match(value, "(?i)^(1|on|yes
 
 }  // namespace
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
-  return value != nullptr ? value : "";
-}
-
 Settings::Settings()
     : endpoint(first_set({"HF_ENDPOINT"}, "https://huggingface.co")),
       token(first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}, "")),
-      withholds_token(is_true(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"))),
+      withholds_token(is_true(first_set({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}, ""))),
       is_offline(is_true(first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}, ""))),
-      timeout_seconds(std::clamp(
-          parse_number<long>(variable("HF_HUB_DOWNLOAD_TIMEOUT")).value_or(30), 1L, 86400L)) {
+      timeout_seconds(
+          std::clamp(parse_number<long>(first_set({"HF_HUB_DOWNLOAD_TIMEOUT"}, "")).value_or(30),
+                     1L, 86400L)) {
   remove_suffix(endpoint, "/");
-  const std::string home = first_set(
-      {"HF_HOME"}, first_set({"XDG_CACHE_HOME"}, variable("HOME") + "/.cache") + "/huggingface");
+  const std::string home = first_set({"HF_HOME"}, cache_folder() / "huggingface");
   cache = first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home + "/hub");
   if (token.empty()) std::ifstream(first_set({"HF_TOKEN_PATH"}, home + "/token")) >> token;
   std::erase_if(token, [](char c) { return c <= ' '; });

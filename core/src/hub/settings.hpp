@@ -6,9 +6,6 @@
 
 namespace sparsp::hub {
 
-/// Empty if it is not set.
-[[nodiscard]] std::string variable(const char* name);
-
 /// What the environment says.
 struct Settings {
   Settings();

@@ -10,7 +10,7 @@
 namespace sparsp {
 
 /// What one pass of a step is told.
-struct Prompt {
+struct Conditioning {
   std::vector<float> states;        ///< [token][text width]
   std::vector<float> pooled;        ///< One vector for the whole prompt, if the model takes it.
   std::vector<float> image_states;  ///< [token][image width], if the model takes them.
@@ -49,15 +49,15 @@ class Transformer {
 
 /// On one card, for all of its ranks.
 struct TransformerWeights {
-  TransformerWeights(DType own_type, DType products) : type(own_type), product_type(products) {}
+  TransformerWeights(DType own_type, DType products) : type(own_type), gemm_type(products) {}
   virtual ~TransformerWeights() = default;
 
   /// Allocates all that the steps will need.
   [[nodiscard]] virtual std::unique_ptr<Transformer> start(
-      Device& device, const RankTokens& tokens, std::span<const Prompt> prompts) const = 0;
+      Device& device, const RankTokens& tokens, std::span<const Conditioning> prompts) const = 0;
 
   DType type;
-  DType product_type;                   ///< Of the blocks' linear layers.
+  DType gemm_type;                      ///< Of the blocks' linear layers.
   std::size_t scratch_bytes = 0;        ///< What each rank needs of Device::scratch().
   std::vector<StreamedLayer> streamed;  ///< [layer], or empty if no layer streams anything.
 };
@@ -108,10 +108,10 @@ struct TransformerSizes {
 /// Architecture::load_transformer, for a family whose layers are all alike.
 template <typename Weights, typename Config>
 [[nodiscard]] auto loader_of(const Config& config) {
-  return [config](WeightLoader& loader, DType product_type, int layers) {
+  return [config](WeightLoader& loader, DType gemm_type, int layers) {
     Config some = config;
     some.layers = layers;
-    return std::make_unique<Weights>(loader, some, product_type);
+    return std::make_unique<Weights>(loader, some, gemm_type);
   };
 }
 
@@ -132,7 +132,7 @@ struct Architecture {
   bool predicts_flow = true;     ///< Otherwise it is sampled with DDIM.
 
   /// The blocks' linear layers get the given type. Fewer layers than it has serve for timing.
-  std::function<std::unique_ptr<TransformerWeights>(WeightLoader&, DType product_type, int layers)>
+  std::function<std::unique_ptr<TransformerWeights>(WeightLoader&, DType gemm_type, int layers)>
       load_transformer;
   std::function<std::unique_ptr<DecoderWeights>(WeightLoader&)> load_decoder;
   /// A streamed weight is there from the start of its layer's attend() until the next layer's has

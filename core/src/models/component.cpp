@@ -18,9 +18,9 @@ Component open_component(const std::filesystem::path& usual, const std::filesyst
   if (instead.empty() || is_diffusers_folder()) {
     const std::filesystem::path& folder = instead.empty() ? usual : instead;
     const Config config(folder / "config.json");
-    return {Checkpoint(folder), config};
+    return {WeightSet(folder), config};
   }
-  const Checkpoint file(instead);
+  const WeightSet file(instead);
   if (recognize == nullptr) return {file, Config(usual / "config.json")};
   std::optional<Component> found = recognize(file);
   if (!found)
@@ -29,7 +29,7 @@ Component open_component(const std::filesystem::path& usual, const std::filesyst
   return std::move(*found);
 }
 
-std::int64_t size_along(const Checkpoint& weights, const std::string& name, int axis) {
+std::int64_t size_along(const WeightSet& weights, const std::string& name, int axis) {
   const Shape& shape = weights.find(name).shape;
   const std::int64_t index = axis < 0 ? std::ssize(shape) + axis : axis;
   require(index >= 0 && index < std::ssize(shape) && shape[index] > 0,
@@ -37,7 +37,7 @@ std::int64_t size_along(const Checkpoint& weights, const std::string& name, int 
   return shape[index];
 }
 
-int count_numbered(const Checkpoint& weights, const std::string& before, const std::string& after) {
+int count_numbered(const WeightSet& weights, const std::string& before, const std::string& after) {
   int count = 0;
   while (weights.has(fmt::format("{}{}{}", before, count, after))) ++count;
   return count;

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "support/config.hpp"
-#include "weights/checkpoint.hpp"
+#include "weights/weight_set.hpp"
 
 namespace sparsp {
 
 /// One part of a model, with its tensors named and its settings spelled as in a Diffusers folder.
 struct Component {
-  Checkpoint weights;
+  WeightSet weights;
   Config config;
 };
 
@@ -19,7 +19,7 @@ struct EncoderInfo {
 };
 
 /// Finds a part in a file by its tensors, and works out its settings from their shapes.
-using Recognizer = std::optional<Component>(const Checkpoint& file);
+using Recognizer = std::optional<Component>(const WeightSet& file);
 
 Recognizer find_t5;
 Recognizer find_clip_vision;
@@ -31,12 +31,12 @@ Recognizer find_clip_vision;
                                        Recognizer* recognize = nullptr);
 
 /// What a file holds, in words that follow "it holds".
-[[nodiscard]] std::string describe_contents(const Checkpoint& file);
+[[nodiscard]] std::string describe_contents(const WeightSet& file);
 
 /// One size of a tensor, counted from the end if `axis` is negative.
-[[nodiscard]] std::int64_t size_along(const Checkpoint& weights, const std::string& name, int axis);
+[[nodiscard]] std::int64_t size_along(const WeightSet& weights, const std::string& name, int axis);
 /// How many tensors are called `before`, a number from 0 up, and `after`.
-[[nodiscard]] int count_numbered(const Checkpoint& weights, const std::string& before,
+[[nodiscard]] int count_numbered(const WeightSet& weights, const std::string& before,
                                  const std::string& after);
 
 /// The start of a name in one spelling, and in another.

@@ -58,14 +58,14 @@ std::string clip_name_from_wan(std::string name) {
                         {"mlp.2.", "mlp.fc2."}});
 }
 
-std::optional<Checkpoint> clip_vision_weights_in(const Checkpoint& file) {
+std::optional<WeightSet> clip_vision_weights_in(const WeightSet& file) {
   if (auto weights = file.part_around("vision_model.embeddings.class_embedding")) {
     // A whole CLIP has its text encoder beside this one.
     weights = weights->part_around("embeddings.class_embedding");
     if (weights) weights->rename([](const std::string& name) { return "vision_model." + name; });
     return weights;
   }
-  std::optional<Checkpoint> weights = file.part_around("cls_embedding");
+  std::optional<WeightSet> weights = file.part_around("cls_embedding");
   if (!weights || !weights->has("transformer.0.attn.to_qkv.weight")) return std::nullopt;
   const int layers = count_numbered(*weights, "transformer.", ".attn.to_qkv.weight");
   for (int layer = 0; layer < layers; ++layer) {
@@ -101,8 +101,8 @@ constexpr std::array<std::pair<const char*, const char*>, 12> kOtherContents{
 
 }  // namespace
 
-std::optional<Component> find_t5(const Checkpoint& file) {
-  std::optional<Checkpoint> weights = file.part_around("encoder.block.0.layer.0.layer_norm.weight");
+std::optional<Component> find_t5(const WeightSet& file) {
+  std::optional<WeightSet> weights = file.part_around("encoder.block.0.layer.0.layer_norm.weight");
   for (const auto& [anchor, new_name] :
        {std::pair("blocks.0.pos_embedding.embedding.weight", &t5_name_from_wan),
         {"enc.output_norm.weight", &t5_name_from_llama_cpp}}) {
@@ -130,9 +130,9 @@ std::optional<Component> find_t5(const Checkpoint& file) {
   return Component{*weights, Config::of(text, file.origin())};
 }
 
-std::optional<Component> find_clip_vision(const Checkpoint& file) {
+std::optional<Component> find_clip_vision(const WeightSet& file) {
   constexpr int kHeadSize = 80;  // that of ViT-H, which is Wan's
-  const std::optional<Checkpoint> weights = clip_vision_weights_in(file);
+  const std::optional<WeightSet> weights = clip_vision_weights_in(file);
   if (!weights) return std::nullopt;
   const std::int64_t width = size_along(*weights, "vision_model.embeddings.class_embedding", -1);
   const std::string text = fmt::format(
@@ -145,7 +145,7 @@ std::optional<Component> find_clip_vision(const Checkpoint& file) {
   return Component{*weights, Config::of(text, file.origin())};
 }
 
-std::string describe_contents(const Checkpoint& file) {
+std::string describe_contents(const WeightSet& file) {
   if (is_lora(file)) return "a LoRA";
   if (const auto transformer = wan::find_transformer(file))
     return wan::describe_transformer(*transformer);
@@ -163,7 +163,7 @@ std::string describe_contents(const Checkpoint& file) {
 
 std::optional<WeightFileInfo> inspect_weights(const std::filesystem::path& file) {
   if (!WeightFile::looks_like_one(file)) return std::nullopt;
-  const Checkpoint weights(file);
+  const WeightSet weights(file);
   WeightFileInfo info{describe_contents(weights), wan::find_transformer(weights).has_value(),
                       is_lora(weights)};
   std::map<std::string, std::int64_t> counts;

@@ -1,7 +1,7 @@
 #include "models/used_files.hpp"
 
 #include "text/tokenizer_files.hpp"
-#include "weights/checkpoint.hpp"
+#include "weights/weight_set.hpp"
 
 namespace sparsp {
 
@@ -15,7 +15,7 @@ void list_used_files(const std::filesystem::path& path, const ModelFiles& given,
     if (fs::is_regular_file(file, error)) files.push_back({part, file});
   };
   const auto add_weights = [&](const std::string& part, const fs::path& source) {
-    const Checkpoint weights(source);
+    const WeightSet weights(source);
     for (const auto& file : weights.files()) add(part, file->path);
     if (!fs::is_directory(source, error)) return;
     add(part, source / "config.json");

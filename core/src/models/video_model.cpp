@@ -40,13 +40,13 @@ void VideoModel::add_loras(const std::vector<Lora>& loras) {
     const std::string name = lora.file.string();
     require(experts.size() > 1 || !lora.strength_2,
             "{} has two strengths, but the model has one transformer", name);
-    const Checkpoint file(lora.file);
+    const WeightSet file(lora.file);
     if (!is_lora(file))
       reject("{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
              describe_contents(file));
     const Adapter adapter(file);
     std::vector<std::string> left_out;
-    for (Checkpoint& expert : experts) {
+    for (WeightSet& expert : experts) {
       const double strength =
           &expert == experts.data() ? lora.strength : lora.strength_2.value_or(0);
       require(std::abs(strength) <= kStrongest,
@@ -63,7 +63,7 @@ void VideoModel::add_loras(const std::vector<Lora>& loras) {
 }
 
 void VideoModel::finish(const std::vector<Lora>& loras) {
-  for (const Checkpoint& expert : experts) {
+  for (const WeightSet& expert : experts) {
     WeightLoader checker(expert);
     architecture.load_transformer(checker, DType::f32, architecture.sizes.layers);
     checker.require_all_used(unused_tensors);

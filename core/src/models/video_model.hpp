@@ -35,9 +35,9 @@ class VideoModel {
 
   [[nodiscard]] virtual PromptTokens tokenize(const std::string& prompt) const = 0;
   /// The encoders pass through the device a layer at a time, and nothing stays behind.
-  [[nodiscard]] virtual std::vector<Prompt> encode_text(Device& device, DType type,
-                                                        std::span<const PromptTokens> prompts,
-                                                        const LayerProgress& progress) const = 0;
+  [[nodiscard]] virtual std::vector<Conditioning> encode_text(
+      Device& device, DType type, std::span<const PromptTokens> prompts,
+      const LayerProgress& progress) const = 0;
   /// Only for a model that takes an image, which must have about the video's aspect.
   /// `check_cancelled` throws to stop.
   [[nodiscard]] virtual EncodedImage encode_image(
@@ -59,9 +59,9 @@ class VideoModel {
 
   Architecture architecture;
   SolverConfig solver;
-  std::vector<Checkpoint> experts;  ///< One transformer, or those for high and for low noise.
+  std::vector<WeightSet> experts;  ///< One transformer, or those for high and for low noise.
   double expert_boundary = 0;
-  Checkpoint vae;
+  WeightSet vae;
   ModelInfo info;
   /// Parts of the names of tensors that the transformer's files may hold to no purpose.
   std::vector<std::string_view> unused_tensors;
@@ -70,8 +70,8 @@ class VideoModel {
   std::vector<std::string_view> dropped_layers;
 
  protected:
-  VideoModel(Architecture sizes, const SolverConfig& sampling, Checkpoint transformer,
-             Checkpoint vae_weights)
+  VideoModel(Architecture sizes, const SolverConfig& sampling, WeightSet transformer,
+             WeightSet vae_weights)
       : architecture(std::move(sizes)),
         solver(sampling),
         experts{std::move(transformer)},

@@ -1,6 +1,6 @@
 #include "sparsp/forecast.hpp"
 
-#include "pipeline/arrangement.hpp"
+#include "pass/arrangement.hpp"
 #include "plan/cost.hpp"
 #include "plan/direct_plans.hpp"
 #include "support/require.hpp"

@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
+#include "models/description.hpp"
 #include "models/families.hpp"
 #include "models/finding/model_folders.hpp"
-#include "pipeline/description.hpp"
-#include "pipeline/job.hpp"
 #include "pipeline/model_state.hpp"
 #include "pipeline/same_run.hpp"
+#include "platform/same_file.hpp"
+#include "request/resolved_request.hpp"
 #include "support/require.hpp"
-#include "support/same_file.hpp"
 #include "support/strings.hpp"
 
 namespace sparsp {
@@ -110,7 +110,7 @@ Request Model::request_for(const std::filesystem::path& latents) const {
 }
 
 CompletedRequest Model::complete(const Request& request) const {
-  return Job(*state_->files, request).completed;
+  return ResolvedRequest(*state_->files, request).completed;
 }
 
 }  // namespace sparsp

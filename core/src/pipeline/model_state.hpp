@@ -1,7 +1,7 @@
 #pragma once
 
+#include "models/digests.hpp"
 #include "models/video_model.hpp"
-#include "pipeline/digests.hpp"
 
 namespace sparsp {
 

@@ -2,33 +2,34 @@
 
 #include <fmt/format.h>
 
+#include "pipeline/generation.hpp"
 #include "pipeline/model_state.hpp"
 #include "pipeline/predicted_time.hpp"
-#include "pipeline/run_stages.hpp"
 #include "pipeline/same_run.hpp"
+#include "platform/same_file.hpp"
 #include "sparsp/names.hpp"
-#include "support/same_file.hpp"
 
 namespace sparsp {
 
-struct Pipeline::State : Machinery {
+struct Pipeline::State : Runtime {
   State(Model checked_model, const Hardware& hardware, const Request* first)
-      : Machinery(hardware,
-                  [&] {
-                    const Model::State& source = *checked_model.state_;
-                    return first == nullptr
-                               ? source.watch.digests()
-                               : terms_of(describe(source, Job(*source.files, *first)));
-                  }),
+      : Runtime(hardware,
+                [&] {
+                  const Model::State& source = *checked_model.state_;
+                  return first == nullptr
+                             ? source.watch.digests()
+                             : terms_of(describe(source, ResolvedRequest(*source.files, *first)));
+                }),
         model(std::move(checked_model)),
         files(*model.state_->files),
         is_precision_chosen(hardware.precision != Precision::automatic),
         weights(files, *this) {}
 
   /// As its files and the other processes know a run.
-  [[nodiscard]] static StoredRun describe(const Model::State& source, const Job& job) {
-    StoredRun run{{source.path, source.parts, job.completed.request},
-                  digest_inputs(*source.files, source.watch, job),
+  [[nodiscard]] static StoredRun describe(const Model::State& source,
+                                          const ResolvedRequest& resolved) {
+    StoredRun run{{source.path, source.parts, resolved.completed.request},
+                  digest_inputs(*source.files, source.watch, resolved),
                   std::nullopt};
     Request& request = run.request;
     if (const auto mask = sparsity_file(request.sparsity))
@@ -39,29 +40,30 @@ struct Pipeline::State : Machinery {
 
   [[nodiscard]] MemoryPlanner planner() const { return {files, *this, has_run}; }
 
-  [[nodiscard]] Job accept(const Request& request) const {
+  [[nodiscard]] ResolvedRequest accept(const Request& request) const {
     require_support_for(request.qk);
-    Job job(files, request);
-    if (!is_first()) return job;
+    ResolvedRequest resolved(files, request);
+    if (!is_first()) return resolved;
     const std::vector outputs{request.latents_file, request.checkpoint_file};
     std::vector<std::filesystem::path> inputs;
-    for (const ModelFile& file : job.completed.files) inputs.push_back(file.path);
+    for (const ModelFile& file : resolved.completed.files) inputs.push_back(file.path);
     require_apart(outputs, inputs);
     for (const std::filesystem::path& file : outputs) {
       if (!file.empty()) std::ignore = PendingFile(file);
     }
-    return job;
+    return resolved;
   }
 
   /// From the checkpoint, which rank 0 alone need have, or else before the first step.
-  [[nodiscard]] RunState saved_state(Job& job) const {
-    const Request& request = job.completed.request;
+  [[nodiscard]] RunState saved_state(ResolvedRequest& resolved) const {
+    const Request& request = resolved.completed.request;
     const std::filesystem::path& file = request.checkpoint_file;
     // The digests read from every file, which a run that stores nothing is spared.
-    StoredRun run =
-        file.empty() && request.latents_file.empty() ? StoredRun() : describe(*model.state_, job);
+    StoredRun run = file.empty() && request.latents_file.empty()
+                        ? StoredRun()
+                        : describe(*model.state_, resolved);
     run.precision = precision();
-    RunState state(files, job, run);
+    RunState state(files, resolved, run);
     if (std::error_code error; !is_first() || !exists(file, error)) return state;
     const Precision earlier = state.load(file);
     if (earlier == Precision::automatic || earlier == precision() || state.is_finished())
@@ -70,7 +72,7 @@ struct Pipeline::State : Machinery {
     require(!is_precision_chosen && precision() == Precision::fp32,
             "{} is the checkpoint of another video: its precision is {}, not {}", file.string(),
             name_of(earlier), name_of(precision()));
-    job.completed.notes.push_back(
+    resolved.completed.notes.push_back(
         fmt::format("the run began in {}, and goes on in fp32", name_of(earlier)));
     return state;
   }
@@ -93,23 +95,24 @@ struct Pipeline::State : Machinery {
   }
 
   Report generate(const Request& request, const Callbacks& callbacks) {
-    Job job = accept(request);
-    const FittedRun fitted = planner().fit(job, callbacks);
-    RunState state = saved_state(job);
+    ResolvedRequest resolved = accept(request);
+    const FittedRun fitted = planner().fit(resolved, callbacks);
+    RunState state = saved_state(resolved);
     if (cluster) {
-      Digests terms = terms_of(describe(*model.state_, job));
+      Digests terms = terms_of(describe(*model.state_, resolved));
       terms["recording"] = callbacks.on_telemetry ? "yes" : "no";
       cluster->require_same(terms);
       state.take_bytes(cluster->gather(state.to_bytes())[0]);
     }
     if (state.steps_done == 0) start_from_noise(request, state);
 
-    RunStages stages(files, model.state_->watch, *this, weights, fitted, callbacks);
-    for (const std::string& warning : warnings_of(job.completed, fitted.plan)) stages.warn(warning);
-    stages.denoise(job, state);
+    Generation stages(files, model.state_->watch, *this, weights, fitted, callbacks);
+    for (const std::string& warning : warnings_of(resolved.completed, fitted.plan))
+      stages.warn(warning);
+    stages.denoise(resolved, state);
     if (is_first()) {
       if (!request.latents_file.empty()) stages.save_latents(state);
-      if (callbacks.on_frame) stages.decode(state.latents, job.size.frames);
+      if (callbacks.on_frame) stages.decode(state.latents, resolved.size.frames);
     }
     has_run = true;
     return stages.report();
@@ -122,7 +125,7 @@ struct Pipeline::State : Machinery {
     const FittedRun fitted = planner().fit_decoding(size);
     Latents latents(size.grid, files.architecture.latents);
     latents.load(file);
-    RunStages stages(files, model.state_->watch, *this, weights, fitted, callbacks);
+    Generation stages(files, model.state_->watch, *this, weights, fitted, callbacks);
     for (const std::string& warning : fitted.plan.notes) stages.warn(warning);
     stages.decode(latents, size.frames);
     return stages.report();
@@ -150,11 +153,11 @@ std::string Pipeline::transport_name() const { return state_->fabric->routes(); 
 Precision Pipeline::precision() const { return state_->precision(); }
 
 Prediction Pipeline::predict(const Request& request, const Callbacks& callbacks) const {
-  Job job = state_->accept(request);
-  const FittedRun fitted = state_->planner().fit(job, callbacks);
-  const int steps = job.size.steps - state_->saved_state(job).steps_done;
-  return {fitted.plan, predict_seconds(state_->files, *state_, job, fitted, steps),
-          state_->warnings_of(job.completed, fitted.plan)};
+  ResolvedRequest resolved = state_->accept(request);
+  const FittedRun fitted = state_->planner().fit(resolved, callbacks);
+  const int steps = resolved.size.steps - state_->saved_state(resolved).steps_done;
+  return {fitted.plan, predict_seconds(state_->files, *state_, resolved, fitted, steps),
+          state_->warnings_of(resolved.completed, fitted.plan)};
 }
 
 Report Pipeline::decode(const std::filesystem::path& latents, const Callbacks& callbacks) {

@@ -1,17 +1,15 @@
 #include "pipeline/places.hpp"
 
-#include "pipeline/digests.hpp"
-#include "support/environment.hpp"
-#include "support/pending_file.hpp"
+#include "models/digests.hpp"
+#include "platform/environment.hpp"
+#include "platform/pending_file.hpp"
 
 namespace sparsp {
 namespace {
 
 std::filesystem::path places_file(const std::string& key) {
-  const std::filesystem::path state =
-      read_variable("XDG_STATE_HOME")
-          .value_or(read_variable("HOME").value_or("/dev/null") + "/.local/state");
-  return state / "sparsp" / "places" / (std::filesystem::path(key).filename().string() + ".json");
+  return state_folder() / "sparsp" / "places" /
+         (std::filesystem::path(key).filename().string() + ".json");
 }
 
 }  // namespace

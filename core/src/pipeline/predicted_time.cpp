@@ -4,25 +4,26 @@
 
 namespace sparsp {
 
-StageSeconds predict_seconds(const VideoModel& model, const Machinery& machinery, const Job& job,
-                             const FittedRun& fitted, int steps) {
+StageSeconds predict_seconds(const VideoModel& model, const Runtime& runtime,
+                             const ResolvedRequest& resolved, const FittedRun& fitted, int steps) {
   constexpr double kReadBytesPerSecond = 5e9;  // from the page cache, or a fast disk
-  const Request& request = job.completed.request;
+  const Request& request = resolved.completed.request;
   const TransformerSizes& sizes = model.architecture.sizes;
-  const Topology& topology = machinery.fabric->topology();
-  const Forecast run = forecast({model.info.name, sizes.heads, sizes.head_size, sizes.layers,
-                                 sizes.mlp_width, job.prompts[0].joint_tokens, job.shape.grid,
-                                 job.size.steps, job.size.is_guided, request.sparsity},
-                                topology, request.strategy);
-  const int passes = job.size.is_guided && !run.guidance_split ? 2 : 1;
+  const Topology& topology = runtime.fabric->topology();
+  const Forecast run =
+      forecast({model.info.name, sizes.heads, sizes.head_size, sizes.layers, sizes.mlp_width,
+                resolved.prompts[0].joint_tokens, resolved.shape.grid, resolved.size.steps,
+                resolved.size.is_guided, request.sparsity},
+               topology, request.strategy);
+  const int passes = resolved.size.is_guided && !run.guidance_split ? 2 : 1;
   const double streaming = passes * static_cast<double>(fitted.plan.streamed_bytes) /
                            topology.ranks[0].link_bytes_per_second;
   double encoder_bytes = 0;
   for (const ModelPart& part : model.info.parts) {
     if (part.name.find("encoder") != std::string::npos)
-      encoder_bytes += static_cast<double>(part.parameters * size_of(machinery.type));
+      encoder_bytes += static_cast<double>(part.parameters * size_of(runtime.type));
   }
-  const double flops = machinery.devices.whole->info().flops;
+  const double flops = runtime.devices.whole->info().flops;
   return {
       encoder_bytes / kReadBytesPerSecond + fitted.encoding.flops / flops,
       static_cast<double>(fitted.plan.resident_bytes * model.experts.size()) / kReadBytesPerSecond,

@@ -6,16 +6,17 @@
 
 namespace sparsp {
 
-RunState::RunState(const VideoModel& model, const Job& job, StoredRun origin)
-    : latents(job.shape.grid, model.architecture.latents),
-      solver(job.solver, job.size.steps),
+RunState::RunState(const VideoModel& model, const ResolvedRequest& resolved, StoredRun origin)
+    : latents(resolved.shape.grid, model.architecture.latents),
+      solver(resolved.solver, resolved.size.steps),
       model_(model),
-      job_(job),
+      resolved_(resolved),
       origin_(std::move(origin)) {}
 
 std::size_t RunState::history_size(int done) const {
-  return done == 0 || done == job_.size.steps ? 0
-                                              : solver.history_samples() * latents.values().size();
+  return done == 0 || done == resolved_.size.steps
+             ? 0
+             : solver.history_samples() * latents.values().size();
 }
 
 Precision RunState::load(const std::filesystem::path& file) {
@@ -37,15 +38,13 @@ Precision RunState::load(const std::filesystem::path& file) {
 
 void RunState::write(PendingFile& file, bool may_be_shared) const {
   const std::vector<float> planes = latents.planes();
-  NamedTensors tensors{{"latents", {"F32", latents.file_shape(), text_of_values(planes)}}};
+  NamedTensors tensors{{"latents", {"F32", latents.file_shape(), raw_bytes(planes)}}};
   if (history_size(steps_done) > 0)
-    tensors.push_back({"solver_history",
-                       {"F32",
-                        {solver.history_samples(), std::ssize(planes)},
-                        text_of_values(solver.history())}});
-  if (const auto& image = origin_.request.image)
     tensors.push_back(
-        {"image", {"U8", {image->height, image->width, 3}, text_of_values(image->rgb)}});
+        {"solver_history",
+         {"F32", {solver.history_samples(), std::ssize(planes)}, raw_bytes(solver.history())}});
+  if (const auto& image = origin_.request.image)
+    tensors.push_back({"image", {"U8", {image->height, image->width, 3}, raw_bytes(image->rgb)}});
   StoredRun run = origin_;
   run.steps_done = steps_done;
   write_stored_run(file, run, tensors, may_be_shared);
@@ -67,15 +66,15 @@ std::filesystem::path RunState::save_latents() const {
 
 std::string RunState::to_bytes() const {
   if (steps_done == 0) return {};
-  std::string bytes(text_of_value(steps_done));
-  return bytes.append(text_of_values(latents.values())).append(text_of_values(solver.history()));
+  std::string bytes(raw_bytes_of(steps_done));
+  return bytes.append(raw_bytes(latents.values())).append(raw_bytes(solver.history()));
 }
 
 void RunState::take_bytes(std::string_view bytes) {
   if (bytes.size() < sizeof steps_done) return;
   const int done = value_in<int>(bytes);
   const std::vector<float> values = values_in<float>(bytes.substr(sizeof done));
-  if (done > job_.size.steps || values.size() != latents.values().size() + history_size(done))
+  if (done > resolved_.size.steps || values.size() != latents.values().size() + history_size(done))
     return;
   const auto history = values.begin() + std::ssize(latents.values());
   std::copy(values.begin(), history, latents.values().begin());

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "pipeline/job.hpp"
-#include "pipeline/saved_run_json.hpp"
+#include "pipeline/stored_run.hpp"
+#include "request/resolved_request.hpp"
 
 namespace sparsp {
 
@@ -9,7 +9,7 @@ namespace sparsp {
 class RunState {
  public:
   /// Zeros, before the first step. `job` must outlast it. `origin` describes it for its files.
-  RunState(const VideoModel& model, const Job& job, StoredRun origin);
+  RunState(const VideoModel& model, const ResolvedRequest& resolved, StoredRun origin);
 
   /// Returns the precision of the steps so far. Throws InvalidArgument, naming a difference, unless
   /// the file is of this run.
@@ -22,7 +22,7 @@ class RunState {
   [[nodiscard]] std::string to_bytes() const;
   void take_bytes(std::string_view bytes);
 
-  [[nodiscard]] bool is_finished() const { return steps_done == job_.size.steps; }
+  [[nodiscard]] bool is_finished() const { return steps_done == resolved_.size.steps; }
 
   Latents latents;
   Solver solver;
@@ -33,7 +33,7 @@ class RunState {
   void write(PendingFile& file, bool may_be_shared) const;
 
   const VideoModel& model_;
-  const Job& job_;
+  const ResolvedRequest& resolved_;
   StoredRun origin_;
 };
 

@@ -22,12 +22,12 @@ std::string fingerprint_of_version_1(const VideoModel& model) {
     sum += crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()),
                    std::min(bytes.size(), kBytesOfEach));
   };
-  for (const Checkpoint& expert : model.experts) {
+  for (const WeightSet& expert : model.experts) {
     for (const auto& [name, tensor] : expert.tensors()) {
       add(tensor.bytes);
       for (const TensorChange& change : expert.changes_to(name)) {
         add(change.layer->delta.up.bytes);
-        add(text_of_value(change.layer->factor()));
+        add(raw_bytes_of(change.layer->factor()));
       }
     }
   }
@@ -47,7 +47,7 @@ Json settings_of(SavedRun run) {
 }
 
 std::string digest_of_image(const Image& image) {
-  return digest_of({text_of_value(image.width), text_of_values(image.rgb)});
+  return digest_of({raw_bytes_of(image.width), raw_bytes(image.rgb)});
 }
 
 void require_same_inputs(const StoredRun& saved, const StoredRun& asked, const std::string& file) {
@@ -69,8 +69,9 @@ void require_same_inputs(const StoredRun& saved, const StoredRun& asked, const s
 
 }  // namespace
 
-Digests digest_inputs(const VideoModel& model, const FileWatch& files, const Job& job) {
-  const Request& request = job.completed.request;
+Digests digest_inputs(const VideoModel& model, const FileWatch& files,
+                      const ResolvedRequest& resolved) {
+  const Request& request = resolved.completed.request;
   Digests inputs = files.digests();
   for (const Lora& lora : model.info.loras) {
     inputs["lora"] = digest_of(

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "pipeline/job.hpp"
-#include "pipeline/saved_run_json.hpp"
+#include "pipeline/stored_run.hpp"
+#include "request/resolved_request.hpp"
 
 // Whether two runs give the same video: a checkpoint's and this one, or those of two processes.
 
@@ -9,7 +9,7 @@ namespace sparsp {
 
 /// Of the model's parts, and of the start image, the mask and the noise.
 [[nodiscard]] Digests digest_inputs(const VideoModel& model, const FileWatch& files,
-                                    const Job& job);
+                                    const ResolvedRequest& resolved);
 
 /// Throws InvalidArgument, naming a difference, unless `asked` can go on from `saved`.
 void require_same_run(const StoredRun& saved, const StoredRun& asked, const VideoModel& model);

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "models/description.hpp"
 #include "models/families.hpp"
-#include "pipeline/description.hpp"
-#include "pipeline/job.hpp"
+#include "request/resolved_request.hpp"
 #include "sparsp/forecast.hpp"
 #include "support/require.hpp"
 

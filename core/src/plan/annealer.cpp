@@ -93,28 +93,28 @@ double Annealer::overload_change(int from, int to, double work) const {
 }
 
 /// One of the row's keys, if a few draws find one. Its rank is the likeliest to suit the row.
-int Annealer::neighbour_of(int head, int row, Dice& dice) const {
+int Annealer::neighbour_of(int head, int row, Rng& rng) const {
   int block = 0;
   for (int draw = 0; draw < 6; ++draw) {
-    block = dice.below(count_of(home_));
+    block = rng.below(count_of(home_));
     if (has_bit(heads_[head].pattern->rows[row], block)) break;
   }
   return block;
 }
 
-void Annealer::try_site_move(double temperature, Dice& dice) {
-  const int head = dice.below(count_of(heads_));
-  const int row = dice.below(count_of(home_));
+void Annealer::try_site_move(double temperature, Rng& rng) {
+  const int head = rng.below(count_of(heads_));
+  const int row = rng.below(count_of(home_));
   const std::vector<int>& site = heads_[head].site;
   const int from = site[row];
-  const int to = from != home_[row] && dice.below(2) == 0 ? home_[row]
-                 : dice.below(8) == 0                     ? dice.below(limits_.ranks())
-                                                          : site[neighbour_of(head, row, dice)];
+  const int to = from != home_[row] && rng.below(2) == 0 ? home_[row]
+                 : rng.below(8) == 0                     ? rng.below(limits_.ranks())
+                                                         : site[neighbour_of(head, row, rng)];
   if (to == from) return;
   const double change =
       key_change(head, row, to) + trip_cost(home_[row], to) - trip_cost(home_[row], from) +
       strictness_ * overload_change(from, to, heads_[head].pattern->row_work[row]);
-  if (dice.accepts(change, temperature)) move_row(head, row, to);
+  if (rng.accepts(change, temperature)) move_row(head, row, to);
 }
 
 void Annealer::flip_home(int block, int from, int to) {
@@ -154,40 +154,39 @@ void Annealer::move_home(int block, int to, bool drags_sites) {
   }
 }
 
-void Annealer::try_home_move(bool drags_sites, double temperature, Dice& dice) {
-  const int block = dice.below(count_of(home_));
-  const int to = dice.below(8) == 0
-                     ? dice.below(limits_.ranks())
-                     : home_[neighbour_of(dice.below(count_of(heads_)), block, dice)];
-  if (to != home_[block] && dice.accepts(home_change(block, to, drags_sites), temperature))
+void Annealer::try_home_move(bool drags_sites, double temperature, Rng& rng) {
+  const int block = rng.below(count_of(home_));
+  const int to = rng.below(8) == 0 ? rng.below(limits_.ranks())
+                                   : home_[neighbour_of(rng.below(count_of(heads_)), block, rng)];
+  if (to != home_[block] && rng.accepts(home_change(block, to, drags_sites), temperature))
     move_home(block, to, drags_sites);
 }
 
 /// The only way on when both limits are tight. Sites must be at their homes.
-void Annealer::try_home_swap(double temperature, Dice& dice) {
-  const int first = dice.below(count_of(home_));
-  const int second = neighbour_of(dice.below(count_of(heads_)), first, dice);
+void Annealer::try_home_swap(double temperature, Rng& rng) {
+  const int first = rng.below(count_of(home_));
+  const int second = neighbour_of(rng.below(count_of(heads_)), first, rng);
   const int from = home_[first];
   if (from == home_[second]) return;
   const double change = home_change(first, home_[second], true);
   move_home(first, home_[second], true);
-  move_home(dice.accepts(change + home_change(second, from, true), temperature) ? second : first,
+  move_home(rng.accepts(change + home_change(second, from, true), temperature) ? second : first,
             from, true);
 }
 
-void Annealer::cool(const Cooling& cooling, Dice& dice) {
+void Annealer::cool(const Cooling& cooling, Rng& rng) {
   work_limit_ = cooling.work_limit;
   for (int stage = 0; stage < kCoolingStages; ++stage) {
     const double done = stage / (kCoolingStages - 1.0);
     const double temperature = cooling.hottest * std::pow(cooling.coldest / cooling.hottest, done);
     strictness_ = kFirstStrictness * std::pow(kLastStrictness / kFirstStrictness, done * done);
     for (std::int64_t move = 0; move < cooling.moves / kCoolingStages; ++move) {
-      if (dice.unit() >= cooling.home_moves) {
-        try_site_move(temperature, dice);
-      } else if (cooling.home_moves == 1 && dice.below(16) == 0) {
-        try_home_swap(temperature, dice);
+      if (rng.unit() >= cooling.home_moves) {
+        try_site_move(temperature, rng);
+      } else if (cooling.home_moves == 1 && rng.below(16) == 0) {
+        try_home_swap(temperature, rng);
       } else {
-        try_home_move(cooling.home_moves == 1 || dice.below(2) == 0, temperature, dice);
+        try_home_move(cooling.home_moves == 1 || rng.below(2) == 0, temperature, rng);
       }
     }
   }

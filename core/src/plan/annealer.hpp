@@ -33,7 +33,7 @@ class Annealer {
  public:
   Annealer(const RankLimits& limits, std::vector<int> home, std::vector<SearchHead> heads);
 
-  void cool(const Cooling& cooling, Dice& dice);
+  void cool(const Cooling& cooling, Rng& rng);
 
   [[nodiscard]] const std::vector<int>& home() const { return home_; }
   [[nodiscard]] const std::vector<SearchHead>& heads() const { return heads_; }
@@ -54,13 +54,13 @@ class Annealer {
   [[nodiscard]] double trip_cost(int home, int site) const;
   [[nodiscard]] double overload(int rank, double load) const;
   [[nodiscard]] double overload_change(int from, int to, double work) const;
-  [[nodiscard]] int neighbour_of(int head, int row, Dice& dice) const;
+  [[nodiscard]] int neighbour_of(int head, int row, Rng& rng) const;
   void flip_home(int block, int from, int to);
-  void try_site_move(double temperature, Dice& dice);
+  void try_site_move(double temperature, Rng& rng);
   [[nodiscard]] double home_change(int block, int to, bool drags_sites);
   void move_home(int block, int to, bool drags_sites);
-  void try_home_move(bool drags_sites, double temperature, Dice& dice);
-  void try_home_swap(double temperature, Dice& dice);
+  void try_home_move(bool drags_sites, double temperature, Rng& rng);
+  void try_home_swap(double temperature, Rng& rng);
 
   const RankLimits& limits_;
   std::vector<int> home_;

@@ -161,16 +161,16 @@ void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionSh
     cost.predicted_seconds = computing + apart;
     return;
   }
-  // A pipeline runs at the pace of its slower half, and exposes one stage of the faster half.
-  // Stages within a head hide less, since they all need its keys.
-  int stages = stage_count(plan, routing, shape, topology);
+  // A pipeline runs at the pace of its slower half, and exposes one chunk of the faster half.
+  // AttentionChunks within a head hide less, since they all need its keys.
+  int chunks = chunk_count(plan, routing, shape, topology);
   for (int rank = 0; rank < plan.ranks; ++rank) {
     int heads = 0;
     for (int head = 0; head < shape.heads; ++head) heads += routing.work[head][rank] > 0 ? 1 : 0;
-    if (heads > 0) stages = std::min(stages, 3 * heads);
+    if (heads > 0) chunks = std::min(chunks, 3 * heads);
   }
   const double wire = inputs.seconds(topology);
-  cost.predicted_seconds = std::max(computing, wire) + std::min(computing, wire) / stages;
+  cost.predicted_seconds = std::max(computing, wire) + std::min(computing, wire) / chunks;
 }
 
 }  // namespace
@@ -226,10 +226,10 @@ std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const Attent
          crossings.log_sums * shape.block_size * sizeof(float);
 }
 
-int stage_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
+int chunk_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
                 const Topology& topology) {
   if (plan.ranks == 1 || plan.strategy == Strategy::ulysses) return 1;
-  constexpr double kBalancedBytes = 350e3;  // what a link moves while a stage's copies start
+  constexpr double kBalancedBytes = 350e3;  // what a link moves while a chunk's copies start
   double bytes_a_flop = 0;
   for (const RankSpeed& rank : topology.ranks)
     bytes_a_flop += rank.link_bytes_per_second / rank.flops / plan.ranks;

@@ -8,9 +8,9 @@ namespace sparsp {
 /// a link that is slower than we were told.
 constexpr double kPredictionTie = 1.03;
 
-/// The stages to pipeline a layer in; 1 means exchange, compute, exchange. More of them overlap
+/// The chunks to pipeline a layer in; 1 means exchange, compute, exchange. More of them overlap
 /// more at both ends, but cut the traffic into more copies, each with a cost of its own.
-[[nodiscard]] int stage_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
+[[nodiscard]] int chunk_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
                               const Topology& topology);
 
 /// Throws InvalidArgument unless a plan can be made for these.

@@ -112,7 +112,7 @@ void HeadLayouts::add_with_rows_sent_home(Stock& stock, const HeadPattern& patte
 
 /// Cuts made by joining, again and again, the two homes that share the most keys.
 std::vector<std::vector<int>> HeadLayouts::merged_homes(const HeadPattern& pattern,
-                                                        Dice& dice) const {
+                                                        Rng& rng) const {
   std::vector<std::vector<int>> cuts;
   std::vector<int> part = home_;
   Table<std::uint64_t> keys = demand_of(pattern, part);
@@ -122,7 +122,7 @@ std::vector<std::vector<int>> HeadLayouts::merged_homes(const HeadPattern& patte
       for (int first = 0; first < second; ++first) {
         const double shared = count_common(keys[first], keys[second]);
         const double either = count_bits(keys[first]) + count_bits(keys[second]) - shared + 1;
-        best = std::max(best, {shared / either * (1 + 0.3 * dice.unit()), first, second});
+        best = std::max(best, {shared / either * (1 + 0.3 * rng.unit()), first, second});
       }
     }
     const auto [score, kept, gone] = best;
@@ -137,7 +137,7 @@ std::vector<std::vector<int>> HeadLayouts::merged_homes(const HeadPattern& patte
 
 /// Gives each part a rank that is home to many of its rows, starting with `first_rank`.
 std::vector<int> HeadLayouts::assign_parts(const std::vector<int>& cut, int first_rank,
-                                           double noise, Dice& dice) const {
+                                           double noise, Rng& rng) const {
   const int ranks = limits_.ranks();
   const int parts = std::ranges::max(cut) + 1;
   Table<int> overlap(parts, ranks);
@@ -146,7 +146,7 @@ std::vector<int> HeadLayouts::assign_parts(const std::vector<int>& cut, int firs
   for (int part = 0; part < parts; ++part) {
     for (int rank = 0; rank < ranks; ++rank) {
       const double lead = rank == first_rank ? count_of(cut) * 4.0 : 0;
-      offers.emplace_back(lead + (overlap[part][rank] + 1) * (1 + noise * dice.unit()), part, rank);
+      offers.emplace_back(lead + (overlap[part][rank] + 1) * (1 + noise * rng.unit()), part, rank);
     }
   }
   std::ranges::sort(offers, std::greater());
@@ -177,26 +177,26 @@ HeadLayouts::Stock& HeadLayouts::stock_of(const SharedPattern& pattern) {
     }
   }
   if (!stock.layouts.empty()) return stock;
-  // Its own dice, so that a plan does not depend on the masks that were planned before it.
-  Dice dice(pattern->work + homes_seen_);
+  // Its own rng, so that a plan does not depend on the masks that were planned before it.
+  Rng rng(pattern->work + homes_seen_);
   add(stock, *pattern, home_);
   std::vector<std::vector<int>> cuts = stock.cuts;
   for (int round = 0; round < (ranks <= 16 ? 3 : 1); ++round)
-    std::ranges::move(merged_homes(*pattern, dice), std::back_inserter(cuts));
+    std::ranges::move(merged_homes(*pattern, rng), std::back_inserter(cuts));
   for (const std::vector<int>& cut : cuts) {
     // Few parts leave most ranks out, so those cuts are tried with every rank.
     const bool is_coarse = std::ranges::max(cut) < 4;
     const int tries = is_coarse ? ranks : std::min(ranks, 4);
     for (int i = 0; i < tries; ++i) {
       add_with_rows_sent_home(stock, *pattern,
-                              assign_parts(cut, is_coarse ? i : -1, i == 0 ? 0 : 0.5, dice));
+                              assign_parts(cut, is_coarse ? i : -1, i == 0 ? 0 : 0.5, rng));
     }
   }
   return stock;
 }
 
 void HeadLayouts::choose(std::vector<SearchHead>& heads, double row_price_limit, std::int64_t moves,
-                         Dice& dice) {
+                         Rng& rng) {
   double work = 0;
   for (const SearchHead& head : heads) work += static_cast<double>(head.pattern->work);
   const double blocks = count_of(home_);
@@ -219,7 +219,7 @@ void HeadLayouts::choose(std::vector<SearchHead>& heads, double row_price_limit,
     return std::exchange(chosen[head], layout);
   };
   const auto draw = [&](int head) {  // mostly among the cheap ones
-    return &(*stocks[head])[dice.below(dice.below(count_of(*stocks[head])) + 1)];
+    return &(*stocks[head])[rng.below(rng.below(count_of(*stocks[head])) + 1)];
   };
 
   constexpr int kStages = 30;
@@ -230,11 +230,11 @@ void HeadLayouts::choose(std::vector<SearchHead>& heads, double row_price_limit,
     double score = mix.score(row_price);
     for (std::int64_t move = 0; move < moves / kStages; ++move) {
       // Two heads at once can trade ranks without passing through a lopsided state.
-      const int first = dice.below(count_of(open));
-      const int second = dice.below(2) == 0 ? first : dice.below(count_of(open));
+      const int first = rng.below(count_of(open));
+      const int second = rng.below(2) == 0 ? first : rng.below(count_of(open));
       const Layout* first_before = exchange(first, draw(first));
       const Layout* second_before = exchange(second, draw(second));
-      if (const double next = mix.score(row_price); dice.accepts(next - score, temperature)) {
+      if (const double next = mix.score(row_price); rng.accepts(next - score, temperature)) {
         score = next;
       } else {
         exchange(second, second_before);

@@ -17,8 +17,7 @@ class HeadLayouts {
   void set_homes(std::vector<int> home);
   /// Gives sites to the heads that have none, aiming at little traffic, no link much busier than
   /// the rest, and even work. Each row too many on a rank is priced at up to `row_price_limit`.
-  void choose(std::vector<SearchHead>& heads, double row_price_limit, std::int64_t moves,
-              Dice& dice);
+  void choose(std::vector<SearchHead>& heads, double row_price_limit, std::int64_t moves, Rng& rng);
 
  private:
   struct Layout {
@@ -38,9 +37,9 @@ class HeadLayouts {
 
   Stock& stock_of(const SharedPattern& pattern);
   [[nodiscard]] std::vector<std::vector<int>> merged_homes(const HeadPattern& pattern,
-                                                           Dice& dice) const;
+                                                           Rng& rng) const;
   [[nodiscard]] std::vector<int> assign_parts(const std::vector<int>& cut, int first_rank,
-                                              double noise, Dice& dice) const;
+                                              double noise, Rng& rng) const;
   [[nodiscard]] Table<std::uint64_t> demand_of(const HeadPattern& pattern,
                                                const std::vector<int>& site) const;
   [[nodiscard]] Layout measure(const HeadPattern& pattern, std::vector<int> site) const;

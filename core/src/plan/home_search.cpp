@@ -51,7 +51,7 @@ std::vector<int> runs_of_equal_work(const std::vector<SearchHead>& heads,
 /// Heads disagree about which blocks belong together, so each start listens to another mix of them.
 std::vector<Placement> starting_homes(const std::vector<SearchHead>& distinct,
                                       const RankLimits& limits, const std::vector<int>& contiguous,
-                                      int count, Dice& dice) {
+                                      int count, Rng& rng) {
   std::vector<Placement> starts{{contiguous}, {runs_of_equal_work(distinct, limits)}};
   for (std::vector<int>& home : spectral_homes(distinct, limits, 40 * count, count / 3))
     starts.push_back({std::move(home)});
@@ -60,7 +60,7 @@ std::vector<Placement> starting_homes(const std::vector<SearchHead>& distinct,
     mix.reserve(distinct.size());
     for (const SearchHead& head : distinct) {
       mix.push_back(
-          {head.pattern.get(), head.copies * (start == 1 ? 1 : std::pow(dice.unit(), 3) + 1e-3)});
+          {head.pattern.get(), head.copies * (start == 1 ? 1 : std::pow(rng.unit(), 3) + 1e-3)});
     }
     starts.push_back({BlockGraph(mix).partition(limits.shares, start)});
   }
@@ -87,7 +87,7 @@ std::int64_t moves_for(double count, const std::vector<int>& home) {
 
 Placement search_homes_alone(const std::vector<SharedPattern>& heads, const RankLimits& limits,
                              const std::vector<int>& contiguous, double effort) {
-  Dice dice(1);
+  Rng rng(1);
   std::vector<SearchHead> distinct = distinct_heads(heads);
   const auto improve = [&](Placement& placement, double moves, double heat) {
     for (SearchHead& head : distinct) head.site = placement.home;
@@ -96,11 +96,11 @@ Placement search_homes_alone(const std::vector<SharedPattern>& heads, const Rank
     const double unit = count_of(heads);
     annealer.cool({moves_for(moves * effort / count_of(distinct), contiguous), heat * unit,
                    0.02 * unit, kSearchLimit, 1},
-                  dice);
+                  rng);
     keep_if_better(placement, annealer);
   };
   std::vector<Placement> placements =
-      starting_homes(distinct, limits, contiguous, 3 + static_cast<int>(14 * effort), dice);
+      starting_homes(distinct, limits, contiguous, 3 + static_cast<int>(14 * effort), rng);
   for (int i = 0; i < count_of(placements); ++i)
     improve(placements[i], 2e5, i % 2 == 0 ? 0.1 : 0.3);
   keep_best(placements, 3);
@@ -113,18 +113,18 @@ Placement search_homes_alone(const std::vector<SharedPattern>& heads, const Rank
 
 Placement search_homes_and_sites(const std::vector<SharedPattern>& heads, const RankLimits& limits,
                                  const std::vector<int>& contiguous, double effort) {
-  Dice dice(1);
+  Rng rng(1);
   HeadLayouts layouts(limits);
   const auto lay_out = [&](Placement& placement, std::vector<SearchHead> partial, double moves) {
     const auto picks = static_cast<std::int64_t>(moves / 6 * std::min(1.0, 8.0 / limits.ranks()));
-    layouts.choose(partial, 0.5 + 2 * dice.unit(), picks, dice);
+    layouts.choose(partial, 0.5 + 2 * rng.unit(), picks, rng);
     Annealer annealer(limits, placement.home, std::move(partial));
     annealer.cool({moves_for(moves, contiguous), 0.3, 0.05, kSearchLimit, 0.3 / count_of(heads)},
-                  dice);
+                  rng);
     keep_if_better(placement, annealer);
   };
   std::vector<Placement> placements = starting_homes(distinct_heads(heads), limits, contiguous,
-                                                     3 + static_cast<int>(12 * effort), dice);
+                                                     3 + static_cast<int>(12 * effort), rng);
   for (const auto& [moves, survivors] : {std::pair(3e5, 6), {6e5, 3}, {1e6, 2}, {1e6, 1}}) {
     for (Placement& placement : placements) {
       layouts.set_homes(placement.home);
@@ -137,7 +137,7 @@ Placement search_homes_and_sites(const std::vector<SharedPattern>& heads, const 
   for (int round = 0; round < 60 * effort; ++round) {
     if (round % 10 == 0) layouts.set_homes(best.home);
     std::vector<SearchHead> partial = best.heads;
-    for (int i = 2 + dice.below(4); i > 0; --i) partial[dice.below(count_of(heads))].site.clear();
+    for (int i = 2 + rng.below(4); i > 0; --i) partial[rng.below(count_of(heads))].site.clear();
     lay_out(best, std::move(partial), 1e5);
   }
   return best;

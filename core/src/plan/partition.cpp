@@ -41,11 +41,11 @@ BlockGraph::BlockGraph(std::span<const WeightedPattern> patterns) {
   // Weak edges are sampled: each is rounded up to `least` or dropped, in proportion to its weight.
   const double least = 2.0 / kMostNeighbours;
   std::vector<std::vector<std::pair<int, int>>> edges(blocks);
-  Dice dice(1);
+  Rng rng(1);
   for (int from = 0; from < blocks; ++from) {
     for (int to = from + 1; to < blocks; ++to) {
       const double weight = affinity[from][to];
-      if (weight == 0 || weight < least * dice.unit()) continue;
+      if (weight == 0 || weight < least * rng.unit()) continue;
       const auto rounded = static_cast<int>(std::max(weight, least) * kWeightScale);
       edges[from].emplace_back(to, rounded);
       edges[to].emplace_back(from, rounded);

@@ -50,17 +50,17 @@ Plan fastest(std::vector<Plan> plans, const BlockMask& mask, const AttentionShap
   return std::move(plans[best - costs.begin()]);
 }
 
-Plan with_sites(Plan plan, const std::vector<SearchHead>& heads, const Tiling& tiling) {
+Plan with_sites(Plan plan, const std::vector<SearchHead>& heads, const BlockGroups& groups) {
   for (std::size_t head = 0; head < heads.size(); ++head)
-    plan.site[head] = tiling.to_blocks(heads[head].site);
+    plan.site[head] = groups.to_blocks(heads[head].site);
   return plan;
 }
 
 Placement search(const std::vector<SharedPattern>& heads, const RankLimits& limits,
                  const Topology& topology, Strategy strategy) {
-  const int tiles = heads[0]->blocks();
+  const int count = heads[0]->blocks();
   return (strategy == Strategy::sparsp ? search_homes_alone : search_homes_and_sites)(
-      heads, limits, contiguous_homes(tiles, topology), effort_for(tiles, topology));
+      heads, limits, contiguous_homes(count, topology), effort_for(count, topology));
 }
 
 }  // namespace
@@ -69,23 +69,23 @@ std::vector<int> choose_homes(std::span<const WeightedMask> masks, const Attenti
                               const Topology& topology, Strategy strategy) {
   const int blocks = masks[0].mask.blocks();
   std::vector<const WeightedMask*> sparse;
-  int tile_blocks = 0;
+  int group_blocks = 0;
   double total = 0;
   for (const WeightedMask& entry : masks) {
     if (!is_worth_searching(entry.mask, topology, strategy)) continue;
     sparse.push_back(&entry);
-    tile_blocks = std::gcd(tile_blocks, blocks_per_tile(entry.mask, shape.text_blocks));
+    group_blocks = std::gcd(group_blocks, blocks_per_group(entry.mask, shape.text_blocks));
     total += entry.weight;
   }
   if (sparse.empty()) return contiguous_homes(blocks, topology);
 
   // One made-up layer stands for the run: its heads are drawn evenly from all of the masks' heads.
-  const Tiling tiling{blocks, shape.text_blocks, std::max(tile_blocks, 1)};
+  const BlockGroups groups{blocks, shape.text_blocks, std::max(group_blocks, 1)};
   PatternSet patterns;
   std::vector<std::pair<SharedPattern, double>> weights;
   for (const WeightedMask* entry : sparse) {
     for (const SharedPattern& head :
-         patterns.heads_of(tiling.to_tiles(entry->mask), shape.heads, tiling.text_tiles())) {
+         patterns.heads_of(groups.to_groups(entry->mask), shape.heads, groups.text_groups())) {
       auto known = std::ranges::find(weights, head, &std::pair<SharedPattern, double>::first);
       (known != weights.end() ? *known : weights.emplace_back(head, 0)).second +=
           entry->weight / total / shape.heads;
@@ -96,15 +96,15 @@ std::vector<int> choose_homes(std::span<const WeightedMask> masks, const Attenti
   double covered = 0;
   for (const auto& [pattern, weight] : weights)
     heads.resize(std::lround((covered += weight) * count), pattern);
-  return tiling.to_blocks(search(heads, tiling.limits(topology), topology, strategy).home);
+  return groups.to_blocks(search(heads, groups.limits(topology), topology, strategy).home);
 }
 
 SitePlanner::Search::Search(const Topology& topology, const std::vector<int>& home, int text_blocks,
-                            int blocks_in_tile)
-    : tiling{count_of(home), text_blocks, blocks_in_tile},
-      limits(tiling.limits(topology)),
+                            int blocks_in_group)
+    : groups{count_of(home), text_blocks, blocks_in_group},
+      limits(groups.limits(topology)),
       layouts(limits) {
-  layouts.set_homes(tiling.to_tiles(home));
+  layouts.set_homes(groups.to_groups(home));
 }
 
 SitePlanner::SitePlanner(const AttentionShape& shape, Topology topology, Strategy strategy,
@@ -115,22 +115,22 @@ Plan SitePlanner::plan(const BlockMask& mask) {
   std::vector plans{direct_plan(mask, shape_, topology_, strategy_, home_)};
   if (strategy_ != Strategy::automatic || !is_worth_searching(mask, topology_, strategy_))
     return plans[0];
-  const int tile_blocks = std::gcd(blocks_per_tile(mask, shape_.text_blocks),
-                                   blocks_per_tile(home_, shape_.text_blocks));
-  if (!search_ || search_->tiling.tile_blocks != tile_blocks ||
+  const int group_blocks = std::gcd(blocks_per_group(mask, shape_.text_blocks),
+                                    blocks_per_group(home_, shape_.text_blocks));
+  if (!search_ || search_->groups.group_blocks != group_blocks ||
       search_->patterns.size() > kMostRememberedPatterns) {
-    search_ = std::make_unique<Search>(topology_, home_, shape_.text_blocks, tile_blocks);
+    search_ = std::make_unique<Search>(topology_, home_, shape_.text_blocks, group_blocks);
   }
-  const Tiling& tiling = search_->tiling;
+  const BlockGroups& groups = search_->groups;
   auto heads = without_sites(
-      search_->patterns.heads_of(tiling.to_tiles(mask), shape_.heads, tiling.text_tiles()));
-  const std::int64_t rows = std::int64_t{shape_.heads} * tiling.tiles();
-  Dice dice(1);
-  search_->layouts.choose(heads, 2, std::int64_t{4000} * shape_.heads, dice);
-  Annealer annealer(search_->limits, tiling.to_tiles(home_), std::move(heads));
+      search_->patterns.heads_of(groups.to_groups(mask), shape_.heads, groups.text_groups()));
+  const std::int64_t rows = std::int64_t{shape_.heads} * groups.count();
+  Rng rng(1);
+  search_->layouts.choose(heads, 2, std::int64_t{4000} * shape_.heads, rng);
+  Annealer annealer(search_->limits, groups.to_groups(home_), std::move(heads));
   for (const double limit : kWorkLimits) {
-    annealer.cool({std::int64_t{20} * rows, 0.2, 0.05, limit}, dice);
-    plans.push_back(with_sites(plans[0], annealer.heads(), tiling));
+    annealer.cool({std::int64_t{20} * rows, 0.2, 0.05, limit}, rng);
+    plans.push_back(with_sites(plans[0], annealer.heads(), groups));
   }
   return fastest(std::move(plans), mask, shape_, topology_);
 }
@@ -141,19 +141,21 @@ Plan make_plan(const BlockMask& mask, const AttentionShape& shape, const Topolog
   std::vector plans{
       direct_plan(mask, shape, topology, strategy, contiguous_homes(mask.blocks(), topology))};
   if (!is_worth_searching(mask, topology, strategy)) return plans[0];
-  const Tiling tiling{mask.blocks(), shape.text_blocks, blocks_per_tile(mask, shape.text_blocks)};
-  const RankLimits limits = tiling.limits(topology);
-  const auto heads = PatternSet().heads_of(tiling.to_tiles(mask), shape.heads, tiling.text_tiles());
+  const BlockGroups groups{mask.blocks(), shape.text_blocks,
+                           blocks_per_group(mask, shape.text_blocks)};
+  const RankLimits limits = groups.limits(topology);
+  const auto heads =
+      PatternSet().heads_of(groups.to_groups(mask), shape.heads, groups.text_groups());
   const Placement found = search(heads, limits, topology, strategy);
-  Plan at_home = direct_plan(mask, shape, topology, Strategy::sparsp, tiling.to_blocks(found.home));
+  Plan at_home = direct_plan(mask, shape, topology, Strategy::sparsp, groups.to_blocks(found.home));
   if (strategy == Strategy::sparsp) return at_home;
 
-  plans.push_back(with_sites(at_home, found.heads, tiling));
-  Dice dice(1);
+  plans.push_back(with_sites(at_home, found.heads, groups));
+  Rng rng(1);
   Annealer annealer(limits, found.home, found.heads);
   annealer.cool({std::int64_t{200} * shape.heads * heads[0]->blocks(), 0.2, 0.05, kWorkLimits[1]},
-                dice);
-  plans.push_back(with_sites(at_home, annealer.heads(), tiling));
+                rng);
+  plans.push_back(with_sites(at_home, annealer.heads(), groups));
   for (Plan& plan : plans) plan.strategy = strategy;
   return fastest(std::move(plans), mask, shape, topology);
 }

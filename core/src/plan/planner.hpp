@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "plan/block_groups.hpp"
 #include "plan/head_layouts.hpp"
-#include "plan/tiling.hpp"
 
 namespace sparsp {
 
@@ -31,9 +31,9 @@ class SitePlanner {
  private:
   struct Search {
     Search(const Topology& topology, const std::vector<int>& home, int text_blocks,
-           int blocks_in_tile);
+           int blocks_in_group);
 
-    Tiling tiling;
+    BlockGroups groups;
     RankLimits limits;
     HeadLayouts layouts;
     PatternSet patterns;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sparsity/bits.hpp"
 #include "sparsp/plan.hpp"
+#include "support/bits.hpp"
 #include "support/table.hpp"
 
 namespace sparsp {

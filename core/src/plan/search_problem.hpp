@@ -3,8 +3,8 @@
 #include <cmath>
 #include <memory>
 
-#include "sparsity/bits.hpp"
 #include "sparsp/plan.hpp"
+#include "support/bits.hpp"
 #include "support/numbers.hpp"
 #include "support/table.hpp"
 
@@ -56,9 +56,9 @@ constexpr double kWorkLimit = 1.05;
 constexpr double kSearchLimit = kWorkLimit - 1e-4;
 
 /// Draws the same numbers with every standard library, which the distributions do not.
-class Dice {
+class Rng {
  public:
-  explicit Dice(std::uint64_t seed) : state_(seed) {}
+  explicit Rng(std::uint64_t seed) : state_(seed) {}
 
   std::uint32_t bits() {
     state_ = state_ * 6364136223846793005U + 1442695040888963407U;

@@ -33,11 +33,11 @@ void orthonormalise(Modes& modes, const std::vector<float>& degrees) {
 }
 
 /// Subspace iteration on a lazy random walk. Mode 0 is the constant one.
-Modes slowest_modes(const Table<float>& affinity, int blocks, Dice& dice) {
+Modes slowest_modes(const Table<float>& affinity, int blocks, Rng& rng) {
   Modes modes(blocks);
   std::vector<float> degrees(blocks);
   for (int block = 0; block < blocks; ++block) {
-    std::ranges::generate(modes[block], [&] { return static_cast<float>(dice.unit() - 0.5); });
+    std::ranges::generate(modes[block], [&] { return static_cast<float>(rng.unit() - 0.5); });
     modes[block][0] = 1;
     degrees[block] = std::accumulate(affinity[block].begin(), affinity[block].end(), 1e-6F);
   }
@@ -97,13 +97,13 @@ std::vector<std::vector<int>> spectral_homes(const std::vector<SearchHead>& head
   for (const SearchHead& head : heads) mix.push_back({head.pattern.get(), 1.0 * head.copies});
   std::vector<int> blocks(heads[0].pattern->blocks());
   std::iota(blocks.begin(), blocks.end(), 0);
-  Dice dice(1);
-  const Modes modes = slowest_modes(affinity_of(mix), count_of(blocks), dice);
+  Rng rng(1);
+  const Modes modes = slowest_modes(affinity_of(mix), count_of(blocks), rng);
 
   std::map<std::int64_t, std::vector<int>> best;
   for (int i = 0; i < tries; ++i) {
     std::array<int, 6> path{};  // deep enough for 64 ranks
-    std::ranges::generate(path, [&] { return 1 + dice.below(dice.below(kModes - 1) + 1); });
+    std::ranges::generate(path, [&] { return 1 + rng.below(rng.below(kModes - 1) + 1); });
     std::vector<int> home(blocks.size());
     bisect(blocks, limits.shares, 0, modes, path, home);
     best.emplace(keys_needed(heads, home, limits.ranks()), home);

@@ -3,7 +3,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "sparsity/token_order.hpp"
+#include "support/axes.hpp"
+#include "support/numbers.hpp"
 #include "weights/stored_tensor.hpp"
 
 namespace sparsp {

@@ -1,5 +1,5 @@
-#include "sparsity/bits.hpp"
 #include "sparsp/mask.hpp"
+#include "support/bits.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
 

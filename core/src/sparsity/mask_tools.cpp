@@ -1,6 +1,6 @@
 #include "sparsity/mask_tools.hpp"
 
-#include "sparsity/bits.hpp"
+#include "support/bits.hpp"
 
 namespace sparsp {
 

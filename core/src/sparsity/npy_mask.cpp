@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "platform/mapped_file.hpp"
 #include "sparsp/mask.hpp"
-#include "support/mapped_file.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
 

@@ -1,27 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <span>
 #include <vector>
 
+#include "support/axes.hpp"
 #include "support/numbers.hpp"
 
 namespace sparsp {
-
-/// Sizes or coordinates along time, height and width.
-using Axes = std::array<int, 3>;
-
-[[nodiscard]] inline int volume_of(const Axes& size) { return size[0] * size[1] * size[2]; }
-
-/// Indices run frame by frame, then row by row.
-[[nodiscard]] inline Axes coordinates_of(int index, const Axes& grid) {
-  return {index / (grid[1] * grid[2]), index / grid[2] % grid[1], index % grid[2]};
-}
-
-[[nodiscard]] inline int index_of(const Axes& at, const Axes& grid) {
-  return (at[0] * grid[1] + at[1]) * grid[2] + at[2];
-}
 
 /// The video's tokens in the order that attention sees them, cut into blocks.
 /// Only the last block may be short.

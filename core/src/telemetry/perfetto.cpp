@@ -4,10 +4,10 @@
 #include <set>
 #include <utility>
 
+#include "platform/pending_file.hpp"
 #include "sparsp/recording.hpp"
 #include "support/json.hpp"
 #include "support/numbers.hpp"
-#include "support/pending_file.hpp"
 
 namespace sparsp {
 namespace {
@@ -57,12 +57,12 @@ void write_perfetto_trace(const std::filesystem::path& recording,
                     1e6 * (span.end_seconds - span.begin_seconds), span.step, span.pass, span.layer,
                     span.bytes));
   };
-  for (Telemetry news = reader.read(); !news.is_empty(); news = reader.read()) {
-    const std::vector<std::string> devices = news.layout.value_or(RunLayout()).devices;
+  for (Telemetry events = reader.read(); !events.is_empty(); events = reader.read()) {
+    const std::vector<std::string> devices = events.layout.value_or(RunLayout()).devices;
     for (int rank = 0; rank < count_of(devices); ++rank) {
       add(naming("process_name", rank, 0, fmt::format("rank {}: {}", rank, devices[rank])));
     }
-    std::ranges::for_each(news.spans, add_span);
+    std::ranges::for_each(events.spans, add_span);
   }
   file.write(text + "\n]}\n");
   file.commit();

@@ -77,7 +77,7 @@ RunLayout decode_layout(std::string_view bytes, const std::string& origin) {
 
 std::string encode(const LayerPlan& layer) {
   const Plan& plan = layer.plan;
-  std::string plain(text_of_values(layer.mask->words()));
+  std::string plain(raw_bytes(layer.mask->words()));
   for (const std::vector<int>& sites : plan.site) plain.append(sites.begin(), sites.end());
   std::string is_split(plan.home.size(), 0);
   for (const int block : plan.split_rows) is_split[block] = 1;
@@ -87,7 +87,7 @@ std::string encode(const LayerPlan& layer) {
                           static_cast<std::uint8_t>(plan.ranks),
                           static_cast<std::uint16_t>(layer.mask->heads())};
   uLongf size = compressBound(plain.size());
-  std::string bytes = std::string(text_of_value(header)) + std::string(size, 0);
+  std::string bytes = std::string(raw_bytes_of(header)) + std::string(size, 0);
   if (compress2(reinterpret_cast<Bytef*>(&bytes[sizeof header]), &size,
                 reinterpret_cast<const Bytef*>(plain.data()), plain.size(), Z_BEST_SPEED) != Z_OK) {
     throw std::bad_alloc();

@@ -54,7 +54,7 @@ struct RecordingReader::State {
     return values_in<Value>(payload_after(header));
   }
 
-  void read_spans(const ChunkHeader& header, Telemetry& news) {
+  void read_spans(const ChunkHeader& header, Telemetry& events) {
     constexpr double kLongestRunSeconds = 1e8;
     const int ranks = count_of(layout.devices);
     for (const auto& s : values_after<recording::StoredSpan>(header)) {
@@ -65,29 +65,29 @@ struct RecordingReader::State {
              s.lane <= Lane::incoming && s.activity <= Activity::receive_mask_data &&
              s.begin_seconds >= 0 && s.end_seconds >= s.begin_seconds &&
              s.end_seconds < kLongestRunSeconds);
-      news.spans.push_back({s.begin_seconds, s.end_seconds, s.bytes, s.rank, s.peer, s.step, s.pass,
-                            s.layer, s.lane, s.activity});
+      events.spans.push_back({s.begin_seconds, s.end_seconds, s.bytes, s.rank, s.peer, s.step,
+                              s.pass, s.layer, s.lane, s.activity});
     }
   }
 
-  void read_chunk(const ChunkHeader& header, Telemetry& news) {
+  void read_chunk(const ChunkHeader& header, Telemetry& events) {
     if (header.is(Kind::layout)) {
       expect(layout.devices.empty());
-      news.layout = layout = recording::decode_layout(payload_after(header), name);
+      events.layout = layout = recording::decode_layout(payload_after(header), name);
     } else if (header.is(Kind::spans)) {
-      read_spans(header, news);
+      read_spans(header, events);
     } else if (header.is(Kind::calls)) {
       for (const auto& call : values_after<recording::StoredCall>(header)) {
         expect(is_below(call.step, layout.steps) && is_below(call.layer, layout.layers) &&
                is_below(call.plan_offset, position));
-        news.calls.push_back({call.step, call.layer});
+        events.calls.push_back({call.step, call.layer});
         if (call.plan_offset > 0) plan_offsets[{call.step, call.layer}] = call.plan_offset;
       }
     } else if (header.is(Kind::memory)) {
       for (const auto& sample : values_after<MemorySample>(header)) {
         expect(is_below(sample.step, layout.steps) &&
                is_below(sample.rank, count_of(layout.devices)));
-        news.memory.push_back(sample);
+        events.memory.push_back(sample);
       }
     } else if (header.is(Kind::end)) {
       is_complete = true;
@@ -116,7 +116,7 @@ RecordingReader::RecordingReader(const std::filesystem::path& path)
   state_->file.open(path, std::ios::binary);
   const std::string version =
       read_up_to(state_->file.seekg(recording::kMagic.size()), sizeof recording::kVersion);
-  require(version == text_of_value(recording::kVersion),
+  require(version == raw_bytes_of(recording::kVersion),
           "{} is a recording in a version that this SparSP cannot read", path.string());
 }
 RecordingReader::RecordingReader(RecordingReader&&) noexcept = default;
@@ -125,14 +125,14 @@ RecordingReader::~RecordingReader() = default;
 
 Telemetry RecordingReader::read() {
   constexpr std::size_t kEnoughSpans = 50'000;
-  Telemetry news;
-  while (news.spans.size() < kEnoughSpans) {
+  Telemetry events;
+  while (events.spans.size() < kEnoughSpans) {
     const auto header = state_->header_at(state_->position);
     if (!header) break;
-    state_->read_chunk(*header, news);
+    state_->read_chunk(*header, events);
     state_->position += std::int64_t{sizeof *header} + header->bytes;
   }
-  return news;
+  return events;
 }
 
 std::shared_ptr<const LayerPlan> RecordingReader::plan_at(int step, int layer) {

@@ -5,9 +5,9 @@
 #include <map>
 #include <utility>
 
+#include "platform/pending_file.hpp"
 #include "sparsp/recording.hpp"
 #include "support/bytes.hpp"
-#include "support/pending_file.hpp"
 #include "telemetry/recording_format.hpp"
 
 namespace sparsp {
@@ -19,7 +19,7 @@ struct RecordingWriter::State {
   std::int64_t add(ChunkKind kind, std::string_view payload) {
     if (start) {
       start->write(recording::kMagic);
-      start->write(text_of_value(recording::kVersion));
+      start->write(raw_bytes_of(recording::kVersion));
       start->commit();
       start.reset();
       file.open(path, std::ios::binary | std::ios::app);
@@ -27,7 +27,7 @@ struct RecordingWriter::State {
     const recording::ChunkHeader header{static_cast<std::uint32_t>(kind),
                                         static_cast<std::uint32_t>(payload.size()),
                                         recording::checksum_of(payload)};
-    if (!(file << text_of_value(header) << payload << std::flush)) {
+    if (!(file << raw_bytes_of(header) << payload << std::flush)) {
       throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(),
                                            std::generic_category().message(errno)));
     }
@@ -51,7 +51,7 @@ struct RecordingWriter::State {
                           s.activity,
                           {}});
       }
-      add(ChunkKind::spans, text_of_values(stored));
+      add(ChunkKind::spans, raw_bytes(stored));
       spans = spans.subspan(stored.size());
     }
   }
@@ -88,18 +88,18 @@ RecordingWriter::RecordingWriter(RecordingWriter&&) noexcept = default;
 RecordingWriter& RecordingWriter::operator=(RecordingWriter&&) noexcept = default;
 RecordingWriter::~RecordingWriter() = default;
 
-void RecordingWriter::write(const Telemetry& news) {
-  if (news.layout) {
-    state_->steps = std::max(news.layout->steps, 1);
-    state_->add(ChunkKind::layout, recording::encode(*news.layout));
+void RecordingWriter::write(const Telemetry& events) {
+  if (events.layout) {
+    state_->steps = std::max(events.layout->steps, 1);
+    state_->add(ChunkKind::layout, recording::encode(*events.layout));
   }
   std::vector<recording::StoredCall> calls;
-  calls.reserve(news.calls.size());
-  for (const AttentionCall& call : news.calls)
+  calls.reserve(events.calls.size());
+  for (const AttentionCall& call : events.calls)
     calls.push_back({call.step, call.layer, state_->offset_of_plan(call)});
-  if (!calls.empty()) state_->add(ChunkKind::calls, text_of_values(calls));
-  state_->add_spans(news.spans);
-  if (!news.memory.empty()) state_->add(ChunkKind::memory, text_of_values(news.memory));
+  if (!calls.empty()) state_->add(ChunkKind::calls, raw_bytes(calls));
+  state_->add_spans(events.spans);
+  if (!events.memory.empty()) state_->add(ChunkKind::memory, raw_bytes(events.memory));
 }
 
 void RecordingWriter::finish() { state_->add(ChunkKind::end, {}); }

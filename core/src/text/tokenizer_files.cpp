@@ -2,9 +2,9 @@
 
 #include <sentencepiece_processor.h>
 
+#include "platform/mapped_file.hpp"
 #include "support/config.hpp"
 #include "support/json.hpp"
-#include "support/mapped_file.hpp"
 #include "support/strings.hpp"
 #include "text/tokenizer_rules.hpp"
 

@@ -1,7 +1,6 @@
 #include "transfer/cluster.hpp"
 
 #include <fmt/format.h>
-#include <poll.h>
 
 #include <list>
 #include <set>
@@ -61,12 +60,12 @@ std::string describe_difference(std::string_view ours, std::string_view theirs, 
 }  // namespace
 
 void Cluster::Peer::post(std::string_view message, bool is_farewell) {
-  outbox.append(text_of_value(Length{message.size() | (is_farewell ? kFarewell : 0)}))
+  outbox.append(raw_bytes_of(Length{message.size() | (is_farewell ? kFarewell : 0)}))
       .append(message);
 }
 
 void Cluster::Peer::pump() {
-  if (socket.descriptor() < 0 || !is_open) return;
+  if (!socket.is_set() || !is_open) return;
   if (!outbox.empty()) sent += socket.send_some(std::string_view(outbox).substr(sent));
   is_open = socket.receive_some(inbox);
   if (sent == outbox.size() || !is_open) {
@@ -131,7 +130,7 @@ Socket Cluster::connect_to(int rank, const std::string& host, int port) const {
 
 void Cluster::greet(int rank, int port) {
   const Greeting greeting{.rank = launch_.rank, .size = launch_.size, .port = port};
-  peers_[rank].post(std::string(text_of_value(greeting)) + text_of_terms(terms_));
+  peers_[rank].post(std::string(raw_bytes_of(greeting)) + text_of_terms(terms_));
   peers_[rank].pump();
 }
 
@@ -147,7 +146,7 @@ bool Cluster::answer(Peer& caller, std::vector<int>& ports) {
   std::string reason = describe_difference(text_of_terms(terms_), message.substr(sizeof(Greeting)),
                                            launch_.rank, greeting.rank);
   if (greeting.size != launch_.size || greeting.rank <= launch_.rank ||
-      greeting.rank >= launch_.size || peers_[greeting.rank].socket.descriptor() >= 0)
+      greeting.rank >= launch_.size || peers_[greeting.rank].socket.is_set())
     reason = fmt::format("rank {} of {} called another job; give each job its own MASTER_PORT",
                          greeting.rank, greeting.size);
   if (reason.empty()) {
@@ -165,7 +164,7 @@ std::vector<int> Cluster::admit(const Socket& listener) {
   std::list<Peer> callers;
   const Stopwatch waited;
   for (int rank = launch_.rank + 1; rank < launch_.size; ++rank) {
-    while (peers_[rank].socket.descriptor() < 0) {
+    while (!peers_[rank].socket.is_set()) {
       if (waited.seconds() > deadline_seconds_) {
         const std::string wait =
             fmt::format("rank {} waited {:g} s for rank {} to join at {}", launch_.rank,
@@ -174,7 +173,7 @@ std::vector<int> Cluster::admit(const Socket& listener) {
         throw std::runtime_error(
             wait + "; check the firewall, and that MASTER_ADDR is an address that all hosts reach");
       }
-      wait_for_traffic(listener.descriptor());
+      wait_for_traffic(listener);
       check();
       while (const std::optional<Socket> socket = listener.accept()) callers.push_back({*socket});
       callers.remove_if([&](Peer& caller) { return answer(caller, ports); });
@@ -183,45 +182,47 @@ std::vector<int> Cluster::admit(const Socket& listener) {
   return ports;
 }
 
-void Cluster::wait_for_traffic(int also_for) {
-  std::vector<pollfd> sockets{{also_for, POLLIN}};
+void Cluster::wait_for_traffic(const Socket& also_for) {
+  std::vector reading{also_for};
+  std::vector<Socket> writing;
   for (const Peer& peer : peers_) {
-    const auto events = static_cast<short>(peer.outbox.empty() ? POLLIN : POLLIN | POLLOUT);
-    if (peer.is_open) sockets.push_back({peer.socket.descriptor(), events});
+    if (peer.is_open) reading.push_back(peer.socket);
+    if (peer.is_open && !peer.outbox.empty()) writing.push_back(peer.socket);
   }
-  poll(sockets.data(), sockets.size(), kPollMilliseconds);
+  Socket::wait(reading, writing, kPollMilliseconds);
   for (Peer& peer : peers_) peer.pump();
 }
 
-std::string Cluster::receive_from(int rank, double patience) {
+std::string Cluster::receive_from(int rank, double timeout_scale) {
   Peer& peer = peers_[rank];
   for (const Stopwatch waited; !peer.has_message() || !peer.outbox.empty(); wait_for_traffic()) {
     if (!peer.is_open) report_gone(rank);
-    if (waited.seconds() > patience * deadline_seconds_) {
+    if (waited.seconds() > timeout_scale * deadline_seconds_) {
       throw std::runtime_error(
           fmt::format("rank {} waited {:g} s for rank {}; check that host and the network",
-                      launch_.rank, patience * deadline_seconds_, rank));
+                      launch_.rank, timeout_scale * deadline_seconds_, rank));
     }
   }
   return peer.take_message();
 }
 
 std::map<int, std::string> Cluster::trade(const std::map<int, std::string_view>& messages,
-                                          double patience) {
+                                          double timeout_scale) {
   if (!failure_.empty()) throw std::runtime_error(failure_);
   for (const auto& [rank, message] : messages) peers_[rank].post(message);
   std::map<int, std::string> answers;
-  for (const auto& entry : messages) answers[entry.first] = receive_from(entry.first, patience);
+  for (const auto& entry : messages)
+    answers[entry.first] = receive_from(entry.first, timeout_scale);
   return answers;
 }
 
-std::vector<std::string> Cluster::gather(std::string_view message, double patience) {
+std::vector<std::string> Cluster::gather(std::string_view message, double timeout_scale) {
   std::map<int, std::string_view> messages;
   for (int rank = 0; rank < launch_.size; ++rank) {
     if (rank != launch_.rank) messages[rank] = message;
   }
   std::vector<std::string> all(launch_.size);
-  for (auto& [rank, answer] : trade(messages, patience)) all[rank] = std::move(answer);
+  for (auto& [rank, answer] : trade(messages, timeout_scale)) all[rank] = std::move(answer);
   all[launch_.rank] = message;
   return all;
 }

@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
+#include "platform/socket.hpp"
 #include "transfer/launch.hpp"
-#include "transfer/socket.hpp"
 
 namespace sparsp {
 
@@ -23,11 +23,11 @@ class Cluster {
   [[nodiscard]] const Launch& launch() const { return launch_; }
 
   /// Sends each of these ranks its message, and returns the one that each of them sent us.
-  /// `patience` multiplies the deadline.
+  /// `timeout_scale` multiplies the deadline.
   std::map<int, std::string> trade(const std::map<int, std::string_view>& messages,
-                                   double patience = 1);
+                                   double timeout_scale = 1);
   /// [rank]: every process's message.
-  std::vector<std::string> gather(std::string_view message, double patience = 1);
+  std::vector<std::string> gather(std::string_view message, double timeout_scale = 1);
   /// Throws InvalidArgument unless every process has the same.
   void require_same(const Terms& terms);
 
@@ -59,8 +59,8 @@ class Cluster {
   /// Admits the caller or turns it away. False while it has yet to say who it is.
   bool answer(Peer& caller, std::vector<int>& ports);
   void greet(int rank, int port);
-  std::string receive_from(int rank, double patience);
-  void wait_for_traffic(int also_for = -1);
+  std::string receive_from(int rank, double timeout_scale);
+  void wait_for_traffic(const Socket& also_for = {});
   [[noreturn]] void report_gone(int rank);
 
   Launch launch_;

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "device/tracer.hpp"
-#include "sparsity/bits.hpp"
+#include "support/bits.hpp"
 #include "support/numbers.hpp"
 
 // An exchange goes in waves. In each, every rank queues one batch of uploads, the threads meet, and
@@ -146,7 +146,7 @@ class CopyTransport final : public Transport {
         if (device.tracer() != nullptr) device.tracer()->follow(Lane::outgoing, lane);
       }
       upload(rank, chunks, quota);
-      team().meet(rank);
+      team().barrier(rank);
       download(rank, incoming, is_first);
       has_more = std::ranges::any_of(
           ranks_, [&](const Sender& other) { return other.offers[self.wave % 2].has_more; });
@@ -254,7 +254,7 @@ class CopyTransport final : public Transport {
     device.order(Lane::outgoing, Lane::compute);
     const std::int64_t last = ranks_[rank].wave - 1;
     if (last < 0 || std::ranges::count(direct_from_, 0) == team().size()) return;
-    team().meet(rank);
+    team().barrier(rank);
     for (int to = 0; to < team().size(); ++to) {
       if (is_direct(rank, to)) device.wait(Lane::compute, *at(to, last).received);
     }

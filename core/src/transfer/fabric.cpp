@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "sparsity/bits.hpp"
+#include "support/bits.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
 #include "transfer/copy_transport.hpp"
@@ -71,7 +71,7 @@ void Fabric::measure_topology() {
     names_[rank] = info.name;
   }
   gather(topology_.ranks);
-  complete(names_);
+  all_gather(names_);
 }
 
 void Fabric::try_peers(bool also_within_cards) {
@@ -108,8 +108,9 @@ std::unique_ptr<Transport> Fabric::connect(Team& team, std::size_t round_bytes) 
   return make_copy_transport(team, options);
 }
 
-void Fabric::complete(std::vector<std::string>& by_rank, double patience) const {
-  if (cluster_ != nullptr) by_rank = cluster_->gather(by_rank[cluster_->launch().rank], patience);
+void Fabric::all_gather(std::vector<std::string>& by_rank, double timeout_scale) const {
+  if (cluster_ != nullptr)
+    by_rank = cluster_->gather(by_rank[cluster_->launch().rank], timeout_scale);
 }
 
 }  // namespace sparsp

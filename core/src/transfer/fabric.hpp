@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sparsp/pipeline.hpp"
+#include "sparsp/hardware.hpp"
 #include "support/bytes.hpp"
 #include "transfer/nccl_transport.hpp"
 
@@ -16,7 +16,7 @@ class Fabric {
   /// With a cluster, `local` holds this process's one rank. Throws InvalidArgument if the devices
   /// cannot use that transport.
   Fabric(const std::vector<Device*>& local, TransportKind kind, Cluster* cluster = nullptr);
-  /// For a rehearsal on stand-ins, which is no other process's business. `all` is as devices().
+  /// For a dry run on meta devices, which is no other process's business. `all` is as devices().
   Fabric(std::vector<Device*> all, Topology topology)
       : devices_(std::move(all)),
         cluster_(nullptr),
@@ -36,14 +36,14 @@ class Fabric {
 
   [[nodiscard]] bool spans_processes() const { return cluster_ != nullptr; }
   /// Fills in the entries of other processes' ranks. Every process must call this.
-  void complete(std::vector<std::string>& by_rank, double patience = 1) const;
+  void all_gather(std::vector<std::string>& by_rank, double timeout_scale = 1) const;
   /// Adds the other processes' values to ours, in the order of their ranks. Every process must call
   /// this.
   template <typename Value>
   void gather(std::vector<Value>& values) const {
     if (cluster_ == nullptr) return;
     std::string all;
-    for (const std::string& part : cluster_->gather(text_of_values(values))) all += part;
+    for (const std::string& part : cluster_->gather(raw_bytes(values))) all += part;
     values = values_in<Value>(all);
   }
 

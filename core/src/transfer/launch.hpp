@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "support/environment.hpp"
+#include "platform/environment.hpp"
 
 namespace sparsp {
 

@@ -15,7 +15,7 @@ constexpr std::size_t kPlainChunkBytes = std::size_t{4} << 20U;
 constexpr std::size_t kPlainSpanBytes = 8 * kPlainChunkBytes;  // past the host's caches
 constexpr std::size_t kTestBytes = std::size_t{16} << 20U;
 constexpr int kTestRounds = 4;
-constexpr double kTestPatienceSeconds = 10;
+constexpr double kTestTimeoutSeconds = 10;
 
 /// A test pattern on one device, and room for it on another.
 class PairTest {
@@ -41,12 +41,12 @@ class PairTest {
       Device& device = team_.device(rank);
       if (rank == 1) device.clear(memory_[1].data(), kTestBytes);
       for (const int rounds : {1, kTestRounds}) {  // the first warms up
-        team_.meet(rank);
+        team_.barrier(rank);
         const Stopwatch stopwatch;
         for (int round = 0; round < rounds; ++round) {
-          transport->begin(rank, memory_[rank].data(), exchanges_, Cargo::tiles);
-          transport->send(rank, Cargo::tiles, 0);
-          transport->receive(rank, Cargo::tiles, 0);
+          transport->begin(rank, memory_[rank].data(), exchanges_, Channel::tiles);
+          transport->send(rank, Channel::tiles, 0);
+          transport->receive(rank, Channel::tiles, 0);
           transport->end(rank);
         }
         device.synchronize();
@@ -79,8 +79,8 @@ PairLink measure_pair(Device& from, Device& to, bool tries_peer) {
   }
   to.make_current();
   if (!tries_peer || !to.open_peer(from)) return speed;
-  const double patience = to.patience().seconds;
-  to.patience().seconds = std::min(patience, kTestPatienceSeconds);
+  const double timeout = to.timeout().seconds;
+  to.timeout().seconds = std::min(timeout, kTestTimeoutSeconds);
   try {
     speed.peer_bytes_per_second = test.measure(true);
   } catch (const Stalled&) {
@@ -89,7 +89,7 @@ PairLink measure_pair(Device& from, Device& to, bool tries_peer) {
                     "PCIe ACS is off and that the IOMMU is off or in passthrough mode",
                     from.info().name, to.info().name));
   }
-  to.patience().seconds = patience;
+  to.timeout().seconds = timeout;
   speed.peer = speed.peer_bytes_per_second > 0 ? PeerAccess::works : PeerAccess::corrupt;
   return speed;
 }
@@ -114,12 +114,12 @@ std::vector<double> measure_links(Team& team) {
   team.run([&](int rank) {
     PlainCopies& mine = *(copies[rank] = std::make_unique<PlainCopies>(team.device(rank)));
     for (const std::size_t bytes : {kPlainSpanBytes, 8 * kPlainSpanBytes}) {  // the first warms up
-      team.meet(rank);
+      team.barrier(rank);
       const Stopwatch stopwatch;
       mine.queue(bytes);
       team.device(rank).synchronize();
       // Ranks on one link may be served one after another, so each is timed until all are done.
-      team.meet(rank);
+      team.barrier(rank);
       rates[rank] = static_cast<double>(bytes) / stopwatch.seconds();
     }
   });

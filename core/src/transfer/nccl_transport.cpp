@@ -40,7 +40,7 @@ class Communicator {
   void check(ncclResult_t status) const {
     if (status == ncclSuccess || status == ncclInProgress) return;
     // If a process has gone, that is the better message.
-    if (device_.patience().check) device_.patience().check();
+    if (device_.timeout().check) device_.timeout().check();
     throw std::runtime_error(
         fmt::format("NCCL failed on rank {}: {} ({}); NCCL_DEBUG=INFO tells more", rank_,
                     ncclGetErrorString(status), ncclGetLastError(handle_)));
@@ -48,12 +48,12 @@ class Communicator {
 
   /// Waits until the call that returned `status` has queued its work.
   void finish(ncclResult_t status) const {
-    const Patience& patience = device_.patience();
+    const Timeout& timeout = device_.timeout();
     for (const Stopwatch waited; status == ncclInProgress; std::this_thread::yield()) {
       check(ncclCommGetAsyncError(handle_, &status));
-      if (patience.check) patience.check();
-      if (waited.seconds() > patience.seconds) {
-        throw Stalled(fmt::format("rank {} waited {:g} s for NCCL", rank_, patience.seconds));
+      if (timeout.check) timeout.check();
+      if (waited.seconds() > timeout.seconds) {
+        throw Stalled(fmt::format("rank {} waited {:g} s for NCCL", rank_, timeout.seconds));
       }
     }
     check(status);
@@ -157,7 +157,7 @@ class World final : public NcclWorld {
       communicators_[rank] = std::make_unique<Communicator>(everyone.device(rank), rank);
     }
     if (communicators_[0]) communicators_[0]->check(ncclGetUniqueId(&job));
-    if (cluster != nullptr) job = value_in<ncclUniqueId>(cluster->gather(text_of_value(job))[0]);
+    if (cluster != nullptr) job = value_in<ncclUniqueId>(cluster->gather(raw_bytes_of(job))[0]);
     everyone.run([&](int rank) { communicators_[rank]->join(job, everyone.size()); });
   }
 

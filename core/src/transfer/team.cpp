@@ -13,7 +13,7 @@ namespace sparsp {
 Team::Team(std::vector<Device*> devices, int first_rank)
     : devices_(std::move(devices)),
       first_rank_(first_rank),
-      meetings_(devices_.size()),
+      barriers_(devices_.size()),
       shares_(devices_.size()) {
   for (int rank = 0; rank < size(); ++rank) {
     if (devices_[rank] != nullptr) local_ranks_.push_back(rank);
@@ -32,7 +32,7 @@ void Team::check_failed() const {
 }
 
 void Team::run_rank(int rank, const std::function<void(int rank)>& work) {
-  std::function<void()>& check = device(rank).patience().check;
+  std::function<void()>& check = device(rank).timeout().check;
   const std::function<void()> outer_check = check;
   check = [&] {
     check_failed();
@@ -86,12 +86,12 @@ void Team::wind_up() {
   std::rethrow_exception(failure_);
 }
 
-void Team::meet(int rank) {
+void Team::barrier(int rank) {
   constexpr double kSpinSeconds = 50e-6;  // about what it takes to wake a thread
-  const std::int64_t meeting = ++meetings_[rank];
+  const std::int64_t meeting = ++barriers_[rank];
   const auto late = [&] {
     return std::ranges::find_if(local_ranks_,
-                                [&](int other) { return meetings_[other] < meeting; });
+                                [&](int other) { return barriers_[other] < meeting; });
   };
   const auto is_over = [&] { return has_failed_ || late() == local_ranks_.end(); };
   if (is_over()) {
@@ -100,7 +100,7 @@ void Team::meet(int rank) {
   }
   for (const Stopwatch spun; !is_over() && spun.seconds() < kSpinSeconds;)
     std::this_thread::yield();
-  const double seconds = device(rank).patience().seconds;
+  const double seconds = device(rank).timeout().seconds;
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, std::chrono::duration<double>(seconds), is_over);
   check_failed();

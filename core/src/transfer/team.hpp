@@ -47,8 +47,8 @@ class Team {
   /// The same, but without waiting for the devices to finish.
   void queue(const std::function<void(int rank)>& work);
 
-  /// Waits until every local rank has called this as often, or the device's patience is spent.
-  void meet(int rank);
+  /// Waits until every local rank has called this as often, or the device's timeout has passed.
+  void barrier(int rank);
 
   /// Calls `make` on the leading rank alone, and returns its result on every local rank.
   template <typename Value>
@@ -57,7 +57,7 @@ class Team {
     // Two slots: the leader may fill the next one before the others have read this one.
     std::shared_ptr<const void>& slot = shared_[shares_[rank]++ % 2];
     if (leads(rank)) slot = make();
-    meet(rank);
+    barrier(rank);
     return std::static_pointer_cast<const Value>(slot);
   }
 
@@ -73,7 +73,7 @@ class Team {
   std::vector<Supervised*> supervised_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<std::atomic<std::int64_t>> meetings_;
+  std::vector<std::atomic<std::int64_t>> barriers_;
   std::atomic<bool> has_failed_{false};
   std::exception_ptr failure_;
   std::vector<std::int64_t> shares_;

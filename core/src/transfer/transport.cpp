@@ -20,9 +20,9 @@ Transport::Transport(Team& team) : team_(team), ranks_(team.size()) {
 Transport::~Transport() { team_.forget(*this); }
 
 void Transport::begin(int rank, std::byte* memory, std::span<const Exchange> exchanges,
-                      Cargo cargo) {
+                      Channel channel) {
   if (team_.size() == 1) return;
-  Round& round = ranks_[rank].rounds[static_cast<std::size_t>(cargo)];
+  Round& round = ranks_[rank].rounds[static_cast<std::size_t>(channel)];
   round.memory = memory;
   round.exchanges = exchanges;
   round.bytes = 0;
@@ -33,10 +33,10 @@ void Transport::begin(int rank, std::byte* memory, std::span<const Exchange> exc
   team_.device(rank).order(Lane::compute, Lane::incoming);
 }
 
-void Transport::send(int rank, Cargo cargo, int exchange, Lane lane) {
+void Transport::send(int rank, Channel channel, int exchange, Lane lane) {
   if (team_.size() == 1) return;
   Rank& self = ranks_[rank];
-  Round& round = self.rounds[static_cast<std::size_t>(self.cargo = cargo)];
+  Round& round = self.rounds[static_cast<std::size_t>(self.channel = channel)];
   Device& device = team_.device(rank);
   if (!round.exchanges[exchange].copies.empty()) {
     if (const Event* arrival = start(rank, round.exchanges[exchange], lane)) self.latest = arrival;
@@ -46,7 +46,7 @@ void Transport::send(int rank, Cargo cargo, int exchange, Lane lane) {
   self.is_receiving = false;
   self.sending = 0;
   for (int from = 0; from < team_.size(); ++from) {
-    self.received[static_cast<std::size_t>(self.cargo)][from] +=
+    self.received[static_cast<std::size_t>(self.channel)][from] +=
         std::exchange(self.receiving[from], 0);
   }
 }
@@ -58,7 +58,7 @@ void Transport::begin_receiving(int rank) {
 
 void Transport::trace(int rank, Tracer& tracer) const {
   const Rank& self = ranks_[rank];
-  const bool are_tiles = self.cargo == Cargo::tiles;
+  const bool are_tiles = self.channel == Channel::tiles;
   if (self.sending > 0) {
     tracer.lap(Lane::outgoing, are_tiles ? Activity::send_tiles : Activity::send_mask_data,
                self.sending);
@@ -76,9 +76,9 @@ void Transport::trace(int rank, Tracer& tracer) const {
   }
 }
 
-void Transport::receive(int rank, Cargo cargo, int exchange, Lane lane) {
+void Transport::receive(int rank, Channel channel, int exchange, Lane lane) {
   if (team_.size() == 1) return;
-  const Event* arrival = ranks_[rank].rounds[static_cast<std::size_t>(cargo)].arrived[exchange];
+  const Event* arrival = ranks_[rank].rounds[static_cast<std::size_t>(channel)].arrived[exchange];
   if (arrival == nullptr) return;
   team_.device(rank).wait(lane, *arrival);
   note_wait(team_.device(rank), lane);

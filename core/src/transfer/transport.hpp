@@ -35,14 +35,14 @@ struct Exchange {
   }
 };
 
-enum class Cargo : std::uint8_t {
+enum class Channel : std::uint8_t {
   tiles,     ///< Q, K, V and O.
   mask_data  ///< What the ranks share to choose a mask.
 };
 
 /// The only way from one rank's memory to another's.
 ///
-/// Work goes in rounds. Every rank, on its own thread, calls begin() for each kind of cargo, then
+/// Work goes in rounds. Every rank, on its own thread, calls begin() for each kind of channel, then
 /// send() once for each exchange in the same order, then end(). The calls queue work and return.
 /// Destinations are written at any time after send(), so they must be free by then.
 class Transport : public Supervised {
@@ -53,17 +53,17 @@ class Transport : public Supervised {
   virtual ~Transport();
 
   /// `exchanges` must outlive the round.
-  void begin(int rank, std::byte* memory, std::span<const Exchange> exchanges, Cargo cargo);
+  void begin(int rank, std::byte* memory, std::span<const Exchange> exchanges, Channel channel);
   /// Starts the exchange once `lane` has done what is queued so far.
-  void send(int rank, Cargo cargo, int exchange, Lane lane = Lane::compute);
+  void send(int rank, Channel channel, int exchange, Lane lane = Lane::compute);
   /// What is queued on `lane` from now on sees the data of this exchange and the earlier ones.
-  void receive(int rank, Cargo cargo, int exchange, Lane lane = Lane::compute);
+  void receive(int rank, Channel channel, int exchange, Lane lane = Lane::compute);
   /// What is queued on the compute lane from now on may overwrite what was sent.
   void end(int rank);
 
   /// Counted copy by copy as they are issued. Read it while no round runs.
-  [[nodiscard]] std::uint64_t bytes_moved(Cargo cargo, int from, int to) const {
-    return ranks_[to].received[static_cast<std::size_t>(cargo)][from];
+  [[nodiscard]] std::uint64_t bytes_moved(Channel channel, int from, int to) const {
+    return ranks_[to].received[static_cast<std::size_t>(channel)][from];
   }
 
   [[nodiscard]] std::string describe_stall() const override { return {}; }
@@ -79,7 +79,7 @@ class Transport : public Supervised {
   virtual void release_sources(int rank) = 0;
 
   [[nodiscard]] Team& team() const { return team_; }
-  /// These two describe the cargo that is being sent.
+  /// These two describe the channel that is being sent.
   [[nodiscard]] std::byte* memory(int rank) const { return round_of(rank).memory; }
   [[nodiscard]] std::size_t round_bytes(int rank) const { return round_of(rank).bytes; }
   /// For start() to say what it has queued. Only the thread of `rank` may call these.
@@ -101,17 +101,17 @@ class Transport : public Supervised {
   };
 
   struct Rank {
-    std::array<Round, 2> rounds;  ///< [cargo]
-    Cargo cargo = Cargo::tiles;
+    std::array<Round, 2> rounds;  ///< [channel]
+    Channel channel = Channel::tiles;
     const Event* latest = nullptr;
     bool is_receiving = false;
     std::uint64_t sending = 0;
     std::vector<std::uint64_t> receiving;                ///< [from]
-    std::array<std::vector<std::uint64_t>, 2> received;  ///< [cargo][from]
+    std::array<std::vector<std::uint64_t>, 2> received;  ///< [channel][from]
   };
 
   [[nodiscard]] const Round& round_of(int rank) const {
-    return ranks_[rank].rounds[static_cast<std::size_t>(ranks_[rank].cargo)];
+    return ranks_[rank].rounds[static_cast<std::size_t>(ranks_[rank].channel)];
   }
   void trace(int rank, Tracer& tracer) const;
 

@@ -94,7 +94,7 @@ bool is_for_text_encoder(const std::string& key) {
 }
 
 template <typename Predicate>
-void refuse_keys(const Checkpoint& adapter, const char* cause, const Predicate& is_refused) {
+void refuse_keys(const WeightSet& adapter, const char* cause, const Predicate& is_refused) {
   const auto& tensors = adapter.tensors();
   const auto matches = [&](const auto& entry) { return is_refused(entry.first); };
   const auto first = std::ranges::find_if(tensors, matches);
@@ -140,7 +140,7 @@ bool is_adapter_key(const std::string& key) {
   return parsed ? parsed->second != AdapterRole::alpha : !other_kind_of(key).empty();
 }
 
-AdapterLayers read_adapter_keys(const Checkpoint& adapter) {
+AdapterLayers read_adapter_keys(const WeightSet& adapter) {
   const auto& tensors = adapter.tensors();
   for (const auto& entry : tensors) {
     const std::string_view kind = other_kind_of(entry.first);

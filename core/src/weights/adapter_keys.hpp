@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weights/checkpoint.hpp"
+#include "weights/weight_set.hpp"
 
 namespace sparsp {
 
@@ -42,7 +42,7 @@ struct AdapterLayer {
 using AdapterLayers = std::map<std::string, AdapterLayer>;
 
 /// Throws InvalidArgument if any key is of an unknown kind, for a text encoder, or there twice.
-[[nodiscard]] AdapterLayers read_adapter_keys(const Checkpoint& adapter);
+[[nodiscard]] AdapterLayers read_adapter_keys(const WeightSet& adapter);
 
 /// Whether the key changes a layer, in any way that is known, if not read.
 [[nodiscard]] bool is_adapter_key(const std::string& key);

@@ -11,7 +11,7 @@ class ProductReader {
  public:
   using enum AdapterRole;
 
-  ProductReader(const Checkpoint& adapter, const AdapterLayer& layer)
+  ProductReader(const WeightSet& adapter, const AdapterLayer& layer)
       : adapter_(adapter), layer_(layer), unread_(layer.keys) {
     for (const AdapterRole role : {alpha, weight_change, bias_change, modulation_change})
       unread_.erase(role);
@@ -101,14 +101,14 @@ class ProductReader {
     return {lengths, is_by_row};
   }
 
-  const Checkpoint& adapter_;
+  const WeightSet& adapter_;
   const AdapterLayer& layer_;
   std::map<AdapterRole, std::string> unread_;
 };
 
 }  // namespace
 
-std::optional<LayerChange> read_product(const Checkpoint& adapter, const AdapterLayer& layer,
+std::optional<LayerChange> read_product(const WeightSet& adapter, const AdapterLayer& layer,
                                         const AdapterScaling& scaling) {
   return ProductReader(adapter, layer).read(scaling);
 }

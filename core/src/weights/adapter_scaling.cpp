@@ -20,7 +20,7 @@ double number_of_type(std::string_view bytes) {
   return static_cast<double>(value_in<Number>(bytes));
 }
 
-double only_number_in(const Checkpoint& adapter, const std::string& key) {
+double only_number_in(const WeightSet& adapter, const std::string& key) {
   static const std::map<std::string, double (*)(std::string_view)> readers{
       {"F64", number_of_type<double>},        {"I64", number_of_type<std::int64_t>},
       {"U64", number_of_type<std::uint64_t>}, {"I32", number_of_type<std::int32_t>},
@@ -99,7 +99,7 @@ PeftSettings read_settings(const Config& config, const std::string& prefix) {
 
 }  // namespace
 
-AdapterScaling::AdapterScaling(const Checkpoint& adapter, const AdapterLayers& layers)
+AdapterScaling::AdapterScaling(const WeightSet& adapter, const AdapterLayers& layers)
     : adapter_(adapter), has_alpha_tensors_(std::ranges::any_of(layers, [](const auto& entry) {
         return entry.second.has(AdapterRole::alpha);
       })) {

@@ -24,7 +24,7 @@ struct PeftSettings {
 class AdapterScaling {
  public:
   /// Throws InvalidArgument for settings that call for what SparSP cannot do.
-  AdapterScaling(const Checkpoint& adapter, const AdapterLayers& layers);
+  AdapterScaling(const WeightSet& adapter, const AdapterLayers& layers);
 
   /// What the layer's product is multiplied by, which is alpha over the rank as a rule. `rank` is 0
   /// for a LoKr of two whole matrices.
@@ -38,7 +38,7 @@ class AdapterScaling {
   [[nodiscard]] double unchecked_scale_of(const AdapterLayer& layer, double rank) const;
   [[nodiscard]] std::optional<double> number_in_metadata(const std::string& key) const;
 
-  Checkpoint adapter_;
+  WeightSet adapter_;
   bool has_alpha_tensors_;
   std::optional<PeftSettings> settings_;
   std::filesystem::path config_file_;

@@ -118,9 +118,9 @@ const std::vector<float>& ChangeLoader::dora_gains(const LayerChange& layer,
   const std::int64_t taps = count / std::ssize(lengths);  // a convolution's, for one input channel
   std::vector<double> squares(lengths.size());
   for (const std::string& name : layer.tensors) {
-    const StoredTensor& source = checkpoint_.find(name);
+    const StoredTensor& source = weights_.find(name);
     const Matrix exact{nullptr, DType::f32, source.shape[0], source.row_size()};
-    const auto changes = checkpoint_.changes_to(name);
+    const auto changes = weights_.changes_to(name);
     const auto own = std::ranges::find(
         changes, &layer, [](const TensorChange& change) { return change.layer.get(); });
     std::vector<WeightChange> so_far = load({changes.begin(), own}, exact);

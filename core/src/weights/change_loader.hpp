@@ -1,16 +1,16 @@
 #pragma once
 
-#include "weights/checkpoint.hpp"
 #include "weights/uploader.hpp"
 #include "weights/weight_change.hpp"
+#include "weights/weight_set.hpp"
 
 namespace sparsp {
 
 /// Brings the changes that adapters make to a checkpoint's tensors to a device.
 class ChangeLoader {
  public:
-  ChangeLoader(const Checkpoint& checkpoint, Device& device, Uploader& uploader)
-      : checkpoint_(checkpoint), device_(device), uploader_(uploader) {}
+  ChangeLoader(const WeightSet& weights, Device& device, Uploader& uploader)
+      : weights_(weights), device_(device), uploader_(uploader) {}
 
   /// For a weight of this type and shape. LoRAs that follow each other become one change.
   [[nodiscard]] std::vector<WeightChange> load(std::span<const TensorChange> changes,
@@ -33,7 +33,7 @@ class ChangeLoader {
                                                  std::span<const WeightChange> changes,
                                                  bool by_row);
 
-  const Checkpoint& checkpoint_;
+  const WeightSet& weights_;
   Device& device_;
   Uploader& uploader_;
   std::map<const LayerChange*, std::vector<float>> gains_;

@@ -11,7 +11,7 @@ namespace {
 /// Finds the model's tensors for an adapter's layers, and keeps count of what does not fit.
 class LayerMatcher {
  public:
-  LayerMatcher(const Checkpoint& model, const Checkpoint& adapter, const AdapterTarget& target)
+  LayerMatcher(const WeightSet& model, const WeightSet& adapter, const AdapterTarget& target)
       : model_(model), adapter_(adapter), target_(target) {
     for (const auto& entry : model.tensors()) {
       aliases_[flattened(entry.first)] = {entry.first, {entry.first}};
@@ -45,7 +45,7 @@ class LayerMatcher {
   }
 
   /// Throws InvalidArgument unless all has fitted.
-  void add_changes_to(Checkpoint& model, double strength) {
+  void add_changes_to(WeightSet& model, double strength) {
     require(misfit_keys_ == 0,
             "{} is a LoRA for another model: {} of its {} keys do not fit this {}, as {}",
             adapter_.origin(), misfit_keys_, adapter_.tensors().size(), target_.family, misfit_);
@@ -130,8 +130,8 @@ class LayerMatcher {
     return true;
   }
 
-  const Checkpoint& model_;
-  const Checkpoint& adapter_;
+  const WeightSet& model_;
+  const WeightSet& adapter_;
   const AdapterTarget& target_;
   std::map<std::string, TensorAlias> aliases_;  ///< By flattened name, the model's own too.
   /// Each with its row at which the first of its tensors starts.
@@ -142,12 +142,12 @@ class LayerMatcher {
 
 }  // namespace
 
-bool is_lora(const Checkpoint& file) {
+bool is_lora(const WeightSet& file) {
   return std::ranges::any_of(file.tensors(),
                              [](const auto& entry) { return is_adapter_key(entry.first); });
 }
 
-Adapter::Adapter(Checkpoint file) : file_(std::move(file)), layers_(read_adapter_keys(file_)) {
+Adapter::Adapter(WeightSet file) : file_(std::move(file)), layers_(read_adapter_keys(file_)) {
   const AdapterScaling scaling(file_, layers_);
   config_file_ = scaling.config_file();
   for (const auto& [name, layer] : layers_) {
@@ -165,7 +165,7 @@ Adapter::Adapter(Checkpoint file) : file_(std::move(file)), layers_(read_adapter
   }
 }
 
-std::vector<std::string> Adapter::apply_to(Checkpoint& model, double strength,
+std::vector<std::string> Adapter::apply_to(WeightSet& model, double strength,
                                            const AdapterTarget& target) const {
   LayerMatcher matcher(model, file_, target);
   std::vector<std::string> dropped;

@@ -6,7 +6,7 @@
 namespace sparsp {
 
 /// Whether the file's tensors are changes to a model, rather than a model.
-[[nodiscard]] bool is_lora(const Checkpoint& file);
+[[nodiscard]] bool is_lora(const WeightSet& file);
 
 /// What an adapter must know of a model besides its tensors.
 struct AdapterTarget {
@@ -22,15 +22,15 @@ struct AdapterTarget {
 class Adapter {
  public:
   /// Reads all of its values. Throws InvalidArgument unless every key is understood and sound.
-  explicit Adapter(Checkpoint file);
+  explicit Adapter(WeightSet file);
 
   /// Makes `model` load with the adapter applied after those that it has. Returns the adapter's
   /// layers that the model has dropped, and throws InvalidArgument if any other does not fit.
-  std::vector<std::string> apply_to(Checkpoint& model, double strength,
+  std::vector<std::string> apply_to(WeightSet& model, double strength,
                                     const AdapterTarget& target) const;
 
  private:
-  Checkpoint file_;
+  WeightSet file_;
   AdapterLayers layers_;
   std::map<std::string, LayerChange> products_;  ///< Of the layers that have one.
   std::filesystem::path config_file_;

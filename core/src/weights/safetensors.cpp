@@ -77,7 +77,7 @@ void write_safetensors(PendingFile& file, const NamedTensors& tensors,
   std::string text = header.dump();
   text.resize(round_up(text.size(), kLengthBytes), ' ');
   const std::uint64_t length = text.size();
-  file.write(text_of_value(length));
+  file.write(raw_bytes_of(length));
   file.write(text);
   for (const auto& entry : tensors) file.write(entry.second.bytes);
 }

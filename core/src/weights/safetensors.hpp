@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/pending_file.hpp"
+#include "platform/pending_file.hpp"
 #include "weights/weight_file.hpp"
 
 namespace sparsp {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <map>
 
-#include "support/mapped_file.hpp"
+#include "platform/mapped_file.hpp"
 #include "weights/stored_tensor.hpp"
 
 namespace sparsp {

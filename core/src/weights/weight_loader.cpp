@@ -56,17 +56,17 @@ std::vector<float> rearranged(const std::vector<float>& values, std::int64_t sto
 
 }  // namespace
 
-WeightLoader::WeightLoader(const Checkpoint& checkpoint, Device& device, DType type,
+WeightLoader::WeightLoader(const WeightSet& weights, Device& device, DType type,
                            std::function<void()> before_each)
-    : checkpoint_(&checkpoint),
+    : weights_(&weights),
       device_(&device),
       type_(type),
       before_each_(std::move(before_each)),
       uploader_(std::make_unique<Uploader>(device)),
-      change_loader_(std::make_unique<ChangeLoader>(checkpoint, device, *uploader_)) {}
+      change_loader_(std::make_unique<ChangeLoader>(weights, device, *uploader_)) {}
 
 const StoredTensor& WeightLoader::stored(const std::string& name, const Shape& shape) {
-  const StoredTensor& tensor = checkpoint_->find(name, shape);
+  const StoredTensor& tensor = weights_->find(name, shape);
   if (used_.insert(name).second) parameters_ += element_count(shape);
   if (before_each_) before_each_();
   return tensor;
@@ -84,7 +84,7 @@ Tensor WeightLoader::matrix(const std::string& name, const Shape& shape, DType t
     fill_(tensor);
     return tensor;
   }
-  const auto changes = checkpoint_->changes_to(name);
+  const auto changes = weights_->changes_to(name);
   if (!order.is_empty() || std::ranges::any_of(changes, is_whole_difference)) {
     const std::vector<float> values = changed_values(*source, changes);
     if (!device_->is_stand_in()) device_->write(rearranged(values, columns, order, tensor), tensor);
@@ -111,7 +111,7 @@ Weight WeightLoader::weight(const std::string& name, const Shape& shape, DType t
   if (fill_ || !order.is_empty() || shape.size() != 2) return {matrix(name, shape, type, order)};
   const StoredTensor& source = stored(name, shape);
   if (device_ == nullptr) return {};
-  const auto changes = checkpoint_->changes_to(name);
+  const auto changes = weights_->changes_to(name);
   if (type == DType::f8 && !changes.empty()) return narrowed_with_changes(name, source);
   if (std::ranges::any_of(changes, is_whole_difference)) return {matrix(name, shape, type)};
 
@@ -201,14 +201,13 @@ Tensor WeightLoader::made(std::int64_t rows, std::int64_t columns,
 }
 
 void WeightLoader::require_all_used(const std::vector<std::string_view>& ignored) const {
-  for (const auto& entry : checkpoint_->tensors()) {
+  for (const auto& entry : weights_->tensors()) {
     const std::string& name = entry.first;
     const auto is_part_of_name = [&](std::string_view part) {
       return name.find(part) != std::string::npos;
     };
     require(used_.contains(name) || std::ranges::any_of(ignored, is_part_of_name),
-            "{} holds tensor \"{}\", for which the model has no place", checkpoint_->origin(),
-            name);
+            "{} holds tensor \"{}\", for which the model has no place", weights_->origin(), name);
   }
 }
 

@@ -27,13 +27,13 @@ class WeightLoader {
  public:
   using Fill = std::function<void(const Matrix&)>;
 
-  explicit WeightLoader(const Checkpoint& checkpoint) : checkpoint_(&checkpoint) {}
+  explicit WeightLoader(const WeightSet& weights) : weights_(&weights) {}
   /// Reads no file: `fill` makes up each tensor, for measuring speed.
   WeightLoader(Device& device, DType type, Fill fill)
       : device_(&device), type_(type), fill_(std::move(fill)) {}
   /// `before_each` is called before every tensor, and may throw to stop the loading.
   WeightLoader(
-      const Checkpoint& checkpoint, Device& device, DType type,
+      const WeightSet& weights, Device& device, DType type,
       std::function<void()> before_each = [] {});
 
   /// From now on, leaves about `share` of each layer's weights in the files, and with any share
@@ -81,7 +81,7 @@ class WeightLoader {
   [[nodiscard]] std::vector<float> changed_values(const StoredTensor& source,
                                                   std::span<const TensorChange> changes);
 
-  const Checkpoint* checkpoint_ = nullptr;
+  const WeightSet* weights_ = nullptr;
   Device* device_ = nullptr;
   DType type_ = DType::f32;
   Fill fill_;

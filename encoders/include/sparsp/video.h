@@ -11,13 +11,13 @@ extern "C" {
 typedef struct sparsp_video sparsp_video;
 
 /* The extension picks the format, as for VideoWriter in sparsp/video.hpp. */
-SPARSP_API sparsp_status sparsp_video_open(const char* path, int width, int height, int fps,
-                                           sparsp_video** video);
-SPARSP_API sparsp_status sparsp_video_write(sparsp_video* video, const sparsp_image* frame);
+SPARSP_EXPORT sparsp_status sparsp_video_open(const char* path, int width, int height, int fps,
+                                              sparsp_video** video);
+SPARSP_EXPORT sparsp_status sparsp_video_write(sparsp_video* video, const sparsp_image* frame);
 /* Makes the file appear. A different clip of that name is first moved aside, as from a.mp4 to
  * a.1.mp4. Closing without this leaves nothing behind. */
-SPARSP_API sparsp_status sparsp_video_finish(sparsp_video* video);
-SPARSP_API void sparsp_video_close(sparsp_video* video);
+SPARSP_EXPORT sparsp_status sparsp_video_finish(sparsp_video* video);
+SPARSP_EXPORT void sparsp_video_close(sparsp_video* video);
 
 #ifdef __cplusplus
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "sparsp/export.h"
+#include "sparsp/abi.hpp"
 
 namespace sparsp {
 

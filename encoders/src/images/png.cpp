@@ -8,7 +8,6 @@
 
 #include "colour.hpp"
 #include "metadata.hpp"
-#include "support/bytes.hpp"
 
 namespace sparsp::images {
 namespace {
@@ -18,7 +17,7 @@ namespace {
 std::optional<std::string_view> png_chunk(std::string_view file, std::string_view type) {
   // A chunk is its length, its type, its data and a checksum.
   for (std::size_t at = 8; at + 12 <= file.size();) {
-    const std::size_t length = __builtin_bswap32(value_in<std::uint32_t>(file.substr(at)));
+    const std::size_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(&file[at]));
     if (file.substr(at + 4, 4) == type) return file.substr(at + 8, length);
     at += length + 12;
   }

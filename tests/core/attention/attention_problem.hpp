@@ -118,7 +118,7 @@ class SpreadProblem {
     Traffic bytes(team_.size());
     for (int i = 0; i < team_.size() * team_.size(); ++i) {
       bytes[i / team_.size()].push_back(
-          transport_->bytes_moved(Cargo::tiles, i / team_.size(), i % team_.size()));
+          transport_->bytes_moved(Channel::tiles, i / team_.size(), i % team_.size()));
     }
     return bytes;
   }

@@ -12,12 +12,12 @@ class SparseAttention : public AttentionTest {
   static Traffic expect_exact(const AttentionProblem& problem, const BlockMask& mask,
                               const Plan& plan, double slack = 1) {
     const AttentionShape& shape = problem.shape;
-    const int stages =
+    const int chunks =
         plan.ranks == 1 || plan.strategy == Strategy::ulysses ? 1 : 2 + mask.blocks() % 5;
-    const bool has_lead = stages > 1 && plan.ranks != 2;
+    const bool has_lead = chunks > 1 && plan.ranks != 2;
     const auto schedule = std::make_shared<const Schedule>(
         make_schedule(plan, Routing(plan, mask), std::make_shared<BlockMask>(mask), shape,
-                      problem.lengths, {stages, has_lead, has_lead && shape.heads % 2 == 1}));
+                      problem.lengths, {chunks, has_lead, has_lead && shape.heads % 2 == 1}));
     SpreadProblem spread(open(plan.ranks), problem, plan.home);
     std::vector<std::unique_ptr<Executor>> executors(plan.ranks);
     const auto attend = [&](int rank, const LayerWork& work, const Matrix& output) {

@@ -5,8 +5,8 @@
 #include <fstream>
 #include <numeric>
 
+#include "platform/mapped_file.hpp"
 #include "sparsp/errors.hpp"
-#include "support/mapped_file.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/masks.hpp"
 
@@ -51,9 +51,9 @@ TEST_F(Recording, CanBeReadWhileItGrowsByteByByte) {
   for (const char byte : whole.substr(12)) {
     EXPECT_FALSE(reader.is_complete());
     file << byte << std::flush;
-    const Telemetry news = reader.read();
-    if (news.layout) all.layout = news.layout;
-    std::ranges::copy(news.spans, std::back_inserter(all.spans));
+    const Telemetry events = reader.read();
+    if (events.layout) all.layout = events.layout;
+    std::ranges::copy(events.spans, std::back_inserter(all.spans));
   }
   EXPECT_TRUE(reader.is_complete());
   EXPECT_THAT(all.layout.value_or(RunLayout()).devices, ::testing::ElementsAre("one", "twö"));

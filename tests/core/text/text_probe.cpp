@@ -24,8 +24,9 @@ int main() try {
     devices.whole->make_current();
     std::vector<PromptTokens> prompts;
     for (const Json& ids : answer["ids"]) prompts.push_back({ids.get<std::vector<int>>()});
-    for (const Prompt& prompt : T5Encoder(open_component(folder))
-                                    .encode(*devices.whole, DType::f32, prompts, [](int, int) {}))
+    for (const Conditioning& prompt :
+         T5Encoder(open_component(folder))
+             .encode(*devices.whole, DType::f32, prompts, [](int, int) {}))
       answer["states"].push_back(prompt.states);
   }
   std::cout << answer;

@@ -21,9 +21,9 @@ using namespace std::chrono_literals;
 /// Holds up each copy for a while, which also changes the order between lanes and ranks.
 CpuMover uneven_link(unsigned seed) {
   return [seed](int rank, Lane lane, const Move& move) {
-    thread_local std::minstd_rand dice(1 + 64 * seed + 4 * rank + static_cast<unsigned>(lane));
-    if (dice() % 4 == 0)
-      std::this_thread::sleep_for(dice() % (std::cmp_equal(rank, seed % 3) ? 4000 : 300) * 1us);
+    thread_local std::minstd_rand rng(1 + 64 * seed + 4 * rank + static_cast<unsigned>(lane));
+    if (rng() % 4 == 0)
+      std::this_thread::sleep_for(rng() % (std::cmp_equal(rank, seed % 3) ? 4000 : 300) * 1us);
     std::memcpy(move.to, move.from, move.bytes);
   };
 }
@@ -35,9 +35,9 @@ class Faults : public AttentionTest {
   /// Runs layers with a fixed and a data-dependent mask, and returns the output of the last.
   std::vector<float> run_layers(const CpuMover& mover, Strategy strategy, const CopyOptions& routes,
                                 const std::function<void(int rank, int layer)>& before_layer = {},
-                                double patience = 600) {
+                                double timeout = 600) {
     OpenDevices devices{open_cpu(kRanks, mover), nullptr};
-    for (const auto& device : devices.ranks) device->patience().seconds = patience;
+    for (const auto& device : devices.ranks) device->timeout().seconds = timeout;
     SpreadProblem spread(std::move(devices), problem_, home_, routes);
     DistributedAttention attention(
         spread.team(), spread.transport(),
@@ -134,7 +134,7 @@ TEST_P(Faults, PeerAccessThatHangsIsReportedWithTheWayOut) {
   const OpenDevices devices{
       open_cpu(2, on_direct_copies([](int, const Move&) { std::this_thread::sleep_for(3s); })),
       nullptr};
-  devices.ranks[1]->patience().seconds = 2;
+  devices.ranks[1]->timeout().seconds = 2;
   EXPECT_THAT([&] { std::ignore = measure_pair(*devices.ranks[0], *devices.ranks[1]); },
               ThrowsMessage<Stalled>(HasSubstr("--transport staged")));
 }

@@ -43,9 +43,9 @@ TEST_P(CopyTransport, KeepsOrderThroughManyRoundsOfOverlappingCopies) {
       memory[rank] = team.device(rank).upload(initial[rank], 1, DType::f32);
       const std::size_t allocations = team.device(rank).memory_use().allocations;
       for (const std::vector<Exchange>& exchanges : rounds) {
-        transport->begin(rank, memory[rank].storage.data(), exchanges, Cargo::tiles);
-        for (const int exchange : {0, 1}) transport->send(rank, Cargo::tiles, exchange);
-        transport->receive(rank, Cargo::tiles, 1);
+        transport->begin(rank, memory[rank].storage.data(), exchanges, Channel::tiles);
+        for (const int exchange : {0, 1}) transport->send(rank, Channel::tiles, exchange);
+        transport->receive(rank, Channel::tiles, 1);
         transport->end(rank);
       }
       actual[rank] = team.device(rank).download(memory[rank]);
@@ -65,10 +65,10 @@ TEST_P(CopyTransport, AFailingRankReleasesTheOthersAndItsErrorComesOut) {
   std::atomic<int> finished = 0;
   const auto work = [&](int rank) {
     memory[rank] = team.device(rank).allocate(64);
-    transport->begin(rank, memory[rank].data(), exchanges, Cargo::tiles);
+    transport->begin(rank, memory[rank].data(), exchanges, Channel::tiles);
     if (rank == 2) throw std::runtime_error("rank 2 broke");
-    transport->send(rank, Cargo::tiles, 0);
-    transport->receive(rank, Cargo::tiles, 0);
+    transport->send(rank, Channel::tiles, 0);
+    transport->receive(rank, Channel::tiles, 0);
     ++finished;
   };
   EXPECT_THAT([&] { team.run(work); },

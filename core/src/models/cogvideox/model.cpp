@@ -37,9 +37,9 @@ class CogModel final : public VideoModel {
     return {std::move(ids), {}, length, length, dropped};
   }
 
-  [[nodiscard]] std::vector<Prompt> encode_text(Device& device, DType type,
-                                                std::span<const PromptTokens> prompts,
-                                                const LayerProgress& progress) const override {
+  [[nodiscard]] std::vector<Conditioning> encode_text(
+      Device& device, DType type, std::span<const PromptTokens> prompts,
+      const LayerProgress& progress) const override {
     return text_encoder_.encode(device, type, prompts, progress);
   }
 

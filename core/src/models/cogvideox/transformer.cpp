@@ -31,8 +31,8 @@ void write_position_waves(const TransformerConfig& config, const RankTokens& tok
   for (int axis = 0; axis < 3; ++axis) {
     for (int index = 0; index < tokens.grid[axis]; ++index) {
       auto& own = waves[axis].emplace_back(
-          axis == 0 ? waves_of(index / config.temporal_scale, width / 4)
-                    : waves_of(index / config.spatial_scale, 3 * width / 8));
+          axis == 0 ? sinusoidal_embedding(index / config.temporal_scale, width / 4)
+                    : sinusoidal_embedding(index / config.spatial_scale, 3 * width / 8));
       std::ranges::rotate(own, own.begin() + count_of(own) / 2);
     }
   }
@@ -48,12 +48,12 @@ void write_position_waves(const TransformerConfig& config, const RankTokens& tok
 class CogTransformer final : public Transformer {
  public:
   CogTransformer(const Weights& weights, Device& device, const RankTokens& tokens,
-                 std::span<const Prompt> prompts)
+                 std::span<const Conditioning> prompts)
       : weights_(weights),
         config_(weights.config),
         device_(device),
         state_(device, tokens, config_.width(),
-               {weights.type, weights.product_type,
+               {weights.type, weights.gemm_type,
                 std::max(config_.mlp_width, config_.latents.token_values()), 2 * config_.layers + 2,
                 3, config_.epsilon}),
         work_(device.tensor(DType::f32, 1, config_.width() + config_.time_width)),
@@ -66,7 +66,7 @@ class CogTransformer final : public Transformer {
           weights.type, state_.all().count, config_.width(),
           [&](std::span<float> table) { write_position_waves(config_, tokens, table); });
     }
-    for (const Prompt& prompt : prompts) {
+    for (const Conditioning& prompt : prompts) {
       const Tensor states = device.upload(prompt.states, config_.text_width, weights.type);
       texts_.push_back(device.zeros(
           weights.type, round_up<std::int64_t>(states.rows, tokens.block_size), config_.width()));
@@ -112,7 +112,8 @@ class CogTransformer final : public Transformer {
   void modulate(float timestep) {
     kernels::Kernels& ops = device_.kernels();
     const std::int64_t width = config_.width();
-    weights_.time.apply(device_, waves_of(timestep, static_cast<int>(width)), work_, time_);
+    weights_.time.apply(device_, sinusoidal_embedding(timestep, static_cast<int>(width)), work_,
+                        time_);
     ops.elementwise({Operation::silu, time_, {}, time_activated_});
     for_each_norm([&](const Matrix& table, const ModulatedNorm& norm) {
       norm.modulation.apply(device_, time_activated_,
@@ -159,7 +160,7 @@ class CogTransformer final : public Transformer {
 }  // namespace
 
 std::unique_ptr<Transformer> Weights::start(Device& device, const RankTokens& tokens,
-                                            std::span<const Prompt> prompts) const {
+                                            std::span<const Conditioning> prompts) const {
   return std::make_unique<CogTransformer>(*this, device, tokens, prompts);
 }
 

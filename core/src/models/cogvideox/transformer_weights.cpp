@@ -43,15 +43,15 @@ ModulatedNorm::ModulatedNorm(WeightLoader& loader, const std::string& name,
                  loader.type(), DType::f32) {}
 
 Block::Block(WeightLoader& loader, const std::string& name, const TransformerConfig& config,
-             DType product_type)
-    : Projections(loader, name + ".attn1", config.width(), product_type, product_type),
+             DType gemm_type)
+    : Projections(loader, name + ".attn1", config.width(), gemm_type, gemm_type),
       attention_norm(loader, name + ".norm1", config, 6),
       mlp_norm(loader, name + ".norm2", config, 6),
       query_norm(loader, name + ".attn1.norm_q", config.head_size),
       key_norm(loader, name + ".attn1.norm_k", config.head_size),
-      out(loader, name + ".attn1.to_out.0", {config.width(), config.width()}, product_type,
+      out(loader, name + ".attn1.to_out.0", {config.width(), config.width()}, gemm_type,
           loader.type()),
-      mlp(loader, name + ".ff", config, product_type) {}
+      mlp(loader, name + ".ff", config, gemm_type) {}
 
 Weights::Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products)
     : TransformerWeights(loader.type(), products),

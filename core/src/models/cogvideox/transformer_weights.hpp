@@ -28,7 +28,7 @@ struct ModulatedNorm {
 
 struct Block : Projections {
   Block(WeightLoader& loader, const std::string& name, const TransformerConfig& config,
-        DType product_type);
+        DType gemm_type);
 
   ModulatedNorm attention_norm, mlp_norm;
   NormWeights query_norm, key_norm;
@@ -39,8 +39,9 @@ struct Block : Projections {
 struct Weights : TransformerWeights {
   Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products);
 
-  [[nodiscard]] std::unique_ptr<Transformer> start(Device& device, const RankTokens& tokens,
-                                                   std::span<const Prompt> prompts) const override;
+  [[nodiscard]] std::unique_ptr<Transformer> start(
+      Device& device, const RankTokens& tokens,
+      std::span<const Conditioning> prompts) const override;
 
   TransformerConfig config;
   Linear patch_in, text_in, patch_out;

@@ -10,7 +10,7 @@ namespace sparsp {
 namespace {
 
 /// transformers 5 saves the text encoder without its prefix.
-Checkpoint without_text_prefix(Checkpoint weights) {
+WeightSet without_text_prefix(WeightSet weights) {
   weights.rename([](std::string name) {
     remove_prefix(name, "text_model.");
     return name;
@@ -19,7 +19,7 @@ Checkpoint without_text_prefix(Checkpoint weights) {
 }
 
 /// Wan's own CLIP keeps its embeddings with an axis for the batch.
-const StoredTensor& stored_table(WeightLoader& loader, const Checkpoint& weights,
+const StoredTensor& stored_table(WeightLoader& loader, const WeightSet& weights,
                                  const std::string& name, Shape shape) {
   while (shape.size() < weights.find(name).shape.size()) shape.insert(shape.begin(), 1);
   return loader.stored(name, shape);
@@ -27,9 +27,9 @@ const StoredTensor& stored_table(WeightLoader& loader, const Checkpoint& weights
 
 }  // namespace
 
-ClipLayers::ClipLayers(Checkpoint weights, const Config& config, std::string prefix, bool is_causal)
-    : checkpoint(std::move(weights)),
-      sizes{checkpoint.origin(), config.size("hidden_size", 768),
+ClipLayers::ClipLayers(WeightSet stored, const Config& config, std::string prefix, bool is_causal)
+    : weights(std::move(stored)),
+      sizes{weights.origin(), config.size("hidden_size", 768),
             config.size("vocab_size", 49408, 1 << 24)},
       epsilon(static_cast<float>(config.get("layer_norm_eps", 1e-5))),
       prefix_(std::move(prefix)),
@@ -53,7 +53,7 @@ PlainBlock ClipLayers::load_layer(WeightLoader& loader, int index) const {
 }
 
 const StoredTensor& ClipLayers::positions(WeightLoader& loader, int count) const {
-  return stored_table(loader, checkpoint, prefix_ + "embeddings.position_embedding.weight",
+  return stored_table(loader, weights, prefix_ + "embeddings.position_embedding.weight",
                       {count, sizes.width});
 }
 
@@ -79,7 +79,7 @@ ClipTextEncoder::ClipTextEncoder(const Component& files)
       most_tokens_(files.config.size("max_position_embeddings", 77)) {
   require(most_tokens_ > 8, "\"max_position_embeddings\" in {} leaves no room for a prompt",
           files.config.origin());
-  WeightLoader checker(checkpoint);
+  WeightLoader checker(weights);
   std::ignore = embedding(checker);
   std::ignore = positions(checker, most_tokens_);
   std::ignore = NormWeights(checker, "final_layer_norm", sizes.width);
@@ -91,7 +91,7 @@ const StoredTensor& ClipTextEncoder::embedding(WeightLoader& loader) const {
 }
 
 std::vector<float> ClipTextEncoder::pool(Device& device, std::span<const int> ids) const {
-  WeightLoader loader(checkpoint, device, DType::f32);
+  WeightLoader loader(weights, device, DType::f32);
   // No token sees a later one.
   std::vector<float> rows =
       embedding(loader).rows({ids.begin(), std::ranges::max_element(ids) + 1});
@@ -108,8 +108,8 @@ struct ClipImageEncoder::Entrance {
       : patches(loader.matrix("vision_model.embeddings.patch_embedding.weight",
                               {model.sizes.width, 3, model.patch_, model.patch_}, DType::f32,
                               {{}, channels_last(3, model.patch_ * model.patch_)})),
-        first_token(stored_table(loader, model.checkpoint,
-                                 "vision_model.embeddings.class_embedding", {model.sizes.width})),
+        first_token(stored_table(loader, model.weights, "vision_model.embeddings.class_embedding",
+                                 {model.sizes.width})),
         positions(model.positions(loader,
                                   1 + (model.side_ / model.patch_) * (model.side_ / model.patch_))),
         norm(loader, "vision_model.pre_layrnorm", model.sizes.width) {}
@@ -131,7 +131,7 @@ ClipImageEncoder::ClipImageEncoder(const Component& files, const Config& preproc
   preprocessing.expect("resample", "3");
   require(mean_.size() == 3 && deviation_.size() == 3,
           "\"image_mean\" and \"image_std\" in {} need 3 values each", preprocessing.origin());
-  WeightLoader checker(checkpoint);
+  WeightLoader checker(weights);
   std::ignore = Entrance(*this, checker);
   finish_checking(checker);
 }
@@ -149,7 +149,7 @@ std::vector<float> ClipImageEncoder::encode(Device& device, const Image& image,
       patches.push_back((level / 255 - mean_[i % 3]) / deviation_[i % 3]);
     }
   }
-  WeightLoader loader(checkpoint, device, DType::f32, check_cancelled);
+  WeightLoader loader(weights, device, DType::f32, check_cancelled);
   const Entrance entrance(*this, loader);
   std::vector<float> rows = entrance.positions.floats();
   std::ranges::transform(rows, entrance.first_token.floats(), rows.begin(), std::plus());

@@ -13,14 +13,14 @@ class ClipLayers {
   [[nodiscard]] const EncoderInfo& info() const { return sizes; }
 
  protected:
-  ClipLayers(Checkpoint weights, const Config& config, std::string prefix, bool is_causal);
+  ClipLayers(WeightSet stored, const Config& config, std::string prefix, bool is_causal);
 
   /// Checks the layers, and that nothing else is left over.
   void finish_checking(WeightLoader& checker);
   void run(WeightLoader& loader, Device& device, const Matrix& state, int skipped_layers) const;
   [[nodiscard]] const StoredTensor& positions(WeightLoader& loader, int count) const;
 
-  Checkpoint checkpoint;
+  WeightSet weights;
   EncoderInfo sizes;
   float epsilon;
 

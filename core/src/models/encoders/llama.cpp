@@ -15,7 +15,7 @@ class HalvesRotation {
       : device_(device) {
     std::vector<float> table;
     for (int position = 0; position < tokens; ++position)
-      std::ranges::copy(waves_of(position, head_size, base), std::back_inserter(table));
+      std::ranges::copy(sinusoidal_embedding(position, head_size, base), std::back_inserter(table));
     waves_ = device.upload(table, head_size, DType::f32);
     products_ = device.tensor(DType::f32, tokens, 2 * std::int64_t{head_size});
     minus_one_ = device.upload(std::vector(head_size / 2, -1.0F), head_size / 2, DType::f32);
@@ -48,14 +48,14 @@ class HalvesRotation {
 }  // namespace
 
 LlamaEncoder::LlamaEncoder(const Component& files, int skipped_layers)
-    : checkpoint_(files.weights.part_around("embed_tokens.weight").value_or(files.weights)) {
+    : weights_(files.weights.part_around("embed_tokens.weight").value_or(files.weights)) {
   const Config& config = files.config;
   config.expect("model_type", R"("llama")");
   config.expect("hidden_act", R"("silu")");
   config.expect("rope_scaling", "null");
   const Config rotation = config.section("rope_parameters");
   rotation.expect("rope_type", R"("default")");
-  info_ = {checkpoint_.origin(), config.size("hidden_size", 4096),
+  info_ = {weights_.origin(), config.size("hidden_size", 4096),
            config.size("vocab_size", 32000, 1 << 24)};
   const int stored_layers = config.size("num_hidden_layers", 32);
   layers_ = stored_layers - skipped_layers;
@@ -69,7 +69,7 @@ LlamaEncoder::LlamaEncoder(const Component& files, int skipped_layers)
           "{} describes a Llama with too few layers, or with heads that do not divide",
           config.origin());
 
-  WeightLoader checker(checkpoint_);
+  WeightLoader checker(weights_);
   std::ignore = embedding(checker);
   for (int index = 0; index < stored_layers; ++index) std::ignore = load_layer(checker, index);
   std::ignore = checker.vector("norm.weight", info_.width);
@@ -102,7 +102,7 @@ GatedLayer LlamaEncoder::load_layer(WeightLoader& loader, int index) const {
 
 std::vector<float> LlamaEncoder::encode(Device& device, DType type, std::span<const int> ids,
                                         const LayerProgress& progress) const {
-  WeightLoader loader(checkpoint_, device, type);
+  WeightLoader loader(weights_, device, type);
   GatedRun run(device, type, embedding(loader).rows(ids), info_.width, epsilon_);
   const HalvesRotation rotation(device, std::ssize(ids), head_size_, rotation_base_);
   DenseAttention attention(device);

@@ -21,7 +21,7 @@ class LlamaEncoder {
   [[nodiscard]] GatedLayer load_layer(WeightLoader& loader, int index) const;
   [[nodiscard]] const StoredTensor& embedding(WeightLoader& loader) const;
 
-  Checkpoint checkpoint_;
+  WeightSet weights_;
   int layers_, heads_, key_heads_, head_size_, hidden_width_;
   float epsilon_;
   double rotation_base_;

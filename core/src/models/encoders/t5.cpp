@@ -8,7 +8,7 @@
 
 namespace sparsp {
 
-T5Encoder::T5Encoder(Component files) : checkpoint_(std::move(files.weights)) {
+T5Encoder::T5Encoder(Component files) : weights_(std::move(files.weights)) {
   const Config& config = files.config;
   const auto kind = config.get<std::string>("model_type", "umt5");
   require(kind == "umt5" || kind == "t5" || kind == "mt5",
@@ -28,7 +28,7 @@ T5Encoder::T5Encoder(Component files) : checkpoint_(std::move(files.weights)) {
           "{} has {} position buckets for distances up to {}, which cannot work", config.origin(),
           buckets_, far_distance_);
 
-  WeightLoader checker(checkpoint_);
+  WeightLoader checker(weights_);
   std::ignore = embedding(checker);
   for (int index = 0; index < layers_; ++index) {
     std::ignore = load_layer(checker, index);
@@ -37,7 +37,7 @@ T5Encoder::T5Encoder(Component files) : checkpoint_(std::move(files.weights)) {
   std::ignore = final_norm(checker);
   checker.require_all_used(
       {"encoder.embed_tokens.", "decoder.", "lm_head.", "spiece_model", "logit_scale"});
-  info_ = {checkpoint_.origin(), width_, vocabulary_size_, checker.parameters()};
+  info_ = {weights_.origin(), width_, vocabulary_size_, checker.parameters()};
 }
 
 GatedLayer T5Encoder::load_layer(WeightLoader& loader, int index) const {
@@ -66,7 +66,7 @@ const StoredTensor& T5Encoder::position_bias(WeightLoader& loader, int index) co
 
 const StoredTensor& T5Encoder::embedding(WeightLoader& loader) const {
   const std::string tied_name = "encoder.embed_tokens.weight";
-  const auto& tensors = checkpoint_.tensors();
+  const auto& tensors = weights_.tensors();
   const bool is_renamed = !tensors.contains("shared.weight") && tensors.contains(tied_name);
   return loader.stored(is_renamed ? tied_name : "shared.weight", {vocabulary_size_, width_});
 }
@@ -99,9 +99,9 @@ std::vector<float> T5Encoder::bias_by_distance(const StoredTensor& by_bucket, in
 }
 
 // All prompts' tokens are the rows of one matrix, so that each weight travels once.
-std::vector<Prompt> T5Encoder::encode(Device& device, DType type,
-                                      std::span<const PromptTokens> prompts,
-                                      const LayerProgress& progress) const {
+std::vector<Conditioning> T5Encoder::encode(Device& device, DType type,
+                                            std::span<const PromptTokens> prompts,
+                                            const LayerProgress& progress) const {
   std::vector<int> ids;
   std::vector<Rows> ranges;
   int longest = 0;
@@ -110,7 +110,7 @@ std::vector<Prompt> T5Encoder::encode(Device& device, DType type,
     ids.insert(ids.end(), prompt.ids.begin(), prompt.ids.end());
     longest = std::max(longest, count_of(prompt.ids));
   }
-  WeightLoader loader(checkpoint_, device, type);
+  WeightLoader loader(weights_, device, type);
   GatedRun run(device, type, embedding(loader).rows(ids), width_, epsilon_);
   DenseAttention attention(device);
   for (int index = 0; index < layers_; ++index) {
@@ -126,7 +126,7 @@ std::vector<Prompt> T5Encoder::encode(Device& device, DType type,
   }
   const Tensor norm = final_norm(loader);
   const Matrix states = run.normalize(norm);
-  std::vector<Prompt> encoded;
+  std::vector<Conditioning> encoded;
   encoded.reserve(ranges.size());
   for (const Rows rows : ranges) encoded.push_back({device.download(rows.of(states))});
   progress(layers_, layers_);

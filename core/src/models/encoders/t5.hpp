@@ -13,9 +13,9 @@ class T5Encoder {
 
   [[nodiscard]] const EncoderInfo& info() const { return info_; }
 
-  [[nodiscard]] std::vector<Prompt> encode(Device& device, DType type,
-                                           std::span<const PromptTokens> prompts,
-                                           const LayerProgress& progress) const;
+  [[nodiscard]] std::vector<Conditioning> encode(Device& device, DType type,
+                                                 std::span<const PromptTokens> prompts,
+                                                 const LayerProgress& progress) const;
 
  private:
   [[nodiscard]] GatedLayer load_layer(WeightLoader& loader, int index) const;
@@ -26,7 +26,7 @@ class T5Encoder {
   [[nodiscard]] std::vector<float> bias_by_distance(const StoredTensor& by_bucket,
                                                     int longest) const;
 
-  Checkpoint checkpoint_;
+  WeightSet weights_;
   int width_, layers_, heads_, head_size_, hidden_width_, vocabulary_size_, buckets_, far_distance_;
   float epsilon_;
   bool has_bias_per_layer_;

@@ -2,8 +2,8 @@
 
 #include <yaml-cpp/yaml.h>
 
-#include "support/environment.hpp"
-#include "support/mapped_file.hpp"
+#include "platform/environment.hpp"
+#include "platform/mapped_file.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
 #include "text/unicode.hpp"
@@ -15,10 +15,8 @@ namespace {
 std::filesystem::path expanded_path(const std::string& text) {
   std::string path;
   for (const std::string& part : split_at_matches(text, R"(^~(?=/|$)|\$\w+|\$\{\w+\})", true)) {
-    const std::string name = part == "~"             ? "HOME"
-                             : part.starts_with('$') ? replace_matches(part, "[${}]", "")
-                                                     : "";
-    path += read_variable(name.c_str()).value_or(part);
+    const std::string name = part.starts_with('$') ? replace_matches(part, "[${}]", "") : "";
+    path += part == "~" ? home_folder().string() : read_variable(name.c_str()).value_or(part);
   }
   return replace_all(path, "\\", "/");
 }

@@ -47,7 +47,7 @@ std::uintmax_t stored_bytes(const Component& part) {
 
 }  // namespace
 
-bool are_same_weights(const Checkpoint& first, const Checkpoint& second) {
+bool are_same_weights(const WeightSet& first, const WeightSet& second) {
   // Rounding to 16 bits has a firm bound. Narrower formats keep to theirs only on average.
   double excess = 0;
   for (const auto& [name, tensor] : first.tensors()) {
@@ -66,7 +66,7 @@ bool are_same_weights(const Checkpoint& first, const Checkpoint& second) {
 std::optional<Component> PartSearch::try_file(const std::filesystem::path& file) {
   bool is_recognized = false;
   try {
-    std::optional<Component> found = part_.recognize(Checkpoint(file));
+    std::optional<Component> found = part_.recognize(WeightSet(file));
     is_recognized = found.has_value();
     if (found && part_.fits(*found)) return found;
   } catch (const InvalidArgument& error) {

@@ -6,7 +6,7 @@
 namespace sparsp {
 
 /// Whether two files hold the same weights, but for the rounding of their formats.
-[[nodiscard]] bool are_same_weights(const Checkpoint& first, const Checkpoint& second);
+[[nodiscard]] bool are_same_weights(const WeightSet& first, const WeightSet& second);
 
 /// The search for one part of a model among files that nobody named.
 class PartSearch {

@@ -65,9 +65,9 @@ class HunyuanModel final : public VideoModel {
             kMostTextTokens, dropped};
   }
 
-  [[nodiscard]] std::vector<Prompt> encode_text(Device& device, DType type,
-                                                std::span<const PromptTokens> prompts,
-                                                const LayerProgress& progress) const override {
+  [[nodiscard]] std::vector<Conditioning> encode_text(
+      Device& device, DType type, std::span<const PromptTokens> prompts,
+      const LayerProgress& progress) const override {
     std::vector<float> states = llama_.encode(device, type, prompts[0].ids, progress);
     states.erase(states.begin(),
                  states.begin() + std::int64_t{kTemplateTokens} * architecture.sizes.text_width);
@@ -101,11 +101,11 @@ Architecture read_architecture(const Config& /*index*/, const Config& transforme
           .pooled_width = config.pooled_width,
           .embeds_guidance = true,
           .load_transformer =
-              [config](WeightLoader& loader, DType product_type, int layers) {
+              [config](WeightLoader& loader, DType gemm_type, int layers) {
                 TransformerConfig some = config;
                 some.layers = layers;
                 some.dual_layers = ceil_div(config.dual_layers * layers, config.layers);
-                return std::make_unique<Weights>(loader, some, product_type);
+                return std::make_unique<Weights>(loader, some, gemm_type);
               },
           .load_decoder =
               [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); },

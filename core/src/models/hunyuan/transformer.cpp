@@ -29,7 +29,8 @@ class TimeCondition {
   /// With SiLU applied, as the modulations take it.
   const Matrix& at(const Embedder& time, float timestep) {
     device_.kernels().elementwise(
-        {Operation::add, time.apply(device_, waves_of(timestep, kFrequencies), work_, sum_), fixed_,
+        {Operation::add,
+         time.apply(device_, sinusoidal_embedding(timestep, kFrequencies), work_, sum_), fixed_,
          sum_});
     device_.kernels().elementwise({Operation::silu, sum_, {}, activated_});
     return activated_;
@@ -81,12 +82,12 @@ class Refiner {
 class HunyuanTransformer final : public Transformer {
  public:
   HunyuanTransformer(const Weights& weights, Device& device, const RankTokens& tokens,
-                     const Prompt& prompt)
+                     const Conditioning& prompt)
       : weights_(weights),
         config_(weights.config),
         device_(device),
         state_(device, tokens, config_.width(),
-               {weights.type, weights.product_type,
+               {weights.type, weights.gemm_type,
                 config_.width() + std::max(config_.mlp_width, config_.latents.token_values()),
                 config_.layers + 1, 6, kEpsilon, true}),
         rotation_(rotation_table(device, tokens,
@@ -97,7 +98,8 @@ class HunyuanTransformer final : public Transformer {
         condition_(weights, device) {
     condition_.add_fixed(weights.pooled, prompt.pooled);
     if (weights.guidance)
-      condition_.add_fixed(*weights.guidance, waves_of(1000 * prompt.guidance, kFrequencies));
+      condition_.add_fixed(*weights.guidance,
+                           sinusoidal_embedding(1000 * prompt.guidance, kFrequencies));
     if (tokens.first_text_row() < state_.all().count)
       refiner_.emplace(weights, device, prompt.states, tokens.block_size);
   }
@@ -202,7 +204,7 @@ class HunyuanTransformer final : public Transformer {
 }  // namespace
 
 std::unique_ptr<Transformer> Weights::start(Device& device, const RankTokens& tokens,
-                                            std::span<const Prompt> prompts) const {
+                                            std::span<const Conditioning> prompts) const {
   return std::make_unique<HunyuanTransformer>(*this, device, tokens, prompts[0]);
 }
 

@@ -7,12 +7,12 @@ namespace {
 
 class BlockLoader {
  public:
-  BlockLoader(WeightLoader& loader, const TransformerConfig& config, DType product_type,
+  BlockLoader(WeightLoader& loader, const TransformerConfig& config, DType gemm_type,
               std::string prefix)
       : loader_(loader),
         config_(config),
         width_(config.width()),
-        type_(product_type),
+        type_(gemm_type),
         prefix_(std::move(prefix)) {}
 
   [[nodiscard]] Block dual() const {

@@ -49,8 +49,9 @@ struct RefinerBlock {
 struct Weights : TransformerWeights {
   Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products);
 
-  [[nodiscard]] std::unique_ptr<Transformer> start(Device& device, const RankTokens& tokens,
-                                                   std::span<const Prompt> prompts) const override;
+  [[nodiscard]] std::unique_ptr<Transformer> start(
+      Device& device, const RankTokens& tokens,
+      std::span<const Conditioning> prompts) const override;
 
   TransformerConfig config;
   Linear patch_in, text_in, final_modulation, patch_out;

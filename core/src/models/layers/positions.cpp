@@ -6,7 +6,7 @@
 
 namespace sparsp {
 
-std::vector<float> waves_of(double value, int size, double base) {
+std::vector<float> sinusoidal_embedding(double value, int size, double base) {
   const int half = size / 2;
   std::vector<float> waves(size);
   for (int i = 0; i < half; ++i) {
@@ -26,7 +26,7 @@ Tensor rotation_table(Device& device, const RankTokens& tokens,
     turns[axis] = Table<float>(tokens.grid[axis], 2 * std::size_t(pairs));
     head_size += 2 * pairs;
     for (int index = 0; index < tokens.grid[axis]; ++index) {
-      const std::vector<float> waves = waves_of(start + index * step, 2 * pairs, base);
+      const std::vector<float> waves = sinusoidal_embedding(start + index * step, 2 * pairs, base);
       for (int i = 0; i < 2 * pairs; ++i) turns[axis][index][i] = waves[i % 2 * pairs + i / 2];
     }
   }

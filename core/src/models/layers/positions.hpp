@@ -5,7 +5,7 @@
 namespace sparsp {
 
 /// `size` values: the cosines of `value` at falling frequencies, and then the sines.
-[[nodiscard]] std::vector<float> waves_of(double value, int size, double base = 10000);
+[[nodiscard]] std::vector<float> sinusoidal_embedding(double value, int size, double base = 10000);
 
 /// How one axis of the grid turns its share of a head's pairs.
 struct RotaryAxis {

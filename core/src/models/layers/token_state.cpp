@@ -15,8 +15,8 @@ TokenState::TokenState(Device& device, const RankTokens& tokens, std::int64_t wi
       modulations_(device.zeros(
           DType::f32, std::int64_t{2} * layout.modulations * layout.modulation_rows, width)),
       ones_(device.upload(std::vector(width, 1.0F), width, DType::f32)) {
-  if (layout.keeps_normed || layout.product_type != layout.type)
-    own_normed_ = device.tensor(layout.product_type, state_.rows, width);
+  if (layout.keeps_normed || layout.gemm_type != layout.type)
+    own_normed_ = device.tensor(layout.gemm_type, state_.rows, width);
   std::vector<std::uint8_t> sets;
   for (const int token : tokens.tokens) {
     const bool is_clean = tokens.first_frame_is_clean && token < tokens.grid[1] * tokens.grid[2];
@@ -68,7 +68,7 @@ void TokenState::add_and_normalize(Rows rows, const Matrix& update, const float*
 }
 
 Matrix TokenState::attended_for_product(Rows rows) const {
-  if (layout_.product_type == layout_.type) return rows.of(attended_);
+  if (layout_.gemm_type == layout_.type) return rows.of(attended_);
   const Matrix narrow = hidden(rows, state_.columns);
   device_.kernels().elementwise({kernels::Operation::copy, rows.of(attended_), {}, narrow});
   return narrow;

@@ -33,7 +33,7 @@ class TokenState {
  public:
   struct Layout {
     DType type = DType::f32;
-    DType product_type = DType::f32;
+    DType gemm_type = DType::f32;
     std::int64_t hidden_width = 0;  ///< The most that hidden() is asked for.
     int modulations = 0;
     int modulation_rows = 6;
@@ -84,7 +84,7 @@ class TokenState {
     return wide_.reshaped(3 * rows.count, state_.columns).row_range(index * rows.count, rows.count);
   }
   [[nodiscard]] Matrix hidden(Rows rows, std::int64_t width) const {
-    return {wide_.data, layout_.product_type, rows.count, width};
+    return {wide_.data, layout_.gemm_type, rows.count, width};
   }
   /// Attention's output, as a linear layer takes it.
   [[nodiscard]] Matrix attended_for_product(Rows rows) const;

@@ -117,7 +117,7 @@ class Companions {
 
   static bool holds_transformer(const fs::path& file) {
     try {
-      return find_transformer(Checkpoint(file)).has_value();
+      return find_transformer(WeightSet(file)).has_value();
     } catch (const InvalidArgument&) {
       return false;  // the search says what is wrong with it
     }
@@ -177,7 +177,7 @@ std::unique_ptr<VideoModel> open_only_model_in(const fs::path& folder, const Mod
     try {
       std::unique_ptr<VideoModel> model = open_with_companions(file, files);
       std::error_code error;
-      for (const Checkpoint& expert : model->experts) used.insert(expert.origin());
+      for (const WeightSet& expert : model->experts) used.insert(expert.origin());
       const std::string first = fs::weakly_canonical(model->experts[0].origin(), error);
       working.try_emplace(first, std::move(model));
     } catch (const InvalidArgument& error) {

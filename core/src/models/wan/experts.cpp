@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 ModelFolders::Kinds transformer_kinds() { return {"diffusion_models", "unet", "checkpoints"}; }
 
 Component open_transformer(const fs::path& path) {
-  const Checkpoint file(whole_of(path));
+  const WeightSet file(whole_of(path));
   const std::optional<Component> found = find_transformer(file);
   if (!found || !unsupported_variant(*found).empty())
     reject("{} is no model to run: it holds {}", path.string(), describe_contents(file));
@@ -97,7 +97,7 @@ bool is_known_expert(const Component& transformer, const fs::path& file) {
   const Config& config = transformer.config;
   const std::string words = fmt::format("{}", fmt::join(words_of_name(file.filename()), " "));
   const bool is_merge = has_match(words, R"((?i)\b(aio|all ?in ?one|merged?|high low)\b)") ||
-                        find_vae(Checkpoint(file)).has_value();
+                        find_vae(WeightSet(file)).has_value();
   return !is_merge && config.get("in_channels", 0) > config.get("out_channels", 0);
 }
 
@@ -119,13 +119,13 @@ Experts in_order(Component named, Component other) {
 
 }  // namespace
 
-void require_pair(const Checkpoint& high, const Checkpoint& low) {
+void require_pair(const WeightSet& high, const WeightSet& low) {
   const auto starts_alike = [&](const auto& entry) {
     constexpr std::size_t kCompared = 4096;
     return low.has(entry.first) && low.tensors().at(entry.first).bytes.substr(0, kCompared) ==
                                        entry.second.bytes.substr(0, kCompared);
   };
-  for (const Checkpoint* expert : {&high, &low}) {
+  for (const WeightSet* expert : {&high, &low}) {
     const std::optional<ExpertName> name = read_expert_name(expert->origin());
     if (name && name->evidence >= ExpertName::Evidence::tag && name->is_high != (expert == &high))
       reject("by its name, {} is the {}-noise expert, but the {}-noise one is needed",
@@ -175,7 +175,7 @@ Paths transformers_in(const fs::path& folder, std::vector<std::string>& obstacle
     files.insert(files.end(), groups[i].begin(), groups[i].end());
   std::erase_if(files, [&](const fs::path& file) {
     try {
-      const std::optional<Component> found = find_transformer(Checkpoint(file));
+      const std::optional<Component> found = find_transformer(WeightSet(file));
       return !found || !unsupported_variant(*found).empty();
     } catch (const InvalidArgument& error) {
       obstacles.emplace_back(error.what());

@@ -20,7 +20,7 @@ constexpr const char* kNoSecondExpert = "none";
                                    const std::filesystem::path& given_second);
 
 /// Throws InvalidArgument if the two cannot be a pair in this order.
-void require_pair(const Checkpoint& high, const Checkpoint& low);
+void require_pair(const WeightSet& high, const WeightSet& low);
 
 /// The Wan transformers in a ComfyUI folder, a makers' release or a plain folder. `obstacles` gets
 /// the reasons why other files there cannot be read.

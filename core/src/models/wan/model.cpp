@@ -58,9 +58,9 @@ class WanModel final : public VideoModel {
     return {.ids = std::move(ids), .limit = kTextRows, .dropped = dropped};
   }
 
-  [[nodiscard]] std::vector<Prompt> encode_text(Device& device, DType type,
-                                                std::span<const PromptTokens> prompts,
-                                                const LayerProgress& progress) const override {
+  [[nodiscard]] std::vector<Conditioning> encode_text(
+      Device& device, DType type, std::span<const PromptTokens> prompts,
+      const LayerProgress& progress) const override {
     return text_encoder_.encode(device, type, prompts, progress);
   }
 

@@ -10,7 +10,7 @@ struct Parts {
   Config index;  ///< As model_index.json.
   SolverConfig solver;
   Component transformer;
-  std::optional<Checkpoint> second_expert;
+  std::optional<WeightSet> second_expert;
   Component vae;
   Component text_encoder;
   Tokenizer tokenizer;

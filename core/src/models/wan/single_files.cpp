@@ -78,9 +78,9 @@ std::string respell_vae_half(std::string name, int per_level) {
   return fmt::format("{}_blocks.{}{}{}", way, level, block, respell_vae_block(name));
 }
 
-std::optional<Checkpoint> vae_weights_in(const Checkpoint& file) {
+std::optional<WeightSet> vae_weights_in(const WeightSet& file) {
   if (auto weights = file.part_around("decoder.mid_block.attentions.0.norm.gamma")) return weights;
-  std::optional<Checkpoint> weights = file.part_around("decoder.middle.1.norm.gamma");
+  std::optional<WeightSet> weights = file.part_around("decoder.middle.1.norm.gamma");
   if (!weights) return weights;
   weights->rename([per_level = count_numbered(*weights, "decoder.upsamples.", ".residual.0.gamma") +
                                1](std::string name) {
@@ -98,8 +98,8 @@ std::string original_transformer_name(const std::string& name) {
   return respell_transformer(name, true);
 }
 
-std::optional<Component> find_transformer(const Checkpoint& file) {
-  std::optional<Checkpoint> weights = file.part_around("condition_embedder.time_proj.bias");
+std::optional<Component> find_transformer(const WeightSet& file) {
+  std::optional<WeightSet> weights = file.part_around("condition_embedder.time_proj.bias");
   if (!weights) {
     weights = file.part_around("head.modulation");
     if (weights)
@@ -123,8 +123,8 @@ std::optional<Component> find_transformer(const Checkpoint& file) {
   return Component{*weights, Config::of(text, file.origin())};
 }
 
-std::optional<Component> find_vae(const Checkpoint& file) {
-  const std::optional<Checkpoint> weights = vae_weights_in(file);
+std::optional<Component> find_vae(const WeightSet& file) {
+  const std::optional<WeightSet> weights = vae_weights_in(file);
   if (!weights) return std::nullopt;
   const auto outputs = [&](const std::string& layer) {
     return size_along(*weights, layer + ".bias", -1);

@@ -8,7 +8,7 @@
 namespace sparsp::wan {
 namespace {
 
-std::optional<Tokenizer> tokenizer_in(const Checkpoint& file) {
+std::optional<Tokenizer> tokenizer_in(const WeightSet& file) {
   for (const auto& [name, tensor] : file.tensors()) {
     if (name.ends_with("spiece_model"))
       return tokenizer_from_sentencepiece(tensor.bytes, file.origin());
@@ -22,7 +22,7 @@ Tokenizer open_any_tokenizer(const std::filesystem::path& path) {
   std::error_code error;
   if (!is_regular_file(path, error) || !WeightFile::looks_like_one(path))
     return open_tokenizer(path);
-  const std::optional<Tokenizer> inside = tokenizer_in(Checkpoint(path));
+  const std::optional<Tokenizer> inside = tokenizer_in(WeightSet(path));
   if (!inside) reject("{} holds no tokenizer", path.string());
   return *inside;
 }
@@ -63,7 +63,7 @@ FoundTokenizer open_tokenizer_for(const Component& encoder, const std::filesyste
 FoundTokenizer find_tokenizer(const Component& encoder, const std::filesystem::path& transformer,
                               const std::vector<Paths>& other_encoders) {
   const std::filesystem::path file = encoder.weights.origin();
-  if (std::optional<Tokenizer> own = tokenizer_in(Checkpoint(file))) return {*own, file};
+  if (std::optional<Tokenizer> own = tokenizer_in(WeightSet(file))) return {*own, file};
   std::string obstacle;
   const auto first_that_fits = [&](const Paths& places) -> std::optional<FoundTokenizer> {
     for (const std::filesystem::path& place : places) {

@@ -13,14 +13,14 @@ constexpr int kCrossShift = kModulations;
 class WanTransformer final : public Transformer {
  public:
   WanTransformer(const Weights& weights, Device& device, const RankTokens& tokens,
-                 std::span<const Prompt> prompts)
+                 std::span<const Conditioning> prompts)
       : weights_(weights),
         config_(weights.config),
         device_(device),
         block_size_(tokens.block_size),
         has_clean_frame_(tokens.first_frame_is_clean),
         state_(device, tokens, config_.width(),
-               {weights.type, weights.product_type,
+               {weights.type, weights.gemm_type,
                 std::max(config_.mlp_width, 4 * config_.input_channels), config_.layers + 1,
                 kModulations + 2, config_.epsilon}),
         work_(device.tensor(DType::f32, 1, config_.frequencies + kModulations * config_.width())),
@@ -32,7 +32,7 @@ class WanTransformer final : public Transformer {
         device, tokens, {{{config_.head_size / 2 - 2 * spatial}, {spatial}, {spatial}}}, 10000);
     for (int layer = 0; layer < config_.layers; ++layer)
       state_.set_plain_norm(layer, kCrossShift, weights.blocks[layer].cross_norm);
-    for (const Prompt& prompt : prompts) texts_.push_back(prepare_text(prompt.states));
+    for (const Conditioning& prompt : prompts) texts_.push_back(prepare_text(prompt.states));
     if (weights.image) image_.emplace(prepare_image(*weights.image, prompts[0].image_states));
   }
 
@@ -118,7 +118,7 @@ class WanTransformer final : public Transformer {
 
   void embed_time(float timestep, int set) {
     kernels::Kernels& ops = device_.kernels();
-    weights_.time.apply(device_, waves_of(timestep, config_.frequencies), work_, time_);
+    weights_.time.apply(device_, sinusoidal_embedding(timestep, config_.frequencies), work_, time_);
     ops.elementwise({Operation::silu, time_, {}, time_activated_});
     const Matrix projected = weights_.time_projection.apply(
         device_, time_activated_, work_.reshaped(1, kModulations * config_.width()));
@@ -169,7 +169,7 @@ class WanTransformer final : public Transformer {
 }  // namespace
 
 std::unique_ptr<Transformer> Weights::start(Device& device, const RankTokens& tokens,
-                                            std::span<const Prompt> prompts) const {
+                                            std::span<const Conditioning> prompts) const {
   return std::make_unique<WanTransformer>(*this, device, tokens, prompts);
 }
 

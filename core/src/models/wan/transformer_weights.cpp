@@ -26,20 +26,20 @@ TransformerConfig::TransformerConfig(const Config& file)
 }
 
 AttentionWeights::AttentionWeights(WeightLoader& loader, const std::string& name,
-                                   std::int64_t width, DType product_type, DType key_type)
-    : Projections(loader, name, width, product_type, key_type),
-      out(loader, name + ".to_out.0", {width, width}, product_type, loader.type()),
+                                   std::int64_t width, DType gemm_type, DType key_type)
+    : Projections(loader, name, width, gemm_type, key_type),
+      out(loader, name + ".to_out.0", {width, width}, gemm_type, loader.type()),
       query_norm(loader.vector(name + ".norm_q.weight", width)),
       key_norm(loader.vector(name + ".norm_k.weight", width)) {}
 
 BlockWeights::BlockWeights(WeightLoader& loader, const std::string& name,
-                           const TransformerConfig& config, DType product_type)
+                           const TransformerConfig& config, DType gemm_type)
     : modulation(loader.matrix(name + ".scale_shift_table", {1, kModulations, config.width()},
                                DType::f32)),
-      self(loader, name + ".attn1", config.width(), product_type, product_type),
-      cross(loader, name + ".attn2", config.width(), product_type, loader.type()),
+      self(loader, name + ".attn1", config.width(), gemm_type, gemm_type),
+      cross(loader, name + ".attn2", config.width(), gemm_type, loader.type()),
       cross_norm(loader, name + ".norm2", config.width()),
-      mlp(loader, name + ".ffn", config, product_type) {
+      mlp(loader, name + ".ffn", config, gemm_type) {
   if (config.image_width == 0) return;
   const Shape square{config.width(), config.width()};
   image = {{loader, name + ".attn2.add_k_proj", square},

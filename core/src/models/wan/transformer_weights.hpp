@@ -23,7 +23,7 @@ struct TransformerConfig : TransformerSizes {
 
 struct AttentionWeights : Projections {
   AttentionWeights(WeightLoader& loader, const std::string& name, std::int64_t width,
-                   DType product_type, DType key_type);
+                   DType gemm_type, DType key_type);
 
   Linear out;
   Tensor query_norm, key_norm;
@@ -36,7 +36,7 @@ struct ImageKeys {
 
 struct BlockWeights {
   BlockWeights(WeightLoader& loader, const std::string& name, const TransformerConfig& config,
-               DType product_type);
+               DType gemm_type);
 
   Tensor modulation;
   AttentionWeights self, cross;
@@ -57,8 +57,9 @@ struct ImageEmbedder {
 struct Weights : TransformerWeights {
   Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products);
 
-  [[nodiscard]] std::unique_ptr<Transformer> start(Device& device, const RankTokens& tokens,
-                                                   std::span<const Prompt> prompts) const override;
+  [[nodiscard]] std::unique_ptr<Transformer> start(
+      Device& device, const RankTokens& tokens,
+      std::span<const Conditioning> prompts) const override;
 
   TransformerConfig config;
   Linear patch_in;

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <set>
 
-#include "sparsity/bits.hpp"
 #include "sparsity/pattern.hpp"
+#include "support/bits.hpp"
 #include "support/config.hpp"
 #include "support/require.hpp"
 

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "sparsp/forecast.hpp"
+#include "sparsp/hardware.hpp"
+
+// What `sparsp bench` measures. It serves that command, and changes with it.
+
+namespace sparsp {
+
+struct BenchSetup {
+  std::string model;  ///< What `workload` was described from.
+  Workload workload;
+  std::filesystem::path mask;     ///< If set, replaces the workload's tokens.
+  std::optional<double> density;  ///< Of a random mask.
+  Hardware hardware;
+  std::optional<int> layers;  ///< Fewer than the model has, to save time.
+  WireFormat wire = WireFormat::exact;
+  QkFormat qk = QkFormat::exact;
+  bool skips_rivals = false;
+  std::filesystem::path recording;  ///< If set, receives the trace of one pass of `auto`.
+};
+
+struct Figure {
+  std::string key;
+  double value = 0;
+};
+
+struct BenchRow {
+  std::string name;
+  std::vector<Figure> figures;
+};
+
+struct BenchResult {
+  std::string title;
+  std::string devices;
+  std::vector<BenchRow> rows;
+};
+
+/// `kind` is kernel, transfer, attention, step or decode.
+[[nodiscard]] SPARSP_API BenchResult run_benchmark(const std::string& kind,
+                                                   const BenchSetup& setup);
+
+}  // namespace sparsp

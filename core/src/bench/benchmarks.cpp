@@ -1,0 +1,22 @@
+#include "bench/benchmarks.hpp"
+
+#include <map>
+
+#include "support/require.hpp"
+
+namespace sparsp {
+
+BenchResult run_benchmark(const std::string& kind, const BenchSetup& setup) {
+  static const std::map<std::string, BenchResult (*)(const BenchSetup&)> benchmarks{
+      {"kernel", bench_kernel},
+      {"transfer", bench_transfer},
+      {"attention", bench_attention},
+      {"step", bench_step},
+      {"decode", bench_decode}};
+  require(benchmarks.contains(kind),
+          "unknown benchmark \"{}\"; use kernel, transfer, attention, step or decode", kind);
+  require(setup.recording.empty() || kind == "step", "only the step benchmark takes --record");
+  return benchmarks.at(kind)(setup);
+}
+
+}  // namespace sparsp

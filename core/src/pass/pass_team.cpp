@@ -1,0 +1,208 @@
+#include "pass/pass_team.hpp"
+
+#include "device/profiler_range.hpp"
+#include "pass/fault_search.hpp"
+#include "support/bytes.hpp"
+
+namespace sparsp {
+namespace {
+
+std::vector<int> lengths_of(const std::vector<std::vector<int>>& blocks) {
+  std::vector<int> lengths(blocks.size());
+  std::ranges::transform(blocks, lengths.begin(), count_of<std::vector<int>>);
+  return lengths;
+}
+
+}  // namespace
+
+/// What a rank needs to run its share of the tokens.
+struct PassTeam::Worker {
+  Worker(Device& own_device, const Architecture& model, const RankTokens& own_tokens)
+      : device(own_device),
+        tokens(own_tokens),
+        patches(device.tensor(DType::f32, std::ssize(tokens.tokens),
+                              std::int64_t{volume_of(model.latents.patch)} * model.input_channels)),
+        velocity(device.tensor(DType::f32, patches.rows, model.latents.token_values())),
+        pinned(device.allocate_pinned(patches.bytes())) {}
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() { device.scratch() = {}; }
+
+  void send(std::span<const float> latents) {
+    auto* row = pinned.as<float>();
+    for (const int token : tokens.tokens) {
+      row = tokens.is_video(token)
+                ? std::copy_n(&latents[token * patches.columns], patches.columns, row)
+                : std::fill_n(row, patches.columns, 0.0F);
+    }
+    device.copy(patches.data, pinned.data(), patches.bytes(), Lane::compute);
+  }
+
+  /// The rows last until the next call.
+  std::span<const float> fetch() {
+    device.copy(pinned.data(), velocity.data, velocity.bytes(), Lane::compute);
+    if (search) search->fetch();
+    if (tracer) tracer->end_pass();
+    device.synchronize();
+    return {pinned.as<float>(), velocity.bytes() / sizeof(float)};
+  }
+
+  Device& device;
+  RankTokens tokens;
+  Tensor patches;
+  Tensor velocity;
+  Buffer pinned;
+  std::unique_ptr<Transformer> transformer;
+  std::optional<Tracer> tracer;
+  std::optional<FaultSearch> search;
+};
+
+PassTeam::PassTeam(const Fabric& fabric, const PassSetup& input, const PassOptions& options,
+                   const AttentionShape& shape, const std::vector<std::vector<int>>& blocks,
+                   const RankGroup& layout, int first_pass, int passes)
+    : input_(input),
+      first_pass_(first_pass),
+      passes_(passes),
+      team_({fabric.devices().begin() + layout.first_rank,
+             fabric.devices().begin() + layout.first_rank + count_of(layout.topology.ranks)},
+            layout.first_rank),
+      transport_(fabric.connect(
+          team_, memory_for_tiles(4 * shape.heads * count_of(blocks) / team_.size(), shape))),
+      attention_(team_, *transport_,
+                 {shape, lengths_of(blocks), layout.topology, options.strategy, layout.home,
+                  options.may_search}),
+      tokens_(team_.size()),
+      workers_(team_.size()) {
+  for (int block = 0; block < count_of(blocks); ++block) {
+    std::vector<int>& own = tokens_[layout.home[block]];
+    own.insert(own.end(), blocks[block].begin(), blocks[block].end());
+    own.resize(round_up(count_of(own), shape.block_size), -1);
+  }
+}
+
+PassTeam::~PassTeam() = default;
+
+void PassTeam::prepare(const Architecture& model, int pieces, TelemetryQueue* events) {
+  events_ = events;
+  const TokenOrder& order = input_.pattern.order;
+  team_.run([&](int rank) {
+    const int piece_blocks =
+        std::max(1, ceil_div(count_of(tokens_[rank]) / order.block_size, pieces));
+    auto& worker = workers_[rank] = std::make_unique<Worker>(
+        team_.device(rank), model,
+        RankTokens{order.grid, order.block_size, tokens_[rank], input_.first_frame_is_clean,
+                   std::int64_t{piece_blocks} * order.block_size});
+    attention_.reserve(rank, input_.pattern.rule(input_.shape.steps - 1, input_.shape.layers - 1));
+    if (events != nullptr)
+      worker->tracer.emplace(worker->device, team_.first_rank() + rank, *events);
+  });
+}
+
+void PassTeam::drop_transformers() {
+  stream_.reset();
+  team_.run([&](int rank) {
+    workers_[rank]->transformer.reset();
+    team_.device(rank).scratch() = {};
+  });
+}
+
+void PassTeam::start_transformers(const LoadedWeights& weights) {
+  if (team_.local_ranks().empty()) return;
+  team_.run([&](int rank) {
+    Worker& worker = *workers_[rank];
+    const TransformerWeights& own = *weights[team_.first_rank() + rank];
+    if (own.scratch_bytes > 0) worker.device.scratch() = worker.device.allocate(own.scratch_bytes);
+    worker.transformer = own.start(worker.device, worker.tokens,
+                                   std::span(input_.prompts).subspan(first_pass_, passes_));
+  });
+  const auto& streamed = weights[team_.first_rank() + team_.local_ranks()[0]]->streamed;
+  if (!streamed.empty()) stream_.emplace(team_, streamed);
+}
+
+void PassTeam::begin_searching() {
+  team_.run(
+      [&](int rank) { workers_[rank]->search.emplace(team_.device(rank), input_.shape.layers); });
+}
+
+void PassTeam::write_faults(std::span<std::string> by_rank) const {
+  for (const int rank : team_.local_ranks()) {
+    const std::optional<FaultSearch>& search = workers_[rank]->search;
+    if (const auto place = search ? search->earliest() : std::nullopt)
+      by_rank[team_.first_rank() + rank] = raw_bytes_of(*place);
+  }
+}
+
+void PassTeam::predict(int step, float timestep, std::span<const float> latents,
+                       std::span<std::vector<float>> velocities, std::span<std::string> results,
+                       const std::function<void()>& check_cancelled) {
+  team_.run([&](int rank) {
+    Worker& worker = *workers_[rank];
+    int pass = 0;
+    const auto attend = [&](int layer, LayerWork work, const Matrix& output) {
+      check_cancelled();
+      if (worker.tracer) worker.tracer->begin_layer(layer);
+      work.piece_rows = worker.tokens.piece_rows;
+      if (stream_) {
+        stream_->begin_layer(rank);
+        note_wait(worker.device, Lane::compute);
+        work.on_link_idle = std::bind_front(&WeightStream::fetch_next, &*stream_, rank);
+      }
+      if (worker.search) work = worker.search->watched(work, output, first_pass_ + pass, layer);
+      attention_.attend(rank, input_.pattern.rule(step, layer), work, output);
+      if (events_ != nullptr && team_.leads(rank) && first_pass_ + pass == 0)
+        events_->add({step, layer, attention_.latest_plan()});
+    };
+    for (; pass < passes_among(velocities); ++pass) {
+      const ProfilerRange range("transformer pass");
+      if (worker.tracer) worker.tracer->begin_pass(step, first_pass_ + pass);
+      if (pass == 0) worker.send(latents);
+      worker.transformer->predict(worker.patches, timestep, pass,
+                                  {attend, [&] { attention_.finish_pass(rank); }}, worker.velocity);
+      const std::span<const float> rows = worker.fetch();
+      place(rank, rows, velocities[first_pass_ + pass]);
+      if (!results.empty()) results[team_.first_rank() + rank] += raw_bytes(rows);
+    }
+  });
+}
+
+void PassTeam::place_remote(std::span<const std::string> results,
+                            std::span<std::vector<float>> velocities) const {
+  for (int rank = 0; rank < team_.size(); ++rank) {
+    if (workers_[rank]) continue;
+    const std::vector<float> rows = values_in<float>(results[team_.first_rank() + rank]);
+    const int passes = passes_among(velocities);
+    for (int pass = 0; pass < passes; ++pass) {
+      const std::size_t count = rows.size() / passes;
+      place(rank, std::span(rows).subspan(pass * count, count), velocities[first_pass_ + pass]);
+    }
+  }
+}
+
+void PassTeam::write_totals(std::span<std::string> by_rank) const {
+  for (const int rank : team_.local_ranks()) {
+    RankTotals totals{rank == 0 ? attention_.totals() : AttentionTotals()};
+    for (int from = 0; from < team_.size(); ++from) {
+      totals.tile_bytes_from.at(team_.first_rank() + from) =
+          transport_->bytes_moved(Channel::tiles, from, rank);
+      totals.mask_bytes += transport_->bytes_moved(Channel::mask_data, from, rank);
+    }
+    by_rank[team_.first_rank() + rank] = raw_bytes_of(totals);
+  }
+}
+
+int PassTeam::passes_among(std::span<std::vector<float>> velocities) const {
+  return std::min(passes_, count_of(velocities) - first_pass_);
+}
+
+void PassTeam::place(int rank, std::span<const float> rows, std::span<float> whole) const {
+  const int video_tokens = volume_of(input_.shape.grid);
+  const std::size_t width = whole.size() / video_tokens;
+  if (rows.size() != width * tokens_[rank].size())
+    throw std::runtime_error("the processes disagree on where the tokens are");
+  for (std::size_t row = 0; row < tokens_[rank].size(); ++row) {
+    if (const int token = tokens_[rank][row]; token >= 0 && token < video_tokens)
+      std::copy_n(&rows[row * width], width, &whole[token * width]);
+  }
+}
+
+}  // namespace sparsp

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "pass/transformer_pass.hpp"
+#include "pass/weight_stream.hpp"
+
+namespace sparsp {
+
+/// What one rank has measured.
+struct RankTotals {
+  AttentionTotals attention;  ///< Of its whole group, on the group's first rank.
+  std::array<std::uint64_t, 64> tile_bytes_from{};
+  std::uint64_t mask_bytes = 0;
+};
+
+/// Ranks that run the passes from `first_pass` on together.
+class PassTeam {
+ public:
+  PassTeam(const Fabric& fabric, const PassSetup& input, const PassOptions& options,
+           const AttentionShape& shape, const std::vector<std::vector<int>>& blocks,
+           const RankGroup& layout, int first_pass, int passes);
+  ~PassTeam();
+
+  /// With start_transformers(), allocates all that the steps will need.
+  void prepare(const Architecture& model, int pieces, TelemetryQueue* events);
+  void drop_transformers();
+  void start_transformers(const LoadedWeights& weights);
+  void begin_searching();
+  void write_faults(std::span<std::string> by_rank) const;
+
+  /// `results[rank]` receives a rank's own rows, if other processes need them.
+  void predict(int step, float timestep, std::span<const float> latents,
+               std::span<std::vector<float>> velocities, std::span<std::string> results,
+               const std::function<void()>& check_cancelled);
+  void place_remote(std::span<const std::string> results,
+                    std::span<std::vector<float>> velocities) const;
+  void write_totals(std::span<std::string> by_rank) const;
+
+ private:
+  struct Worker;
+
+  [[nodiscard]] int passes_among(std::span<std::vector<float>> velocities) const;
+  void place(int rank, std::span<const float> rows, std::span<float> whole) const;
+
+  const PassSetup& input_;
+  int first_pass_;
+  int passes_;
+  TelemetryQueue* events_ = nullptr;
+  Team team_;
+  std::unique_ptr<Transport> transport_;
+  DistributedAttention attention_;
+  std::vector<std::vector<int>> tokens_;  ///< [rank][row], or -1 where a row only fills its block.
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::optional<WeightStream> stream_;
+};
+
+}  // namespace sparsp

@@ -1,0 +1,183 @@
+#include "pass/transformer_pass.hpp"
+
+#include <fmt/core.h>
+
+#include <future>
+#include <numeric>
+#include <utility>
+
+#include "pass/fault_search.hpp"
+#include "pass/pass_team.hpp"
+#include "plan/cost.hpp"
+#include "plan/direct_plans.hpp"
+#include "support/bytes.hpp"
+
+namespace sparsp {
+namespace {
+
+/// Processes wait for each other here once they have loaded, which slow disks can make long.
+constexpr double kLoadingTimeoutScale = 15;
+
+/// [block]: its tokens, as RankTokens numbers them. The text starts a block of its own.
+std::vector<std::vector<int>> blocks_of(const PassSetup& input) {
+  const TokenOrder& order = input.pattern.order;
+  std::vector<std::vector<int>> blocks;
+  blocks.reserve(order.blocks());
+  for (int block = 0; block < order.blocks(); ++block)
+    blocks.emplace_back(order.block(block).begin(), order.block(block).end());
+  for (int first = 0; first < input.joint_text_tokens; first += order.block_size) {
+    auto& block = blocks.emplace_back(std::min(order.block_size, input.joint_text_tokens - first));
+    std::iota(block.begin(), block.end(), volume_of(order.grid) + first);
+  }
+  return blocks;
+}
+
+/// The baselines move the same whatever the mask.
+std::uint64_t bytes_of_baseline(Strategy strategy, const RunLayout& run) {
+  const BlockMask mask = BlockMask::dense(count_of(run.home));
+  const Plan plan = direct_plan(mask, run.shape, run.topology, strategy,
+                                contiguous_homes(mask.blocks(), run.topology));
+  return total_bytes(plan, Routing(plan, mask), run.shape);
+}
+
+}  // namespace
+
+TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model, DType type,
+                                 PassSetup input, PassOptions options)
+    : fabric_(fabric),
+      model_(model),
+      input_(std::move(input)),
+      options_(std::move(options)),
+      velocities_(input_.prompts.size()) {
+  const VideoShape& shape = input_.shape;
+  const TokenOrder& order = input_.pattern.order;
+  const std::vector<std::vector<int>> blocks = blocks_of(input_);
+  const int text_blocks = count_of(blocks) - order.blocks();
+  PassShape pass = pass_shape(shape.heads, model.sizes.head_size, shape.layers,
+                              model.sizes.mlp_width, order.block_size, type);
+  pass.attention.text_blocks = text_blocks;
+  pass.attention.wire = options_.wire;
+  pass.attention.qk = options_.qk;
+  const int all_passes = count_of(input_.prompts);
+  const std::vector<RankGroup> layouts =
+      arrange_ranks(typical_masks(input_.pattern, shape, text_blocks), pass, fabric.topology(),
+                    options_.strategy, all_passes == 2 && options_.may_split_guidance,
+                    options_.may_search && !depends_on_data(input_.pattern, shape));
+  input_.pattern = with_text(input_.pattern, text_blocks);
+  const int passes = all_passes / count_of(layouts);
+  for (const RankGroup& layout : layouts) {
+    groups_.push_back(std::make_unique<PassTeam>(fabric, input_, options_, pass.attention, blocks,
+                                                 layout, count_of(groups_) * passes, passes));
+    groups_.back()->prepare(model, options_.pieces, options_.on_telemetry ? &events_ : nullptr);
+  }
+  if (options_.on_telemetry) {
+    RunLayout run{fabric.names(), fabric.topology(), shape.steps,  all_passes,     shape.layers,
+                  pass.attention, shape.grid,        order.tokens, layouts[0].home};
+    run.ulysses_bytes = bytes_of_baseline(Strategy::ulysses, run);
+    run.ring_bytes = bytes_of_baseline(Strategy::ring, run);
+    options_.on_telemetry({run});
+  }
+}
+
+TransformerPass::~TransformerPass() = default;
+
+void TransformerPass::drop_weights() {
+  for (const auto& group : groups_) group->drop_transformers();
+}
+
+void TransformerPass::use_weights(const LoadedWeights& weights) {
+  for (const auto& group : groups_) group->start_transformers(weights);
+  std::vector<std::string> nothing(weights.size());
+  fabric_.all_gather(nothing, kLoadingTimeoutScale);
+  if (!std::exchange(has_begun_, true)) events_.restart_clock();
+}
+
+std::span<std::vector<float>> TransformerPass::predict(int step, float timestep,
+                                                       std::span<const float> latents, int passes) {
+  constexpr std::chrono::milliseconds kEventInterval(50);
+  const std::span<std::vector<float>> velocities = std::span(velocities_).first(passes);
+  for (std::vector<float>& velocity : velocities)
+    velocity.resize(latents.size() / model_.input_channels * model_.latents.channels);
+  std::vector<std::string> results(fabric_.spans_processes() ? fabric_.devices().size() : 0);
+  std::vector<std::future<void>> running;
+  running.reserve(groups_.size());
+  for (const auto& group : groups_) {
+    running.push_back(std::async(std::launch::async, [&] {
+      group->predict(step, timestep, latents, velocities, results, options_.check_cancelled);
+    }));
+  }
+  for (std::future<void>& group : running) {
+    while (group.wait_for(kEventInterval) != std::future_status::ready) {
+      if (!fabric_.spans_processes()) forward_events({});
+    }
+    group.get();
+  }
+  if (fabric_.spans_processes()) {
+    fabric_.all_gather(results);
+    for (const auto& group : groups_) group->place_remote(results, velocities);
+  }
+  forward_events(step);
+  return velocities;
+}
+
+std::string TransformerPass::find_fault(int step, float timestep, std::span<const float> latents,
+                                        int passes) {
+  options_.on_telemetry = nullptr;  // the step has been told once
+  for (const auto& group : groups_) group->begin_searching();
+  const auto velocities = predict(step, timestep, latents, passes);
+  if (std::ranges::all_of(velocities, are_finite))
+    return "it was gone when the step ran again, so check the cards' clocks, cooling and power";
+  std::vector<std::string> by_rank(fabric_.devices().size());
+  for (const auto& group : groups_) group->write_faults(by_rank);
+  fabric_.all_gather(by_rank);
+  const auto place_in = [](const std::string& text) {
+    return text.empty() ? INT32_MAX : value_in<int>(text);
+  };
+  const auto first = std::ranges::min_element(by_rank, {}, place_in);
+  const auto rank = first - by_rank.begin();
+  return fmt::format(
+      "it first appears in {}; the weights or a LoRA may be damaged, or too large for this "
+      "precision",
+      first->empty() ? "the output layer"
+                     : fmt::format("{}, on rank {}, {}",
+                                   FaultSearch::describe(place_in(*first), input_.shape.layers),
+                                   rank, fabric_.names()[rank]));
+}
+
+void TransformerPass::forward_events(std::optional<int> finished_step) {
+  if (!options_.on_telemetry) return;
+  Telemetry events = events_.take();
+  for (int rank = 0; rank < count_of(fabric_.devices()); ++rank) {
+    const Device* device = fabric_.devices()[rank];
+    if (finished_step && device != nullptr)
+      events.memory.push_back({*finished_step, rank, device->memory_use().now});
+  }
+  fabric_.gather(events.spans);
+  fabric_.gather(events.memory);
+  if (!events.is_empty()) options_.on_telemetry(events);
+}
+
+void TransformerPass::describe(Report& report) const {
+  const std::size_t ranks = fabric_.devices().size();
+  std::vector<std::string> by_rank(ranks);
+  for (const auto& group : groups_) group->write_totals(by_rank);
+  fabric_.all_gather(by_rank);
+  report.traffic.assign(ranks, std::vector<std::uint64_t>(ranks));
+  report.guidance_split = groups_.size() > 1;
+  AttentionTotals all;
+  for (std::size_t to = 0; to < ranks; ++to) {
+    const auto totals = value_in<RankTotals>(by_rank[to]);
+    for (std::size_t from = 0; from < ranks; ++from)
+      report.traffic[from][to] = totals.tile_bytes_from.at(from);
+    report.mask_bytes += totals.mask_bytes;
+    all.add(totals.attention);
+  }
+  report.planned_bytes = all.planned_bytes;
+  report.density = all.density / all.calls;
+  if (all.measured_heads > 0) {
+    report.mean_kept_mass = all.kept_mass / all.measured_heads;
+    report.lowest_kept_mass = all.lowest_kept_mass;
+  }
+}
+
+}  // namespace sparsp

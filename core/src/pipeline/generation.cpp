@@ -1,0 +1,202 @@
+#include "pipeline/generation.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "device/profiler_range.hpp"
+#include "sparsp/errors.hpp"
+
+namespace sparsp {
+namespace {
+
+template <typename Work>
+double timed(const char* name, const Work& work) {
+  const ProfilerRange range(name);
+  const Stopwatch stopwatch;
+  work();
+  return stopwatch.seconds();
+}
+
+}  // namespace
+
+Generation::Generation(const VideoModel& model, const FileWatch& files, const Runtime& runtime,
+                       ResidentWeights& weights, const FittedRun& fitted,
+                       const Callbacks& callbacks)
+    : model_(model),
+      files_(files),
+      runtime_(runtime),
+      weights_(weights),
+      fitted_(fitted),
+      callbacks_(callbacks) {
+  if (callbacks.on_plan) callbacks.on_plan(fitted.plan);
+  if (!fitted.plan.keeps_weights) weights.drop_transformer();
+  if (!fitted.plan.keeps_weights || !callbacks.on_frame) weights.drop_decoder();
+  for (const auto& device : runtime.devices.ranks) device->memory_use().restart_peak();
+  const std::size_t ranks = runtime.fabric->devices().size();
+  report_.traffic.assign(ranks, std::vector<std::uint64_t>(ranks));
+  report_.peak_memory_bytes.resize(ranks);
+  report_.files = model.info.files;
+  report_.loras = model.info.loras;
+}
+
+void Generation::warn(const std::string& warning) {
+  report_.warnings.push_back(warning);
+  if (callbacks_.on_warning) callbacks_.on_warning(warning);
+}
+
+void Generation::check_cancelled() const {
+  if (callbacks_.should_cancel && callbacks_.should_cancel()) throw Cancelled();
+}
+
+void Generation::progress(Stage stage, int done, int total) const {
+  check_cancelled();
+  if (callbacks_.on_progress) callbacks_.on_progress({stage, done, total});
+}
+
+LoadedWeights Generation::load(int expert) {
+  return weights_.transformer(expert, fitted_.streamed_share, [this] { check_cancelled(); });
+}
+
+void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
+  saved_steps_ = report_.first_step = state.steps_done;
+  report_.files = resolved.completed.files;
+  if (state.is_finished()) return;
+  const Stopwatch encoding;
+  EncodedRequest conditions = [&] {
+    const ProfilerRange range("encode text");
+    return EncodedRequest(
+        model_, *runtime_.devices.whole, runtime_.type, resolved,
+        resolved.completed.request.image.get(), resolved.shape.grid,
+        [this](int done, int total) { progress(Stage::encode_text, done, total); });
+  }();
+  files_.require_unchanged({"text_encoder", "image_encoder", "vae"});
+  report_.seconds.encode_text = encoding.seconds();
+  report_.seconds.load = timed("load", [&] {
+    progress(Stage::load, 0, 1);
+    std::ignore = load(model_.expert_at(state.solver.timestep(state.steps_done)));
+    if (fitted_.plan.keeps_weights && callbacks_.on_frame && runtime_.is_first())
+      weights_.decoders();
+    progress(Stage::load, 1, 1);
+  });
+  try {
+    report_.seconds.denoise = timed("denoise", [&] { take_steps(resolved, conditions, state); });
+  } catch (...) {
+    save(resolved, state);
+    throw;
+  }
+  save(resolved, state);
+  report_.peak_memory_bytes.clear();
+  for (const auto& device : runtime_.devices.ranks)
+    report_.peak_memory_bytes.push_back(device->memory_use().peak);
+  runtime_.fabric->gather(report_.peak_memory_bytes);
+  if (!fitted_.plan.keeps_weights) weights_.drop_transformer();
+}
+
+void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& conditions,
+                            RunState& state) {
+  progress(Stage::denoise, state.steps_done, resolved.size.steps);
+  PassOptions options = pass_options(resolved);
+  options.check_cancelled = [this] { check_cancelled(); };
+  options.on_telemetry = callbacks_.on_telemetry;
+  options.pieces = fitted_.plan.pieces;
+  TransformerPass transformer(*runtime_.fabric, model_.architecture, runtime_.type,
+                              conditions.input_for(resolved), options);
+  if (const auto& first_frame = conditions.start.first_frame) state.latents.overlay(*first_frame);
+  since_saving_ = {};
+  for (int loaded = -1; !state.is_finished();) {
+    if (since_saving_.seconds() >= resolved.completed.request.checkpoint_seconds)
+      save(resolved, state);
+    const int expert = model_.expert_at(state.solver.timestep(state.steps_done));
+    if (std::exchange(loaded, expert) != expert) {
+      transformer.drop_weights();
+      transformer.use_weights(load(expert));
+    }
+    report_.step_seconds.push_back(
+        timed("step", [&] { take_step(resolved, transformer, conditions.start, state); }));
+    progress(Stage::denoise, state.steps_done, resolved.size.steps);
+  }
+  transformer.describe(report_);
+}
+
+void Generation::take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
+                           EncodedImage& start, RunState& state) {
+  const int step = state.steps_done;
+  const float timestep = state.solver.timestep(step);
+  const double guidance = resolved.guidances.at(model_.expert_at(timestep));
+  const int passes = resolved.size.is_guided && guidance > 1 ? 2 : 1;
+  const auto fail = [&](const char* part, const std::string& cause) {
+    throw std::runtime_error(fmt::format("the {} gave a NaN or an infinity at step {} of {}: {}",
+                                         part, step + 1, resolved.size.steps, cause));
+  };
+  if (start.input) start.input->overlay(state.latents);
+  const std::span<const float> input = (start.input ? *start.input : state.latents).values();
+  const auto velocities = transformer.predict(step, timestep, input, passes);
+  files_.require_unchanged({"transformer", "lora"});
+  if (!std::ranges::all_of(velocities, are_finite))
+    fail("transformer", transformer.find_fault(step, timestep, input, passes));
+  if (passes == 2) apply_guidance(velocities[0], velocities[1], guidance);
+  if (fitted_.preview_rounds > 0 && runtime_.is_first()) {
+    Latents guess = start.first_frame.value_or(state.latents.first_frame());
+    if (!start.first_frame) state.solver.guess_clean(step, velocities[0], guess.values());
+    preview(guess, step);
+  }
+  state.solver.advance(step, velocities[0], state.latents.values());
+  if (start.first_frame) state.latents.overlay(*start.first_frame);
+  if (!are_finite(state.latents.values())) fail("sampler", "the transformer's output is too large");
+  ++state.steps_done;
+}
+
+void Generation::preview(const Latents& first_frame, int step) {
+  const auto show = [&](Frame frame) {
+    if (std::exchange(frame.index, step) == 0) callbacks_.on_preview(frame);
+  };
+  stream_frames(std::array{weights_.decoders()[0]}, first_frame, show, {fitted_.preview_rounds});
+}
+
+void Generation::save(const ResolvedRequest& resolved, const RunState& state) {
+  const std::filesystem::path& file = resolved.completed.request.checkpoint_file;
+  if (file.empty() || !runtime_.is_first() || state.steps_done == saved_steps_ ||
+      !are_finite(state.latents.values()))
+    return;
+  since_saving_ = {};
+  try {
+    state.save_checkpoint();
+    saved_steps_ = state.steps_done;
+  } catch (const std::exception& error) {
+    if (!std::exchange(has_failed_to_save_, true))
+      warn(fmt::format("the checkpoint is not saved: {}", error.what()));
+  }
+}
+
+void Generation::save_latents(const RunState& state) {
+  std::filesystem::path moved;
+  try {
+    moved = state.save_latents();
+  } catch (const std::runtime_error& error) {
+    // Not an InvalidArgument: the path was good when the run began.
+    if (!callbacks_.on_frame) throw std::runtime_error(error.what());
+    warn(fmt::format("the latents are not saved: {}", error.what()));
+  }
+  if (!moved.empty()) warn("the earlier latents of that name are now in " + moved.string());
+}
+
+void Generation::decode(const Latents& latents, int frames) {
+  const int rounds = fitted_.plan.decoding_rounds;
+  const auto on_part = [&](int round, int frame) {
+    const int parts = round * frames + frame + 1;
+    parts % rounds == 0 ? progress(Stage::decode, parts / rounds, frames) : check_cancelled();
+  };
+  report_.seconds.decode = timed("decode", [&] {
+    progress(Stage::decode, 0, frames);
+    const auto on_frame = [&](const Frame& frame) {
+      files_.require_unchanged({"vae"});
+      callbacks_.on_frame(frame);
+    };
+    stream_frames(weights_.decoders(), latents, on_frame, {rounds, on_part});
+  });
+  for (int rank = 0; rank < count_of(runtime_.devices.ranks); ++rank)
+    report_.peak_memory_bytes[rank] = runtime_.devices.ranks[rank]->memory_use().peak;
+}
+
+}  // namespace sparsp

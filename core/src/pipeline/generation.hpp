@@ -1,0 +1,48 @@
+#pragma once
+
+#include "memory/memory_planner.hpp"
+#include "pipeline/run_state.hpp"
+
+namespace sparsp {
+
+/// Takes one video through its stages as its memory plan says, and tells the caller of it.
+class Generation {
+ public:
+  /// All of these must outlast it.
+  Generation(const VideoModel& model, const FileWatch& files, const Runtime& runtime,
+             ResidentWeights& weights, const FittedRun& fitted, const Callbacks& callbacks);
+
+  /// Does the steps that are left. Whatever stops it, the checkpoint gets those that were done.
+  void denoise(const ResolvedRequest& resolved, RunState& state);
+  /// A failure is only a warning where a video is still to come.
+  void save_latents(const RunState& state);
+  void decode(const Latents& latents, int frames);
+
+  void warn(const std::string& warning);
+
+  [[nodiscard]] const Report& report() const { return report_; }
+
+ private:
+  void check_cancelled() const;
+  void progress(Stage stage, int done, int total) const;
+  [[nodiscard]] LoadedWeights load(int expert);
+  void take_steps(const ResolvedRequest& resolved, EncodedRequest& conditions, RunState& state);
+  void take_step(const ResolvedRequest& resolved, TransformerPass& transformer, EncodedImage& start,
+                 RunState& state);
+  void preview(const Latents& first_frame, int step);
+  /// A checkpoint that cannot be written is no reason to stop.
+  void save(const ResolvedRequest& resolved, const RunState& state);
+
+  const VideoModel& model_;
+  const FileWatch& files_;
+  const Runtime& runtime_;
+  ResidentWeights& weights_;
+  const FittedRun& fitted_;
+  const Callbacks& callbacks_;
+  Report report_;
+  Stopwatch since_saving_;
+  int saved_steps_ = 0;
+  bool has_failed_to_save_ = false;
+};
+
+}  // namespace sparsp

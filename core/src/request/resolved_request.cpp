@@ -1,0 +1,232 @@
+#include "request/resolved_request.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "models/image_scaling.hpp"
+#include "sparsp/names.hpp"
+#include "support/require.hpp"
+#include "support/strings.hpp"
+#include "text/clean_prompt.hpp"
+#include "text/unicode.hpp"
+
+namespace sparsp {
+namespace {
+
+constexpr int kLongestSide = 8192;
+constexpr int kMostFrames = 4097;
+constexpr int kMostSteps = 1000;
+constexpr std::int64_t kMostTokens = 1 << 20;
+constexpr std::size_t kLongestPromptBytes = 100'000;
+
+/// Stores the value that will be used in `asked`, and returns it.
+template <typename Value>
+Value settle(const char* name, std::optional<Value>& asked, const std::optional<Value>& fallback,
+             std::type_identity_t<Value> least, std::type_identity_t<Value> most) {
+  const Value value = asked.value_or(fallback.value_or(least));
+  require(value >= least && value <= most, "{} is {}; it must be from {} to {}", name, value, least,
+          most);
+  asked = value;
+  return value;
+}
+
+Request with_preset(Request defaults, Preset preset) {
+  if (preset == Preset::distilled) {
+    defaults.steps = 4;
+    defaults.guidance = defaults.guidance_2 = 1;
+    defaults.sampler = Sampler::euler_even;
+    defaults.shift = 5;
+  }
+  return defaults;
+}
+
+/// Gives the sides that are unset the image's aspect, at the usual area if both are.
+void follow_image(const Image& image, const Request& defaults, const Axes& stride,
+                  Request& request) {
+  require(image.width > 0 && image.height > 0 &&
+              image.rgb.size() == std::size_t{3} * image.width * image.height,
+          "an image of {}x{} pixels cannot have {} bytes", image.width, image.height,
+          image.rgb.size());
+  const double aspect = 1.0 * image.width / image.height;
+  const auto rounded = [](double side, int step) {
+    return step * static_cast<int>(std::clamp(std::round(side / step), 1.0, 1e6));
+  };
+  const double area = 1.0 * defaults.width.value_or(1) * defaults.height.value_or(1);
+  const double width = request.width    ? *request.width
+                       : request.height ? *request.height * aspect
+                                        : std::sqrt(area * aspect);
+  if (!request.width) request.width = rounded(width, stride[2]);
+  if (!request.height) request.height = rounded(width / aspect, stride[1]);
+}
+
+std::vector<std::string> unknown_words(const std::string& text,
+                                       const std::vector<WordGroup>& vocabulary) {
+  std::vector<std::string> unknown;
+  for (const std::string& word :
+       split(replace_matches(lowercase(clean_prompt(text)), "[.,!]", " "), ' ')) {
+    const auto holds = [&](const WordGroup& group) {
+      return std::ranges::count(group.words, word) > 0;
+    };
+    if (!word.empty() && std::ranges::none_of(vocabulary, holds) &&
+        std::ranges::count(unknown, word) == 0) {
+      unknown.push_back(word);
+    }
+  }
+  return unknown;
+}
+
+void note_unknown_words(const ModelInfo& model, CompletedRequest& completed) {
+  if (model.vocabulary.empty()) return;
+  const Request& request = completed.request;
+  const auto unknown =
+      unknown_words(request.prompt + " " + request.negative_prompt, model.vocabulary);
+  if (unknown.empty()) return;
+  std::vector<std::string> known;
+  known.reserve(model.vocabulary.size());
+  for (const WordGroup& group : model.vocabulary)
+    known.push_back(fmt::format("{}: {}", group.name, fmt::join(group.words, ", ")));
+  completed.notes.push_back(fmt::format("{} does not know the word{} \"{}\". It knows {}",
+                                        model.name, unknown.size() > 1 ? "s" : "",
+                                        fmt::join(unknown, "\", \""), fmt::join(known, "; ")));
+}
+
+}  // namespace
+
+VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults,
+                     const Architecture& model) {
+  Request& request = completed.request;
+  const Axes stride = model.token_stride();
+  const int multiple = model.frame_multiple;
+  if (request.image) follow_image(*request.image, defaults, stride, request);
+  const auto settle_side = [&](const char* name, std::optional<int>& side,
+                               std::optional<int> fallback, int step) {
+    const int wanted = settle(name, side, fallback, 1, kLongestSide);
+    const int rounded = std::max(1, (wanted + (step - 1) / 2) / step) * step;
+    if (rounded != wanted) {
+      completed.notes.push_back(fmt::format("the {} must be a multiple of {}; rounded {} to {}",
+                                            name, step, wanted, rounded));
+    }
+    side = rounded;
+    return rounded;
+  };
+  width = settle_side("width", request.width, defaults.width, stride[2]);
+  height = settle_side("height", request.height, defaults.height, stride[1]);
+  const int wanted_frames =
+      settle("the number of frames", request.frames, defaults.frames, 1, kMostFrames);
+  const bool is_whole = (wanted_frames - 1) % multiple == 0;
+  request.frames = frames = is_whole ? wanted_frames : wanted_frames / multiple * multiple + 1;
+  if (!is_whole) {
+    completed.notes.push_back(fmt::format("the number of frames must be {}k+1; rounded {} to {}",
+                                          multiple, wanted_frames, frames));
+  }
+  steps = settle("the number of steps", request.steps, defaults.steps, 1, kMostSteps);
+  guidance = settle("the guidance", request.guidance, defaults.guidance, 0, 100);
+  is_guided = !model.embeds_guidance && guidance > 1;
+  grid = {(frames - 1) / stride[0] + 1, height / stride[1], width / stride[2]};
+  const std::int64_t tokens = std::int64_t{grid[0]} * grid[1] * grid[2];
+  require(tokens <= kMostTokens,
+          "{}x{} with {} frames makes {} tokens, over the limit of {}; ask for a smaller or "
+          "shorter video",
+          width, height, frames, tokens, kMostTokens);
+}
+
+ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
+    : completed{asked, {}},
+      size(completed, with_preset(model.info.defaults, asked.preset), model.architecture),
+      solver(model.solver),
+      shape{size.grid, model.architecture.sizes.heads, model.architecture.sizes.layers,
+            size.steps} {
+  const Architecture& architecture = model.architecture;
+  require(
+      asked.preset == Preset::none || (architecture.predicts_flow && !architecture.embeds_guidance),
+      "the preset \"{}\" is for Wan, not for {}", name_of(asked.preset), architecture.family);
+  settle_sampling(model, with_preset(model.info.defaults, asked.preset), !asked.guidance);
+  require(std::ranges::max(shape.grid) <= architecture.longest_side,
+          "{}x{} with {} frames is past the model's {} positions along one axis", size.width,
+          size.height, size.frames, architecture.longest_side);
+  require(asked.checkpoint_seconds >= 0, "the time between checkpoints is {}; it must be 0 or more",
+          asked.checkpoint_seconds);
+  check_image(model);
+  pattern = make_pattern(completed.request.sparsity, shape);
+  tokenize(model);
+  note_unknown_words(model.info, completed);
+  completed.files = model.info.files;
+  if (const auto mask = sparsity_file(asked.sparsity)) completed.files.push_back({"mask", *mask});
+  if (!asked.noise_file.empty()) completed.files.push_back({"noise", asked.noise_file});
+}
+
+void ResolvedRequest::settle_sampling(const VideoModel& model, const Request& defaults,
+                                      bool takes_usual_guidance) {
+  Request& request = completed.request;
+  const std::string& family = model.architecture.family;
+  settle("the frame rate", request.fps, defaults.fps, 1, 240);
+  solver.shift = settle("the shift", request.shift, defaults.shift, 0.01, 100);
+  request.sampler = solver.sampler =
+      request.sampler.value_or(defaults.sampler.value_or(solver.sampler));
+  require((solver.sampler != Sampler::ddim) == model.architecture.predicts_flow,
+          "{} cannot be sampled with {}; use {}", family, name_of(solver.sampler),
+          model.architecture.predicts_flow ? "unipc, euler or euler-even" : "ddim");
+  guidances = {size.guidance, size.guidance};
+  if (model.experts.size() == 1) {
+    require(!request.guidance_2, "a second guidance is for a second expert, which {} does not have",
+            model.info.name);
+    return;
+  }
+  guidances[1] =
+      settle("the second guidance", request.guidance_2,
+             std::optional(takes_usual_guidance ? defaults.guidance_2.value_or(size.guidance)
+                                                : size.guidance),
+             0, 100);
+  size.is_guided = size.is_guided || guidances[1] > 1;
+}
+
+void ResolvedRequest::check_image(const VideoModel& model) {
+  constexpr double kMostStretch = 0.05;
+  const Image* image = completed.request.image.get();
+  const std::string& family = model.architecture.family;
+  require(image != nullptr || model.info.image_use != ImageUse::required, "{} needs a start image",
+          family);
+  if (image == nullptr) return;
+  require(model.info.image_use != ImageUse::none,
+          "{} takes no start image; Wan2.2 TI2V-5B and Wan's image-to-video models do", family);
+  // What the rounding of the sides explains is stretched, as Diffusers does.
+  const double stretch =
+      std::abs(std::log(1.0 * image->width * size.height / image->height / size.width));
+  if (stretch <= std::min(0.5 / size.grid[1] + 0.5 / size.grid[2], kMostStretch)) return;
+  completed.notes.push_back(
+      fmt::format("the image is {}x{} and the video {}x{}, so only the image's middle is used",
+                  image->width, image->height, size.width, size.height));
+  // Here, so that what is cut off reaches no stored file.
+  auto middle = std::make_shared<Image>(crop_to_aspect(*image, size.width, size.height));
+  middle->name = image->name;
+  completed.request.image = middle;
+}
+
+void ResolvedRequest::tokenize(const VideoModel& model) {
+  const Request& request = completed.request;
+  for (const auto& [name, text] : {std::pair("prompt", &request.prompt),
+                                   std::pair("negative prompt", &request.negative_prompt)}) {
+    require(text->size() <= kLongestPromptBytes, "the {} has {} bytes, over the limit of {}", name,
+            text->size(), kLongestPromptBytes);
+    require(is_valid_utf8(*text), "the {} is not valid UTF-8", name);
+    if (prompts.empty() && !has_match(*text, R"(\S)"))
+      completed.notes.emplace_back("the prompt is empty");
+    if (!prompts.empty() && !size.is_guided) {
+      if (!text->empty()) {
+        completed.notes.push_back(fmt::format("the negative prompt has no effect {}",
+                                              model.architecture.embeds_guidance
+                                                  ? "on " + model.architecture.family
+                                                  : "unless the guidance is above 1"));
+      }
+      break;
+    }
+    const PromptTokens& tokens = prompts.emplace_back(model.tokenize(*text));
+    if (tokens.dropped > 0)
+      completed.notes.push_back(
+          fmt::format("the model reads {} tokens; the last {} of the {} are left out", tokens.limit,
+                      tokens.dropped, name));
+  }
+}
+
+}  // namespace sparsp

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "models/video_model.hpp"
+#include "sparsity/pattern.hpp"
+
+namespace sparsp {
+
+/// What of a request decides how much work it is.
+struct VideoSize {
+  /// Fills these fields of the request too, rounding them to what the model takes with a note.
+  VideoSize(CompletedRequest& completed, const Request& defaults, const Architecture& model);
+
+  int width, height, frames, steps;
+  double guidance;
+  bool is_guided;  ///< A step may take two passes.
+  Axes grid{};
+};
+
+/// A request that has been checked against a model, with nothing left open.
+struct ResolvedRequest {
+  /// Throws InvalidArgument for a request that cannot be run.
+  ResolvedRequest(const VideoModel& model, const Request& asked);
+
+  CompletedRequest completed;
+  VideoSize size;
+  std::array<double, 2> guidances{};  ///< [expert]
+  SolverConfig solver;
+  VideoShape shape;
+  Pattern pattern;
+  std::vector<PromptTokens> prompts;  ///< The prompt, and then the negative one if guided.
+
+ private:
+  void settle_sampling(const VideoModel& model, const Request& defaults, bool takes_usual_guidance);
+  void check_image(const VideoModel& model);
+  void tokenize(const VideoModel& model);
+};
+
+}  // namespace sparsp

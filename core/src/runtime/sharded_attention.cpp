@@ -1,0 +1,136 @@
+#include <deque>
+
+#include "attention/distributed_attention.hpp"
+#include "plan/cost.hpp"
+#include "plan/direct_plans.hpp"
+#include "runtime/runtime.hpp"
+#include "sparsp/attention.hpp"
+#include "support/numbers.hpp"
+#include "support/require.hpp"
+
+namespace sparsp {
+namespace {
+
+Hardware with_precision_of(const AttentionShape& shape, Hardware hardware) {
+  require(shape.element_bytes == 2 || shape.element_bytes == 4,
+          "elements have {} bytes; attention takes 2 for bf16, or 4 for fp32", shape.element_bytes);
+  hardware.precision = shape.element_bytes == 2 ? Precision::bf16 : Precision::fp32;
+  return hardware;
+}
+
+AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runtime) {
+  const AttentionShape& shape = layout.shape;
+  const Topology& topology = runtime.fabric->topology();
+  const int blocks = count_of(layout.block_lengths);
+  check_problem(BlockMask(1, blocks), shape, topology);
+  runtime.require_support_for(shape.qk);
+  for (const auto& [name, size] : {std::pair("head", shape.head_size), {"block", shape.block_size}})
+    require(size == 64 || size == 128, "the {} size is {}; the attention kernels take 64 or 128",
+            name, size);
+  for (const int length : layout.block_lengths)
+    require(length >= 1 && length <= shape.block_size,
+            "a block has {} tokens; it must have from 1 to {}", length, shape.block_size);
+  require(layout.home.empty() || count_of(layout.home) == blocks, "{} blocks cannot have {} homes",
+          blocks, layout.home.size());
+  for (const int rank : layout.home)
+    require(rank >= 0 && rank < count_of(topology.ranks),
+            "a block's home is rank {}, but there are {} ranks", rank, topology.ranks.size());
+  return {shape, layout.block_lengths, topology, layout.strategy,
+          layout.home.empty() ? contiguous_homes(blocks, topology) : layout.home};
+}
+
+}  // namespace
+
+struct ShardedAttention::State : Runtime {
+  State(const Hardware& hardware, const AttentionLayout& layout)
+      : Runtime(with_precision_of(layout.shape, hardware)),
+        team(fabric->devices()),
+        transport(fabric->connect(team, SIZE_MAX)),
+        attention(team, *transport, checked_setup(layout, *this)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    for (const auto& device : devices.ranks) {
+      try {
+        device->synchronize();
+      } catch (const std::exception&) {
+        device->drain();
+      }
+    }
+  }
+
+  /// Names the mask by its contents, so that its plan is found again.
+  FixedMask rule_for(const BlockMask& mask) {
+    constexpr std::size_t kMostKnown = 64;
+    auto known = std::ranges::find(masks, mask, &std::pair<BlockMask, std::uint64_t>::first);
+    if (known == masks.end()) {
+      if (masks.size() == kMostKnown) masks.pop_back();
+      masks.emplace_front(mask, masks_seen++);
+      known = masks.begin();
+    }
+    return {std::to_string(known->second), [&mask] { return mask; }};
+  }
+
+  [[nodiscard]] Matrix matrix_of(int rank, const void* data) const {
+    const AttentionSetup& setup = attention.setup();
+    // A matrix is a view, through which inputs are only read.
+    return {const_cast<void*>(data), type,
+            std::ranges::count(setup.home, rank) * setup.shape.block_size,
+            std::int64_t{setup.shape.heads} * setup.shape.head_size};
+  }
+
+  Team team;
+  std::unique_ptr<Transport> transport;
+  DistributedAttention attention;
+  std::deque<std::pair<BlockMask, std::uint64_t>> masks;
+  std::uint64_t masks_seen = 0;
+};
+
+ShardedAttention::ShardedAttention(const Hardware& hardware, const AttentionLayout& layout)
+    : state_(std::make_unique<State>(hardware, layout)) {}
+ShardedAttention::ShardedAttention(ShardedAttention&&) noexcept = default;
+ShardedAttention& ShardedAttention::operator=(ShardedAttention&&) noexcept = default;
+ShardedAttention::~ShardedAttention() = default;
+
+const std::vector<int>& ShardedAttention::home() const { return state_->attention.setup().home; }
+
+std::vector<int> ShardedAttention::cards() const {
+  std::vector<int> cards;
+  cards.reserve(state_->devices.ranks.size());
+  for (const auto& device : state_->devices.ranks) cards.push_back(device->info().card);
+  return cards;
+}
+
+void ShardedAttention::run(const BlockMask& mask, std::span<const RankTensors> tensors) {
+  constexpr std::uintptr_t kAlignment = 16;
+  Team& team = state_->team;
+  const AttentionSetup& setup = state_->attention.setup();
+  check_problem(mask, setup.shape, setup.topology);
+  require(mask.blocks() == count_of(setup.home), "the mask has {} blocks, not {}", mask.blocks(),
+          setup.home.size());
+  require(tensors.size() == team.local_ranks().size(), "there are tensors for {} ranks, not for {}",
+          tensors.size(), team.local_ranks().size());
+  const auto tensors_of = [&](int rank) { return tensors[rank - team.local_ranks()[0]]; };
+  for (const int rank : team.local_ranks()) {
+    const RankTensors own = tensors_of(rank);
+    for (const void* data :
+         {own.queries, own.keys, own.values, static_cast<const void*>(own.output)}) {
+      require((data != nullptr || std::ranges::count(setup.home, rank) == 0) &&
+                  reinterpret_cast<std::uintptr_t>(data) % kAlignment == 0,
+              "a tensor of rank {} is null, or not aligned to {} bytes", rank, kAlignment);
+    }
+  }
+  const FixedMask rule = state_->rule_for(mask);
+  team.queue([&](int rank) {
+    const RankTensors own = tensors_of(rank);
+    const auto matrix = std::bind_front(&State::matrix_of, state_.get(), rank);
+    team.device(rank).follow_stream(own.stream);
+    state_->attention.attend(
+        rank, rule, LayerWork().take({matrix(own.queries)}, {matrix(own.keys)}, matrix(own.values)),
+        matrix(own.output));
+    state_->attention.finish_pass(rank);
+    team.device(rank).lead_stream(own.stream);
+  });
+}
+
+}  // namespace sparsp

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "models/architecture.hpp"
+#include "sparsp/frame.hpp"
+
+namespace sparsp {
+
+struct DecodingDevice {
+  Device* device = nullptr;
+  const DecoderWeights* weights = nullptr;
+};
+
+/// The more rounds, the less of a device's memory it takes to decode.
+struct DecodingRounds {
+  int count = 1;  ///< At most the latents' rows of tokens.
+  /// Called for each frame of each round, and may throw to stop.
+  std::function<void(int round, int frame)> on_part = [](int, int) {};
+};
+
+/// Decodes a band of the picture on each device if the decoder can, and hands over each run of
+/// frames while they work on the next. With several rounds, the video waits on the host for the
+/// last. Their strips join without a seam if the decoder takes bands, and are blended otherwise.
+void stream_frames(std::span<const DecodingDevice> devices, const Latents& latents,
+                   const std::function<void(const Frame&)>& on_frame,
+                   const DecodingRounds& rounds = {});
+
+}  // namespace sparsp
