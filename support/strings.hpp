@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/require.hpp"
+
 namespace sparsp {
 
 /// Empty text has no parts.
@@ -50,6 +52,18 @@ template <typename Number>
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return value;
+}
+
+/// The same for the value of an option, or else throws InvalidArgument.
+template <typename Number>
+[[nodiscard]] Number require_number(std::string_view name, std::string_view text) {
+  const std::optional<Number> value = parse_number<Number>(text);
+  if (!value) {
+    reject("{} is \"{}\"; it must be a {}number{}", name, text,
+           std::is_integral_v<Number> ? "whole " : "",
+           std::is_unsigned_v<Number> ? " from 0 up" : "");
+  }
+  return *value;
 }
 
 }  // namespace sparsp

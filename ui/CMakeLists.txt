@@ -28,6 +28,7 @@ add_library(sparsp_ui STATIC
   widgets/job_form.cpp
   widgets/main_window.cpp
   widgets/main_window_layout.cpp
+  widgets/option_controls.cpp
   widgets/theme.cpp)
 target_include_directories(sparsp_ui PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(sparsp_ui

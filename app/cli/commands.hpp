@@ -4,21 +4,14 @@
 #include <optional>
 #include <string>
 
+#include "sparsp/options.hpp"
 #include "sparsp/pipeline.hpp"
 
 // Each command takes what the parser read, and throws to fail.
 
 namespace sparsp::cli {
 
-/// Each file may be a hub id too.
-struct ModelOptions {
-  std::string model;
-  ModelFiles files;
-};
-
-struct VideoOptions : ModelOptions {
-  Request request;
-  Hardware hardware;
+struct VideoOptions : RunSettings {
   std::filesystem::path output;
   std::string codec;
   bool omits_metadata = false;
@@ -30,36 +23,34 @@ struct GenerateOptions : VideoOptions {
     return output.empty() && !request.latents_file.empty();
   }
 
-  std::filesystem::path prompt_file, image, report, recording;
+  std::filesystem::path prompt_file, report, recording;
   bool has_saved_run = false;  ///< The rest then starts out as that run's.
   /// The words of the command line that a checkpoint does not hold: for a video, and for the rest.
   std::vector<std::string> video_arguments, other_arguments;
   bool dry_run = false;
 };
 
-struct PlanOptions {
+struct PlanOptions : RunSettings {
   std::filesystem::path mask, topology;
-  std::string model, gpus;
-  Request request;
+  std::string gpus;
   std::optional<Strategy> strategy;
   std::optional<int> ranks, heads, step;
   AttentionShape shape;
   bool json = false;
 };
 
-struct BenchOptions {
+struct BenchOptions : RunSettings {
   std::string kind;
   std::string shape = "wan-1.3b-480p";
   std::filesystem::path mask, recording;
   std::optional<double> density;
   std::optional<int> layers;
-  Request request{.sparsity = "top-k:keep=0.25,dense-layers=0"};
-  Hardware hardware;
+
   bool skips_rivals = false;
   bool json = false;
 };
 
-struct InspectOptions : ModelOptions {
+struct InspectOptions : RunSettings {
   std::filesystem::path trace;
   bool json = false;
 };
@@ -75,6 +66,6 @@ void list_devices(const Hardware& hardware, bool json);
 /// `model`, or the built-in demo model's folder if that is empty.
 [[nodiscard]] std::string model_or_demo(const std::string& model);
 /// Pulls what is named by a hub id, and shows the progress.
-[[nodiscard]] Model open_model(const ModelOptions& options);
+[[nodiscard]] Model open_model(const RunSettings& options);
 
 }  // namespace sparsp::cli

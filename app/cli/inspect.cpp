@@ -104,13 +104,13 @@ Document describe_recording(const InspectOptions& options) {
   require_apart({options.trace}, {options.model});
   if (!options.trace.empty()) write_perfetto_trace(options.model, options.trace);
   RecordingReader reader(options.model);
-  std::vector<std::string> devices;
+  RunLayout layout;
   int steps = 0;
   double seconds = 0;
   std::uint64_t spans = 0;
   std::uint64_t bytes = 0;
   for (Telemetry events = reader.read(); !events.is_empty(); events = reader.read()) {
-    if (events.layout) devices = events.layout->devices;
+    if (events.layout) layout = *events.layout;
     spans += events.spans.size();
     for (const Span& span : events.spans) {
       steps = std::max(steps, span.step + 1);
@@ -118,10 +118,10 @@ Document describe_recording(const InspectOptions& options) {
       if (span.activity == Activity::receive_tiles) bytes += span.bytes;
     }
   }
-  return {{"kind", "recording"}, {"complete", reader.is_complete()},
-          {"devices", devices},  {"steps", steps},
-          {"seconds", seconds},  {"spans", spans},
-          {"bytes_moved", bytes}};
+  return {{"kind", "recording"},       {"complete", reader.is_complete()},
+          {"devices", layout.devices}, {"steps", steps},
+          {"seconds", seconds},        {"spans", spans},
+          {"bytes_moved", bytes},      {"settings", layout.settings}};
 }
 
 Document describe(const InspectOptions& options) {

@@ -24,46 +24,29 @@ void add_generate(CLI::App& app, GenerateOptions& options) {
         require(options.has_saved_run, "{} is not a checkpoint of SparSP's", file);
       });
   add_video_options(command, options);
-  CLI::Option* prompt = command->add_option("--prompt", request.prompt, "What the video shows");
+  CLI::Option* prompt = command->get_option("--prompt");
   add_path(command, "--prompt-file", options.prompt_file, "Read the prompt from a UTF-8 file")
       ->excludes(prompt);
-  command->add_option("--negative-prompt", request.negative_prompt, "What the video should avoid");
-  add_path(command, "--image", options.image, "The first frame, as PNG, JPEG, WebP or AVIF");
-  add_choice<Preset>(command, "--preset", request.preset,
-                     "distilled: four steps without guidance, for LoRAs such as Lightning")
-      ->each([&request](const std::string&) {
-        // A checkpoint's values would hide the preset's, and with them any difference.
-        request.steps = std::nullopt;
-        request.guidance = request.guidance_2 = request.shift = std::nullopt;
-        request.sampler = std::nullopt;
-      });
-  add_size_options(command, request);
-  add_number<double>(command, "--guidance-2", request.guidance_2, "That of the low-noise expert");
-  add_number<std::uint64_t>(command, "--seed", request.seed,
-                            "Picks the noise, as in PyTorch; 0 by default");
-  add_choice<Sampler>(command, "--sampler", request.sampler, "The model's own by default");
-  add_number<double>(command, "--shift", request.shift, "Higher spends more steps on strong noise");
-  add_choice<Strategy>(command, "--strategy", request.strategy,
-                       "How attention is shared among the ranks");
-  add_choice<WireFormat>(command, "--wire", request.wire,
-                         "How keys and values travel; fp8 is smaller and less exact");
-  add_choice<QkFormat>(command, "--qk", request.qk,
-                       "How queries and keys are multiplied; int8 is faster and less exact");
-  add_path(command, "--noise", request.noise_file,
-           "Start from these latents instead of the seed's");
-  add_path(command, "--save-latents", request.latents_file,
-           "Write the final latents; without -o, stop there");
+  command->get_option("--preset")->each([&request](const std::string&) {
+    // A checkpoint's values would hide the preset's, and with them any difference.
+    request.steps = std::nullopt;
+    request.guidance = request.guidance_2 = request.shift = std::nullopt;
+    request.sampler = std::nullopt;
+  });
   add_path(command, "--report", options.report, "Write traffic, density, times and memory as JSON");
   add_path(command, "--record", options.recording, "Write the time of every kernel and transfer");
-  add_number<double>(command, "--checkpoint-every", request.checkpoint_seconds,
-                     "Seconds between two checkpoints; 60 by default");
   command->add_flag("--dry-run", options.dry_run,
                     "Check everything, predict the memory and the time, and stop");
   command->callback([&options, command, prompt] {
     require_given_once(*command, {"--prompt", "--prompt-file", "--seed", "--image", "-o"});
-    options.video_arguments = arguments_for(
-        *command, {"-o", "--codec", "--fps", "--overwrite", "--no-metadata", "--device", "--ranks",
-                   "--transport", "--timeout", "--max-vram", "--json", "--quiet"});
+    std::vector<std::string> unstored{"-o",     "--codec", "--fps", "--no-metadata",
+                                      "--json", "--quiet"};
+    for (const Option& option : all_options()) {
+      if (option.effect == Option::Effect::none &&
+          option.commands.find("decode") != std::string::npos)
+        unstored.push_back("--" + option.name);
+    }
+    options.video_arguments = arguments_for(*command, unstored);
     options.other_arguments = arguments_for(*command, {"--save-latents", "--report", "--record"});
     require(!options.has_saved_run || !options.model.empty(),
             "{} does not say where its model is; name it with --model",
@@ -107,12 +90,11 @@ void add_plan(CLI::App& app, PlanOptions& options) {
   add_number<int>(command, "--block-size", options.shape.block_size,
                   "Tokens in each of the mask's blocks; 128 by default")
       ->needs(mask);
-  command
-      ->add_option("--model,--shape", options.model,
-                   "A Diffusers folder (configs suffice) or a name such as wan-14b-720p")
+  add_path(command, "--model,--shape", options.model,
+           "A Diffusers folder (configs suffice) or a name such as wan-14b-720p")
       ->type_name("FOLDER|NAME")
       ->excludes(mask);
-  add_size_options(command, options.request);
+  add_table_options(command, options);
   add_number<int>(command, "--step", options.step, "Consider this step alone, counted from 0");
   for (const char* flag :
        {"--width", "--height", "--frames", "--steps", "--guidance", "--sparsity", "--step"}) {
@@ -124,7 +106,13 @@ void add_plan(CLI::App& app, PlanOptions& options) {
           ->type_name("LIST");
   add_path(command, "--topology", options.topology, "Speeds and link rates as JSON")
       ->excludes(gpus);
-  add_choice<Strategy>(command, "--strategy", options.strategy, "Show this one alone");
+  const Option& strategy = *find_option("strategy");
+  const auto show_alone = [&](const std::string& name) {
+    strategy.set(options, name);
+    options.strategy = options.request.strategy;
+  };
+  command->add_option_function<std::string>("--strategy", show_alone, "Show this one alone")
+      ->type_name(strategy.value_name);
   add_json(command, options.json);
   command->callback([&options] { plan(options); });
 }
@@ -142,13 +130,12 @@ void add_bench(CLI::App& app, BenchOptions& options) {
   add_number<double>(command, "--density", options.density,
                      "The share of blocks that a random mask keeps")
       ->excludes(mask);
-  add_size_options(command, options.request);
+  options.request.sparsity = "top-k:keep=0.25,dense-layers=0";
+  add_table_options(command, options);
   add_number<int>(command, "--layers", options.layers, "For step: run only this many layers");
   add_path(command, "--record", options.recording, "For step: save the trace of one pass");
-  add_choice<WireFormat>(command, "--wire", options.request.wire, "How keys and values travel");
-  add_choice<QkFormat>(command, "--qk", options.request.qk, "How queries and keys are multiplied");
   command->add_flag("--alone", options.skips_rivals, "For step: time auto, and nothing beside it");
-  add_hardware_options(command, options.hardware);
+
   add_json(command, options.json);
   command->callback([&options] { bench(options); });
 }
@@ -156,10 +143,9 @@ void add_bench(CLI::App& app, BenchOptions& options) {
 void add_inspect(CLI::App& app, InspectOptions& options) {
   CLI::App* command =
       app.add_subcommand("inspect", "Describe a model, a file of weights, a video or a recording");
-  command->add_option("path,--model", options.model, "Without it, the built-in demo model")
-      ->type_name("PATH")
-      ->each([](const std::string& name) { require(!name.empty(), "the path is empty"); });
-  add_model_files(command, options.files);
+  add_path(command, "path,--model", options.model, "Without it, the built-in demo model")
+      ->type_name("PATH");
+  add_table_options(command, options);
   add_path(command, "--perfetto", options.trace, "Export a recording as a JSON trace");
   add_json(command, options.json);
   command->callback([&options] { inspect(options); });
@@ -183,13 +169,13 @@ int run(int argc, char** argv) {
 
   InspectOptions inspect_options;
   add_inspect(app, inspect_options);
-  Hardware hardware;
+  RunSettings placement;
   bool json = false;
   CLI::App* listing =
       app.add_subcommand("devices", "List the cards, and measure the links between them");
-  add_placement_options(listing, hardware);
+  add_table_options(listing, placement);
   add_json(listing, json);
-  listing->callback([&] { list_devices(hardware, json); });
+  listing->callback([&] { list_devices(placement.hardware, json); });
   std::string id;
   CLI::App* pulling = app.add_subcommand(
       "pull", "Download a model from the Hugging Face hub, and print where it is");
@@ -202,7 +188,8 @@ int run(int argc, char** argv) {
     command->add_flag("-q,--quiet", quiet, "Print only warnings and errors")
         ->each([](const std::string&) { be_quiet(); });
   }
-  // For packagers, so that neither can fall behind the options.
+  // For packagers and the manual, so that none can fall behind the options.
+  app.add_subcommand("options-page")->group("")->callback([&] { print_options_page(app); });
   app.add_subcommand("man-page")->group("")->callback([&] { print_man_page(app); });
   app.add_subcommand("bash-completion")->group("")->callback([&] { print_bash_completion(app); });
 

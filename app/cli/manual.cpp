@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
+#include "sparsp/options.hpp"
 #include "support/strings.hpp"
 
 namespace sparsp::cli {
@@ -28,6 +31,29 @@ std::string choices_of(const CLI::Option& option) {
 }
 
 }  // namespace
+
+void print_options_page(const CLI::App& app) {
+  fmt::print(
+      "# Options\n\n`sparsp options-page` writes this page. Sizes and sampling default to the "
+      "model's own.\n"
+      "A stored run keeps the options that are marked, and resuming compares those that change the "
+      "result.\n"
+      "[The command line](command-line.md) has the other commands.\n\n"
+      "| Option of `generate` | Meaning | Range | Stored |\n|---|---|---|---|\n");
+  constexpr std::array kEffects{"", "Yes", "Changes the result"};
+  for (const CLI::Option* option : app.get_subcommand("generate")->get_options()) {
+    if (option == app.get_subcommand("generate")->get_help_ptr()) continue;
+    const Option* known = find_option(option->get_lnames()[0]);
+    const Option row = known != nullptr ? *known : Option();
+    const std::string value = option->get_expected_min() > 0 ? " " + option->get_type_name() : "";
+    const bool has_range =
+        row.scope == Option::Scope::request && row.least != row.most && std::isfinite(row.most);
+    fmt::print("| `{}{}` | {} | {} | {} |\n", fmt::join(flags_of(*option), ", "),
+               replace_all(value, "|", "\\|"), option->get_description(),
+               has_range ? fmt::format("{} to {}", row.least, row.most) : "",
+               kEffects.at(static_cast<std::size_t>(row.effect)));
+  }
+}
 
 void print_man_page(const CLI::App& app) {
   fmt::print(

@@ -6,6 +6,8 @@
 
 namespace sparsp::cli {
 
+/// docs/options.md
+void print_options_page(const CLI::App& app);
 void print_man_page(const CLI::App& app);
 void print_bash_completion(const CLI::App& app);
 

@@ -25,7 +25,7 @@ std::string model_or_demo(const std::string& model) {
   return model.empty() ? demo_model().string() : model;
 }
 
-Model open_model(const ModelOptions& options) {
+Model open_model(const RunSettings& options) {
   const fs::path model = with_progress(locate_model, model_or_demo(options.model));
   return Model(model, with_progress(locate_files, model, options.files));
 }

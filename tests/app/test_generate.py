@@ -36,7 +36,7 @@ from support.program import DEMO, TINY_VIDEO, assert_refused, command, run, run_
         (("--max-vram", "lots"), "--max-vram"),
         (("--max-vram", "0"), "--max-vram"),
         (("--max-vram", "1MiB"), "1.0 MiB is allowed"),
-        (("--checkpoint-every", -1), "between checkpoints"),
+        (("--checkpoint-every", -1), "checkpoint-every is -1"),
         (("--resume", "video.y4m"), "two purposes"),
         (("--resume", DEMO / "model_index.json"), "not a safetensors"),
         (("--resume", DEMO / "vae" / "diffusion_pytorch_model.safetensors"), "not a checkpoint"),

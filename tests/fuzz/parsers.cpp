@@ -10,6 +10,7 @@
 #include "models/families.hpp"
 #include "pipeline/run_state.hpp"
 #include "sparsp/recording.hpp"
+#include "sparsp/saved_run.hpp"
 #include "support/bytes.hpp"
 #include "support/require.hpp"
 #include "telemetry/recording_format.hpp"
@@ -70,7 +71,7 @@ void parse_checkpoint(std::string_view contents) {
   const std::optional<SavedRun> run = read_saved_run(file);
   std::ignore = Latents::size_in(file, model->architecture.latents);
   // A pattern may name any file, and a large video is slow without being wrong.
-  if (!run || run->request.sparsity != "auto") return;
+  if (!run || !run->request.sparsity.starts_with("calibrated")) return;
   const Request& request = run->request;
   if (1.0 * request.width.value_or(kMostPixels) * request.height.value_or(kMostPixels) *
           request.frames.value_or(kMostPixels) >

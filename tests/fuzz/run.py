@@ -54,11 +54,12 @@ def seed_recording(seeds, scratch):
 
 def seed_checkpoint(seeds, _scratch):
     run_json("generate", *SMALLEST, "--steps", 2, "--save-latents", seeds / "finished")
-    with safe_open(seeds / "finished", "pt") as file:
-        metadata, latents = file.metadata(), file.get_tensor("latents")
-    run = json.loads(metadata["sparsp_run"]) | {"steps_done": 1, "sampler": "unipc"}
-    tensors = {"latents": latents, "solver_history": torch.zeros(3, latents.numel())}
-    save(tensors, seeds / "unfinished", metadata | {"sparsp_run": json.dumps(run)})
+    # Version 1 has no checksum to stop a change at the door.
+    old = Path(__file__).parents[1] / "formats" / "version-1.checkpoint"
+    with safe_open(old, "pt") as file:
+        metadata, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}
+    save(tensors, seeds / "unfinished", metadata)
+    run = json.loads(metadata["sparsp_run"])
     run |= {"image": [97, 255], "loras": [{"file": "a", "strength": 1, "strength_2": None}]}
     tensors["image"] = torch.zeros(2, 2, 3, dtype=torch.uint8)
     save(tensors, seeds / "with image", metadata | {"sparsp_run": json.dumps(run)})

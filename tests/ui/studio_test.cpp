@@ -313,16 +313,17 @@ TEST_F(Studio, OpensItsFilesOfVersion1Whole) {
   EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), R"(a "green" cross, moving up)");
   EXPECT_EQ(find<QSpinBox>("frames").value(), 17);
   const Job& job = window_->library().jobs().at(0);
-  EXPECT_THAT(job, ::testing::FieldsAre(::testing::_, ::testing::_, JobState::failed,
-                                        "the disk is full", "{}", 12.5, 5'000'000'000));
-  EXPECT_EQ(
-      command_line(job.settings).toStdString(),
-      R"(sparsp generate --model models/wan --prompt 'it'\''s 清晨' --negative-prompt blurry )"
-      "--image cat.jpg --preset distilled --width 832 --height 480 --frames 33 --fps 24 "
-      "--steps 6 --guidance 4.5 --guidance-2 3 --sampler euler --shift 5 "
-      "--seed 18446744073709551615 --sparsity top-k:keep=0.3 --strategy sparsp --wire fp8 "
-      "--qk int8 --device cuda:1 --ranks 2 --precision fp8 --transport staged "
-      "--max-vram 22.5 --lora style.safetensors:0.5,0.25 -o video.mp4");
+  EXPECT_THAT(job,
+              ::testing::FieldsAre(::testing::_, ::testing::_, JobState::failed, "the disk is full",
+                                   "{}", 12.5, 5'000'000'000, ::testing::_));
+  EXPECT_EQ(command_line(job.settings).toStdString(),
+            "sparsp generate --model models/wan --lora style.safetensors:0.5,0.25 "
+            R"(--prompt 'it'\''s 清晨' --negative-prompt blurry )"
+            "--image cat.jpg --preset distilled --width 832 --height 480 --frames 33 --fps 24 "
+            "--steps 6 --guidance 4.5 --guidance-2 3 --sampler euler --shift 5 "
+            "--seed 18446744073709551615 --sparsity top-k:keep=0.3 --strategy sparsp --wire fp8 "
+            "--qk int8 --device cuda:1 --ranks 2 --precision fp8 --transport staged "
+            "--max-vram 22.5 -o video.mp4");
 }
 
 TEST_F(Studio, ARecordingThatCannotBeWrittenDoesNotCostTheVideo) {
@@ -334,8 +335,8 @@ TEST_F(Studio, ARecordingThatCannotBeWrittenDoesNotCostTheVideo) {
 
 TEST_F(Studio, ExportLandsOnNoInputAndMovesAnotherClipAside) {
   const Job job = make_video();
-  Job other{.settings = {.image = data_.filePath("cat_0003.png")}};
-  ASSERT_TRUE(QFile::copy(job.frame_file(0), other.settings.image));
+  Job other{.settings = {.image = path_of(data_.filePath("cat_0003.png"))}};
+  ASSERT_TRUE(QFile::copy(job.frame_file(0), name_of_path(other.settings.image)));
   for (const QString& file :
        {data_.filePath("videos/../cat.png"), job.frame_folder() + "/%04d.png"}) {
     EXPECT_THAT([&] { return export_clip(job, file, "", {job, other}); },

@@ -26,7 +26,7 @@ QImage thumbnail_of(const Image& image) {
 
 }  // namespace
 
-Advice Advisor::check(const JobSettings& settings) {
+Advice Advisor::check(const RunSettings& settings) {
   Advice advice;
   try {
     check_into(settings, advice);
@@ -36,18 +36,18 @@ Advice Advisor::check(const JobSettings& settings) {
   return advice;
 }
 
-void Advisor::check_into(const JobSettings& settings, Advice& advice) {
+void Advisor::check_into(const RunSettings& settings, Advice& advice) {
   if (image_file_ != settings.image) {
     image_ = whole_request(settings).image;
     thumbnail_ = image_ ? thumbnail_of(*image_) : QImage();
     image_file_ = settings.image;
   }
   advice.thumbnail = thumbnail_;
-  if (const QJsonObject wanted = to_json({.model = settings.model, .loras = settings.loras});
+  if (const QJsonObject wanted = to_json({.model = settings.model, .files = settings.files});
       !model_ || wanted != model_settings_) {
-    const std::string name = path_of(settings.model.isEmpty() ? demo_model_ : settings.model);
+    const std::string name = settings.model.empty() ? path_of(demo_model_) : settings.model;
     if (needs_pull(name)) return;
-    model_ = Model(locate_model(name), {.loras = settings.loras});
+    model_ = Model(locate_model(name), settings.files);
     model_settings_ = wanted;
   }
   const Model& model = *model_;

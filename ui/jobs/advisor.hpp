@@ -39,15 +39,15 @@ class Advisor {
  public:
   explicit Advisor(QString demo_model) : demo_model_(std::move(demo_model)) {}
 
-  [[nodiscard]] Advice check(const JobSettings& settings);
+  [[nodiscard]] Advice check(const RunSettings& settings);
 
  private:
-  void check_into(const JobSettings& settings, Advice& advice);
+  void check_into(const RunSettings& settings, Advice& advice);
 
   QString demo_model_;
   QJsonObject model_settings_;
   std::optional<Model> model_;
-  QString image_file_;
+  std::filesystem::path image_file_;
   std::shared_ptr<const Image> image_;
   QImage thumbnail_;
 };

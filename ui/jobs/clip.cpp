@@ -17,8 +17,8 @@ QImage read_frame(const Job& job, int index, QImage::Format format) {
 }
 
 void require_unused(const std::filesystem::path& output, const Job& job) {
-  std::vector inputs{path_of(job.settings.image), path_of(job.settings.model)};
-  for (const Lora& lora : job.settings.loras) inputs.push_back(lora.file);
+  std::vector inputs{job.settings.image, job.settings.model};
+  for (const Lora& lora : job.settings.files.loras) inputs.push_back(lora.file);
   std::error_code error;
   const auto is_output = [&](const auto& input) { return equivalent(input, output, error); };
   if (std::ranges::any_of(inputs, is_output))

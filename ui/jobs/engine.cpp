@@ -5,6 +5,7 @@
 
 #include "sparsp/errors.hpp"
 #include "sparsp/recording.hpp"
+#include "sparsp/saved_run.hpp"
 
 namespace sparsp::ui {
 namespace {
@@ -64,9 +65,9 @@ std::optional<Job> Engine::poll() {
   return outcome ? std::optional(outcome->result) : std::nullopt;
 }
 
-void Engine::load(const JobSettings& settings) {
+void Engine::load(const RunSettings& settings) {
   const QJsonObject wanted =
-      to_json({settings.model, {}, settings.hardware, {}, settings.loras, settings.max_gibibytes});
+      to_json({.model = settings.model, .files = settings.files, .hardware = settings.hardware});
   if (pipeline_ && wanted == loaded_) return;
   pipeline_.reset();  // first, or both models would need the cards at once
   const auto on_progress = [&](const PullProgress& progress) {
@@ -75,12 +76,9 @@ void Engine::load(const JobSettings& settings) {
   };
   const PullCallbacks callbacks{on_progress, [this] { return is_cancelled_.load(); }};
   const std::filesystem::path path =
-      locate_model(path_of(settings.model.isEmpty() ? demo_model_ : settings.model), callbacks);
-  model_ = std::make_unique<Model>(path, locate_files(path, {.loras = settings.loras}, callbacks));
-  Hardware hardware = settings.hardware;
-  if (const auto& limit = settings.max_gibibytes)
-    hardware.max_memory_bytes = static_cast<std::uint64_t>(std::clamp(*limit, 0.0, 1e6) * 0x1p30);
-  pipeline_ = std::make_unique<Pipeline>(*model_, hardware);
+      locate_model(settings.model.empty() ? path_of(demo_model_) : settings.model, callbacks);
+  model_ = std::make_unique<Model>(path, locate_files(path, settings.files, callbacks));
+  pipeline_ = std::make_unique<Pipeline>(*model_, settings.hardware);
   loaded_ = wanted;
 }
 
@@ -89,9 +87,18 @@ void Engine::generate(Job& job) {
   QElapsedTimer stage_clock;
   Progress stage_start;
   clock.start();
+
   load(job.settings);
-  Request request = job.settings.request = model_->complete(whole_request(job.settings)).request;
+  // A checkpoint knows what the run's defaults were when it began.
+  const std::optional<SavedRun> saved = QFile::exists(job.checkpoint_file())
+                                            ? read_saved_run(path_of(job.checkpoint_file()))
+                                            : std::nullopt;
+  Request request = model_->complete(saved ? saved->request : whole_request(job.settings)).request;
+  request.checkpoint_file.clear();
+  if (!job.asked) job.asked = job.settings;
+  job.settings.request = request;
   job.settings.request.image.reset();
+  job.settings.hardware.precision = pipeline_->precision();
   request.checkpoint_file = path_of(job.checkpoint_file());
   QDir().mkpath(job.frame_folder());
   OptionalRecording recording(job.recording_file());

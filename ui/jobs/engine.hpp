@@ -39,7 +39,7 @@ class Engine {
   [[nodiscard]] std::optional<Job> poll();
 
  private:
-  void load(const JobSettings& settings);
+  void load(const RunSettings& settings);
   void generate(Job& job);
   [[nodiscard]] Job run(Job job);
 

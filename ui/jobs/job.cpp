@@ -6,71 +6,39 @@
 #include <QRegularExpression>
 #include <QStringList>
 
+#include "sparsp/errors.hpp"
 #include "sparsp/image.hpp"
-#include "sparsp/names.hpp"
 
 namespace sparsp::ui {
 namespace {
 
-/// Calls visit(flag, field) for each setting that the command line has too.
-void for_each_setting(auto& settings, const auto& visit) {
-  auto& request = settings.request;
-  visit("model", settings.model);
-  visit("prompt", request.prompt);
-  visit("negative-prompt", request.negative_prompt);
-  visit("image", settings.image);
-  visit("preset", request.preset);
-  visit("width", request.width);
-  visit("height", request.height);
-  visit("frames", request.frames);
-  visit("fps", request.fps);
-  visit("steps", request.steps);
-  visit("guidance", request.guidance);
-  visit("guidance-2", request.guidance_2);
-  visit("sampler", request.sampler);
-  visit("shift", request.shift);
-  visit("seed", request.seed);
-  visit("sparsity", request.sparsity);
-  visit("strategy", request.strategy);
-  visit("wire", request.wire);
-  visit("qk", request.qk);
-  visit("device", settings.hardware.device);
-  visit("ranks", settings.hardware.ranks);
-  visit("precision", settings.hardware.precision);
-  visit("transport", settings.hardware.transport);
-  visit("max-vram", settings.max_gibibytes);
+bool is_path(const Option& option) {
+  return option.kind == Option::Kind::file || option.kind == Option::Kind::loras;
 }
 
-template <typename Value>
-QString text_of(const Value& value) {
-  if constexpr (std::is_same_v<Value, QString>) {
-    return value;
-  } else if constexpr (std::is_same_v<Value, std::string>) {
-    return QString::fromStdString(value);
-  } else if constexpr (std::is_enum_v<Value>) {
-    return QString::fromStdString(name_of(value));
-  } else if constexpr (std::is_floating_point_v<Value>) {
-    return QString::number(value, 'g', QLocale::FloatingPointShortest);
-  } else if constexpr (std::is_integral_v<Value>) {
-    return QString::number(value);
-  } else {
-    return value ? text_of(*value) : QString();
-  }
+QString shown(const Option& option, const std::string& text) {
+  return is_path(option) ? name_of_path(text) : QString::fromStdString(text);
 }
 
-template <typename Value>
-void assign(Value& value, const QString& text) {
-  if constexpr (std::is_same_v<Value, QString>) {
-    value = text;
-  } else if constexpr (std::is_same_v<Value, std::string>) {
-    value = text.toStdString();
-  } else if constexpr (std::is_enum_v<Value>) {
-    value = value_named<Value>(text.toStdString()).value_or(Value());
-  } else if constexpr (std::is_arithmetic_v<Value>) {
-    value = QVariant(text).value<Value>();
-  } else {
-    assign(value.emplace(), text);
+OptionValues values_in(const QJsonObject& json) {
+  OptionValues values;
+  for (const QString& key : json.keys()) {
+    const std::string name = key.toStdString();
+    const Option* option = find_option(name);
+    const QString text = json[key].toString();
+    if (name != "loras")
+      values[name] = {option != nullptr && is_path(*option) ? path_of(text).string()
+                                                            : text.toStdString()};
   }
+  RunSettings adapted;
+  for (const auto& entry : json["loras"].toArray()) {
+    const QJsonObject stored = entry.toObject();
+    Lora& lora = adapted.files.loras.emplace_back(
+        Lora{path_of(stored["file"].toString()), stored["strength"].toDouble(1)});
+    if (stored.contains("strength_2")) lora.strength_2 = stored["strength_2"].toDouble();
+  }
+  values["lora"] = find_option("lora")->get(adapted);
+  return values;
 }
 
 QString quoted_for_shell(QString word) {
@@ -80,13 +48,16 @@ QString quoted_for_shell(QString word) {
 
 }  // namespace
 
-QJsonObject to_json(const JobSettings& settings) {
+QJsonObject to_json(const RunSettings& settings, bool is_run) {
   QJsonObject json;
-  for_each_setting(settings, [&](const char* flag, const auto& value) {
-    if (const QString text = text_of(value); !text.isEmpty()) json[flag] = text;
-  });
+  for (const Option& option : all_options()) {
+    const std::vector<std::string> texts = option.get(settings);
+    if (texts.empty() || option.kind == Option::Kind::loras) continue;
+    if (texts != option.get({}) || (is_run && option.effect == Option::Effect::result))
+      json[QString::fromStdString(option.name)] = shown(option, texts[0]);
+  }
   QJsonArray loras;
-  for (const Lora& lora : settings.loras) {
+  for (const Lora& lora : settings.files.loras) {
     QJsonObject entry{{"file", name_of_path(lora.file)}, {"strength", lora.strength}};
     if (lora.strength_2) entry["strength_2"] = *lora.strength_2;
     loras << entry;
@@ -95,40 +66,36 @@ QJsonObject to_json(const JobSettings& settings) {
   return json;
 }
 
-JobSettings settings_from_json(const QJsonObject& json) {
-  JobSettings settings;
-  for_each_setting(settings, [&](const char* flag, auto& value) {
-    if (json.contains(flag)) assign(value, json[flag].toString());
-  });
-  for (const auto& entry : json["loras"].toArray()) {
-    const QJsonObject lora = entry.toObject();
-    settings.loras.push_back({path_of(lora["file"].toString()), lora["strength"].toDouble(1)});
-    if (lora.contains("strength_2"))
-      settings.loras.back().strength_2 = lora["strength_2"].toDouble();
+RunSettings settings_from_json(const QJsonObject& json) {
+  RunSettings settings;
+  OptionValues values = values_in(json);
+  for (const Option& option : all_options()) {
+    try {
+      for (const std::string& text : values[option.name]) option.set(settings, text);
+    } catch (const InvalidArgument&) {
+      option.reset(settings);
+    }
   }
   return settings;
 }
 
-QString command_line(const JobSettings& settings) {
-  const QJsonObject usual = to_json({});
+RunSettings run_from_json(const QJsonObject& json, int version) {
+  return read_stored_settings(values_in(json), version);
+}
+
+QString command_line(const RunSettings& settings) {
   QStringList words{"sparsp", "generate"};
-  for_each_setting(settings, [&](const QString& flag, const auto& value) {
-    const QString text = text_of(value);
-    if (text != usual[flag].toString() || flag == "prompt")
-      words << "--" + flag << quoted_for_shell(text);
-  });
-  for (const Lora& lora : settings.loras) {
-    const QString second = lora.strength_2 ? "," + text_of(lora.strength_2) : "";
-    words << "--lora"
-          << quoted_for_shell(name_of_path(lora.file) + ":" + text_of(lora.strength) + second);
+  for (const Option& option : all_options()) {
+    if (option.get(settings) == option.get({}) && option.name != "prompt") continue;
+    for (const std::string& text : option.get(settings))
+      words << QString::fromStdString("--" + option.name) << quoted_for_shell(shown(option, text));
   }
   return words.join(' ') + " -o video.mp4";
 }
 
-Request whole_request(const JobSettings& settings) {
+Request whole_request(const RunSettings& settings) {
   Request request = settings.request;
-  if (!settings.image.isEmpty())
-    request.image = std::make_shared<Image>(read_image(path_of(settings.image)));
+  if (!settings.image.empty()) request.image = std::make_shared<Image>(read_image(settings.image));
   return request;
 }
 

@@ -7,10 +7,10 @@
 #include <QStandardPaths>
 #include <algorithm>
 
+#include "sparsp/errors.hpp"
+
 namespace sparsp::ui {
 namespace {
-
-constexpr int kVersion = 1;
 
 QStringList state_names() { return {"waiting", "running", "done", "failed", "cancelled"}; }
 
@@ -19,14 +19,24 @@ std::optional<Job> read_job(const QString& folder) {
   if (!file.open(QIODevice::ReadOnly)) return std::nullopt;
   const QJsonObject json = QJsonDocument::fromJson(file.readAll()).object();
   const qsizetype state = state_names().indexOf(json["state"].toString());
-  if (json["version"] != kVersion || state < 0) return std::nullopt;
-  Job job{folder,
-          settings_from_json(json["settings"].toObject()),
-          static_cast<JobState>(state),
-          json["error"].toString(),
-          json["comment"].toString(),
-          json["seconds"].toDouble(),
-          static_cast<std::uint64_t>(json["bytes_moved"].toInteger())};
+  const int version = json["version"].toInt();
+  if (version < 1 || version > kFormatVersion || state < 0) return std::nullopt;
+  Job job{.folder = folder,
+          .settings = settings_from_json(json["settings"].toObject()),
+          .state = static_cast<JobState>(state),
+          .error = json["error"].toString(),
+          .comment = json["comment"].toString(),
+          .seconds = json["seconds"].toDouble(),
+          .bytes_moved = static_cast<std::uint64_t>(json["bytes_moved"].toInteger())};
+  if (json.contains("asked") || job.state == JobState::done) {
+    job.asked =
+        json.contains("asked") ? settings_from_json(json["asked"].toObject()) : job.settings;
+    try {
+      job.settings = run_from_json(json["settings"].toObject(), version);
+    } catch (const InvalidArgument&) {
+      return std::nullopt;
+    }
+  }
   // Starting it again unasked could repeat whatever ended the last try.
   if (job.state == JobState::running) {
     job.state = JobState::failed;
@@ -36,13 +46,14 @@ std::optional<Job> read_job(const QString& folder) {
 }
 
 void write_job(const Job& job) {
-  const QJsonObject json{{"version", kVersion},
-                         {"settings", to_json(job.settings)},
-                         {"state", state_names()[static_cast<int>(job.state)]},
-                         {"error", job.error},
-                         {"comment", job.comment},
-                         {"seconds", job.seconds},
-                         {"bytes_moved", static_cast<qint64>(job.bytes_moved)}};
+  QJsonObject json{{"version", kFormatVersion},
+                   {"settings", to_json(job.settings, job.asked.has_value())},
+                   {"state", state_names()[static_cast<int>(job.state)]},
+                   {"error", job.error},
+                   {"comment", job.comment},
+                   {"seconds", job.seconds},
+                   {"bytes_moved", static_cast<qint64>(job.bytes_moved)}};
+  if (job.asked) json["asked"] = to_json(*job.asked);
   QSaveFile file(job.folder + "/job.json");
   QDir().mkpath(job.folder);
   if (!file.open(QIODevice::WriteOnly) || file.write(QJsonDocument(json).toJson()) < 0 ||
@@ -83,7 +94,7 @@ const Job* Library::first_in_state(JobState state) const {
   return job != jobs_.end() ? &*job : nullptr;
 }
 
-QString Library::add(const JobSettings& settings) {
+QString Library::add(const RunSettings& settings) {
   Job job{{}, settings};
   for (QDateTime time = QDateTime::currentDateTimeUtc();
        job.folder.isEmpty() || QFile::exists(job.folder); time = time.addMSecs(1)) {

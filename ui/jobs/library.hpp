@@ -21,7 +21,7 @@ class Library {
   [[nodiscard]] const QStringList& unreadable() const { return unreadable_; }
 
   /// Returns the new job's folder.
-  QString add(const JobSettings& settings);
+  QString add(const RunSettings& settings);
   /// Changes the job in memory even where the disk refuses.
   void update(const Job& job);
   /// False, with the job left as it is, where the trash cannot be used.

@@ -23,7 +23,7 @@ void show_file_name(QLabel& label, const QString& path, int letters,
 
 }  // namespace
 
-Attachments::Attachments(JobSettings& settings, std::function<void()> on_change)
+Attachments::Attachments(RunSettings& settings, std::function<void()> on_change)
     : settings_(settings),
       on_change_(std::move(on_change)),
       image_row_(new QWidget),
@@ -41,9 +41,10 @@ Attachments::Attachments(JobSettings& settings, std::function<void()> on_change)
   row->addWidget(image_name_, 1);
   row->addWidget(remove_image_);
   row->addWidget(small_button("Choose…", "The first frame, as PNG, JPEG, WebP or AVIF", [this] {
-    const QString file = QFileDialog::getOpenFileName(this, "Choose a start image", settings_.image,
-                                                      "Images (*.png *.jpg *.jpeg *.webp *.avif)");
-    if (!file.isEmpty()) settings_.image = file;
+    const QString file =
+        QFileDialog::getOpenFileName(this, "Choose a start image", name_of_path(settings_.image),
+                                     "Images (*.png *.jpg *.jpeg *.webp *.avif)");
+    if (!file.isEmpty()) settings_.image = path_of(file);
     on_change_();
   }));
   QLabel* hint = plain_label("loras");
@@ -54,7 +55,7 @@ Attachments::Attachments(JobSettings& settings, std::function<void()> on_change)
   column->addLayout(with_button(hint, "Add…", "Add LoRAs", [this] {
     for (const QString& file :
          QFileDialog::getOpenFileNames(this, "Add LoRAs", {}, "LoRAs (*.safetensors)"))
-      settings_.loras.push_back({path_of(file)});
+      settings_.files.loras.push_back({path_of(file)});
     on_change_();
   }));
   column->addLayout(lora_rows_);
@@ -90,26 +91,26 @@ void Attachments::add_lora_row(std::size_t index) {
   if (lora.strength_2) add_strength(*lora.strength_2, "Strength for the low-noise expert");
   for (QDoubleSpinBox* spin : spins) {
     connect(spin, &QDoubleSpinBox::valueChanged, this, [this, index, spins] {
-      settings_.loras[index].strength = spins[0]->value();
-      if (spins.size() > 1) settings_.loras[index].strength_2 = spins[1]->value();
+      settings_.files.loras[index].strength = spins[0]->value();
+      if (spins.size() > 1) settings_.files.loras[index].strength_2 = spins[1]->value();
       // The row shows this already, and making it anew would take the focus away.
-      shown_[index] = settings_.loras[index];
+      shown_[index] = settings_.files.loras[index];
       on_change_();
     });
   }
   row->addWidget(small_button("×", "Remove this LoRA", [this, index] {
-    settings_.loras.erase(settings_.loras.begin() + static_cast<std::ptrdiff_t>(index));
+    settings_.files.loras.erase(settings_.files.loras.begin() + static_cast<std::ptrdiff_t>(index));
     on_change_();
   }));
   lora_rows_->addWidget(widget);
 }
 
 void Attachments::show_settings() {
-  image_row_->setVisible(may_take_image_ || !settings_.image.isEmpty());
-  show_file_name(*image_name_, settings_.image, 12, "Start image: drop one here");
-  remove_image_->setVisible(!settings_.image.isEmpty());
-  thumbnail_->setVisible(!settings_.image.isEmpty());
-  std::vector<Lora> wanted = settings_.loras;
+  image_row_->setVisible(may_take_image_ || !settings_.image.empty());
+  show_file_name(*image_name_, name_of_path(settings_.image), 12, "Start image: drop one here");
+  remove_image_->setVisible(!settings_.image.empty());
+  thumbnail_->setVisible(!settings_.image.empty());
+  std::vector<Lora> wanted = settings_.files.loras;
   for (std::size_t i = 0; i < std::min(wanted.size(), applied_.size()); ++i) {
     if (applied_[i].file == wanted[i].file && applied_[i].strength_2 && !wanted[i].strength_2)
       wanted[i] = applied_[i];

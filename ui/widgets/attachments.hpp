@@ -12,7 +12,7 @@ namespace sparsp::ui {
 /// Shows and edits a job's start image and LoRAs.
 class Attachments : public QWidget {
  public:
-  Attachments(JobSettings& settings, std::function<void()> on_change);
+  Attachments(RunSettings& settings, std::function<void()> on_change);
 
   void show_settings();
   /// `model` is null while it cannot be opened. `picture` is the start image, in small.
@@ -21,7 +21,7 @@ class Attachments : public QWidget {
  private:
   void add_lora_row(std::size_t index);
 
-  JobSettings& settings_;
+  RunSettings& settings_;
   std::function<void()> on_change_;
   QWidget* image_row_;
   QLabel* thumbnail_;

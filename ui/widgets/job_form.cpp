@@ -18,12 +18,13 @@
 #include <cmath>
 
 #include "sparsp/cards.hpp"
-#include "sparsp/names.hpp"
 #include "ui/format.hpp"
 #include "ui/widgets/controls.hpp"
 
 namespace sparsp::ui {
 namespace {
+
+constexpr const char* kUsual = "The model's own";
 
 struct Quality {
   const char* sparsity;
@@ -85,54 +86,7 @@ JobForm::JobForm(QString demo_model, const std::function<void()>& on_generate)
   whole->addLayout(foot);
 }
 
-QWidget* JobForm::edit_of(std::string& text, const char* name, int lines) {
-  auto* edit = new QPlainTextEdit;
-  edit->setObjectName(name);
-  edit->setTabChangesFocus(true);
-  edit->setFixedHeight(lines * fontMetrics().lineSpacing() + 14);
-  connect(edit, &QPlainTextEdit::textChanged, this, [this, edit, &text] {
-    if (is_showing_) return;
-    text = edit->toPlainText().toStdString();
-    changed();
-  });
-  showers_.emplace_back([edit, &text] {
-    if (edit->toPlainText().toStdString() != text) edit->setPlainText(QString::fromStdString(text));
-  });
-  return edit;
-}
-
-template <typename Spin, typename Number>
-Spin* JobForm::spin_of(std::optional<Number>& value, const char* name, Number least, Number most,
-                       const char* unset) {
-  auto* spin = new Spin;
-  spin->setObjectName(name);
-  spin->setRange(least, most);
-  spin->setSpecialValueText(unset);
-  spin->setKeyboardTracking(false);
-  connect(spin, &Spin::valueChanged, this, [this, least, &value](Number number) {
-    if (is_showing_) return;
-    value = number > least ? std::optional(number) : std::nullopt;
-    changed();
-  });
-  showers_.emplace_back([spin, least, &value] { spin->setValue(value.value_or(least)); });
-  return spin;
-}
-
-template <typename Value>
-QComboBox* JobForm::combo_of(Value& value) {
-  QComboBox* combo = narrow_combo("");
-  for (const auto& entry : names_like(Value())) combo->addItem(QString::fromStdString(entry.first));
-  connect(combo, &QComboBox::activated, this, [this, &value](int index) {
-    value = names_like(Value())[index].second;
-    changed();
-  });
-  showers_.emplace_back(
-      [combo, &value] { combo->setCurrentText(QString::fromStdString(name_of(value))); });
-  return combo;
-}
-
 void JobForm::add_main_rows(QFormLayout& form) {
-  Request& request = settings_.request;
   models_ = narrow_combo("model");
   models_->addItem("Demo model", "");
   for (const HubModel& model : kHubModels)
@@ -146,14 +100,12 @@ void JobForm::add_main_rows(QFormLayout& form) {
                                    [this] { browse_for_model(); }));
   form.addRow(about_model_ = plain_label("about"));
   form.addRow(new QLabel("Prompt"));
-  form.addRow(edit_of(request.prompt, "prompt", 4));
+  form.addRow(controls_.make("prompt", "", 4));
   form.addRow(new QLabel("Negative prompt"));
-  form.addRow(edit_of(request.negative_prompt, "negative", 1));
+  form.addRow(controls_.make("negative-prompt"));
   form.addRow(attachments_ = new Attachments(settings_, [this] { changed(); }));
   showers_.emplace_back([this] { attachments_->show_settings(); });
-  QComboBox* preset = combo_of(request.preset);
-  preset->setToolTip("distilled: four steps without guidance, for LoRAs such as Lightning");
-  form.addRow("Preset", preset);
+  form.addRow("Preset", controls_.make("preset"));
 
   form.addRow("Size", sizes_ = narrow_combo("size"));
   connect(sizes_, &QComboBox::activated, this, [this] {
@@ -161,7 +113,7 @@ void JobForm::add_main_rows(QFormLayout& form) {
     settings_.request.height = sizes_->currentData().toSize().height();
     changed();
   });
-  form.addRow("Frames", spin_of<QSpinBox>(request.frames, "frames", 0, 4097, "The model's own"));
+  form.addRow("Frames", controls_.make("frames", kUsual));
   auto* seed = new QLineEdit;
   seed->setValidator(new QRegularExpressionValidator(QRegularExpression(R"(\d{0,19})"), seed));
   connect(seed, &QLineEdit::textEdited, this,
@@ -213,65 +165,48 @@ void JobForm::add_hardware_rows(QFormLayout& form) {
     devices->setCurrentIndex(std::max(index, 0));
   });
   form.addRow("Devices", devices);
-  QWidget* ranks = spin_of<QSpinBox>(settings_.hardware.ranks, "ranks", 0, 16, "One a device");
+  QWidget* ranks = controls_.make("ranks", "One a device");
   ranks->setToolTip(
       "More ranks than devices cuts a device into parts, which shows how the work would be shared");
   form.addRow("Ranks", ranks);
 }
 
 void JobForm::add_advanced_rows(QFormLayout& form) {
-  Request& request = settings_.request;
-  const char* usual = "The model's own";
-  form.addRow("Width", spin_of<QSpinBox>(request.width, "width", 0, 8192, usual));
-  form.addRow("Height", spin_of<QSpinBox>(request.height, "height", 0, 8192, usual));
-  form.addRow("Steps", spin_of<QSpinBox>(request.steps, "steps", 0, 1000, usual));
-  form.addRow("Guidance", spin_of<QDoubleSpinBox>(request.guidance, "guidance", 0.0, 100.0, usual));
-  form.addRow("Guidance 2",
-              spin_of<QDoubleSpinBox>(request.guidance_2, "guidance-2", 0.0, 100.0, usual));
-  form.addRow("Shift", spin_of<QDoubleSpinBox>(request.shift, "shift", 0.0, 100.0, usual));
-  form.addRow("Frame rate", spin_of<QSpinBox>(request.fps, "fps", 0, 240, usual));
-  form.addRow("Sparsity", edit_of(request.sparsity, "sparsity", 1));
-  form.addRow("Strategy", combo_of(request.strategy));
-  form.addRow("Precision", combo_of(settings_.hardware.precision));
-  auto* limit =
-      spin_of<QDoubleSpinBox>(settings_.max_gibibytes, "max-vram", 0.0, 1024.0, "What is free");
-  limit->setSuffix(" GiB");
-  limit->setToolTip(
-      "The most to take of each card. What does not fit is streamed or cut into parts");
-  form.addRow("Memory limit", limit);
-  form.addRow("Transport", combo_of(settings_.hardware.transport));
-  form.addRow("Wire", combo_of(request.wire));
-  form.addRow("QK products", combo_of(request.qk));
+  for (const Option& option : all_options()) {
+    if (option.label.empty()) continue;
+    form.addRow(QString::fromStdString(option.label),
+                controls_.make(option.name,
+                               option.scope == Option::Scope::hardware ? "Automatic" : kUsual));
+  }
 }
 
-void JobForm::set_settings(const JobSettings& settings) {
+void JobForm::set_settings(const RunSettings& settings) {
   settings_ = settings;
   wants_example_ = settings.request.prompt.empty();
-  add_known_model(settings.model);
+  add_known_model(name_of_path(settings.model));
   changed();
 }
 
 void JobForm::choose_model(const QString& model) {
   const Request& old = settings_.request;
-  set_settings({model,
-                {.prompt = old.prompt, .negative_prompt = old.negative_prompt, .seed = old.seed},
-                settings_.hardware,
-                settings_.image,
-                {},
-                settings_.max_gibibytes});
+  set_settings(
+      {.model = path_of(model),
+       .image = settings_.image,
+       .request = {.prompt = old.prompt, .negative_prompt = old.negative_prompt, .seed = old.seed},
+       .hardware = settings_.hardware});
 }
 
 bool JobForm::take_file(const QString& path) {
   const QFileInfo file(path);
   const auto weights = file.isFile() ? inspect_weights(path_of(path)) : std::nullopt;
   if (weights && weights->is_lora) {
-    settings_.loras.push_back({path_of(path)});
+    settings_.files.loras.push_back({path_of(path)});
   } else if (file.fileName() == "model_index.json") {
     choose_model(file.path());
   } else if (weights || file.isDir()) {
     choose_model(path);
   } else if (QMimeDatabase().mimeTypeForFile(file).name().startsWith("image/")) {
-    settings_.image = path;
+    settings_.image = path_of(path);
     settings_.request.width = settings_.request.height = std::nullopt;
   } else {
     return false;
@@ -282,8 +217,8 @@ bool JobForm::take_file(const QString& path) {
 
 void JobForm::browse_for_model() {
   const QFileInfo file(QFileDialog::getOpenFileName(
-      this, "Open a transformer's file, or a Diffusers folder's model_index.json", settings_.model,
-      "Models (*.safetensors *.gguf model_index.json)"));
+      this, "Open a transformer's file, or a Diffusers folder's model_index.json",
+      name_of_path(settings_.model), "Models (*.safetensors *.gguf model_index.json)"));
   if (file.isFile())
     choose_model(file.fileName() == "model_index.json" ? file.path() : file.filePath());
 }
@@ -307,7 +242,8 @@ void JobForm::changed() {
 
 void JobForm::show_settings() {
   is_showing_ = true;
-  models_->setCurrentIndex(std::max(models_->findData(settings_.model), 0));
+  models_->setCurrentIndex(std::max(models_->findData(name_of_path(settings_.model)), 0));
+  controls_.show_settings();
   for (const auto& show : showers_) show();
   show_sizes();
   is_showing_ = false;

@@ -5,6 +5,7 @@
 #include "ui/jobs/advisor.hpp"
 #include "ui/jobs/background.hpp"
 #include "ui/widgets/attachments.hpp"
+#include "ui/widgets/option_controls.hpp"
 
 class QComboBox;
 class QFormLayout;
@@ -18,8 +19,8 @@ class JobForm : public QWidget {
  public:
   JobForm(QString demo_model, const std::function<void()>& on_generate);
 
-  [[nodiscard]] const JobSettings& settings() const { return settings_; }
-  void set_settings(const JobSettings& settings);
+  [[nodiscard]] const RunSettings& settings() const { return settings_; }
+  void set_settings(const RunSettings& settings);
   /// An empty name is the demo model. Sizes and steps go back to the model's own, and LoRAs go.
   void choose_model(const QString& model);
   /// Takes a model, a LoRA or a start image, and says whether it was one. Throws InvalidArgument.
@@ -35,20 +36,13 @@ class JobForm : public QWidget {
   void add_main_rows(QFormLayout& form);
   void add_hardware_rows(QFormLayout& form);
   void add_advanced_rows(QFormLayout& form);
-  /// Each makes a control that edits a field of `settings_`, and shows it after set_settings().
-  [[nodiscard]] QWidget* edit_of(std::string& text, const char* name, int lines);
-  template <typename Spin, typename Number>
-  [[nodiscard]] Spin* spin_of(std::optional<Number>& value, const char* name, Number least,
-                              Number most, const char* unset);
-  template <typename Value>
-  [[nodiscard]] QComboBox* combo_of(Value& value);
-
   void changed();
   void show_settings();
   void show_sizes();
   void show_advice(const Advice& advice);
 
-  JobSettings settings_;
+  RunSettings settings_;
+  OptionControls controls_{settings_, [this] { changed(); }};
   std::vector<std::function<void()>> showers_;
   bool is_showing_ = false;
   bool wants_example_ = true;

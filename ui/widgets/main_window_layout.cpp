@@ -137,7 +137,7 @@ void MainWindow::make_menus() {
     scene_.is_playing = !scene_.is_playing;
     wake();
   });
-  const auto copy = [this](const JobSettings& settings) {
+  const auto copy = [this](const RunSettings& settings) {
     QApplication::clipboard()->setText(command_line(settings));
     statusBar()->showMessage("Copied the command line", 3000);
   };
@@ -147,7 +147,9 @@ void MainWindow::make_menus() {
   job_actions_ = {
       export_ = add(video, "&Export…", "export", "Ctrl+E", [this] { export_selected(); }),
       add(video, "&Use these settings", "reuse", "Ctrl+U",
-          [this] { form_->set_settings(selected_job()->settings); }),
+          [this] {
+            form_->set_settings(selected_job()->asked.value_or(selected_job()->settings));
+          }),
       add(video, "Copy as command &line", "copy", "Ctrl+Shift+C",
           [this, copy] { copy(selected_job()->settings); }),
       add(video, "Show its &folder", "folder", "",

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -66,6 +67,8 @@ struct RunLayout {
   /// What one attention call would move between all ranks under these strategies.
   std::uint64_t ulysses_bytes = 0;
   std::uint64_t ring_bytes = 0;
+  /// The options that decide the result, by name, but for prompts and files.
+  std::map<std::string, std::string> settings;
 };
 
 struct LayerPlan {

@@ -67,6 +67,7 @@ struct LayerWork {
   /// Takes these rows from attention's output to the next layer's input. It may be called as late
   /// as the next layer's attention, so it must own what it needs.
   std::function<void(Rows)> finish = [](Rows) {};
+  Matrix output{};                     ///< Receives attention's result.
   Matrix state{};                      ///< The residual stream, which `finish` adds to.
   std::int64_t piece_rows = kAllRows;  ///< The most that any of the four is given. Whole blocks.
   /// Called once the inputs are on their way and the layer before is finished, which is when the
@@ -82,13 +83,6 @@ struct LayerWork {
     };
     return *this;
   }
-};
-
-/// What a model calls for attention over all ranks' tokens.
-struct SelfAttention {
-  std::function<void(int layer, const LayerWork&, const Matrix& output)> attend;
-  /// Queues what is left of the last layer's work.
-  std::function<void()> finish_pass;
 };
 
 }  // namespace sparsp

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "bench/bench_tools.hpp"
-#include "pipeline/workloads.hpp"
+#include "models/families.hpp"
 #include "stages/frame_stream.hpp"
 
 namespace sparsp {

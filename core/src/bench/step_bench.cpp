@@ -1,8 +1,8 @@
 #include <map>
 
 #include "bench/bench_tools.hpp"
+#include "models/families.hpp"
 #include "pass/transformer_pass.hpp"
-#include "pipeline/workloads.hpp"
 #include "sampling/noise.hpp"
 #include "sparsity/mask_tools.hpp"
 #include "sparsp/recording.hpp"
@@ -56,6 +56,7 @@ BenchResult bench_step(const BenchSetup& setup) {
       normal_noise(3, std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) *
                           model.input_channels);
 
+  const PassInput input{.step = shape.steps - 1, .timesteps = {500}, .latents = latents};
   BenchResult result{
       fmt::format("One transformer pass of {}, {} of {} layers, {}", workload.name, layers,
                   workload.layers,
@@ -65,15 +66,19 @@ BenchResult bench_step(const BenchSetup& setup) {
     options.wire = setup.wire;
     options.qk = setup.qk;
     auto transformer = std::make_unique<TransformerPass>(
-        fabric, model, runtime.type, PassSetup{shape, masks, {prompt}, workload.text_tokens},
+        fabric, model, runtime.type,
+        PassSetup{.shape = shape,
+                  .pattern = masks,
+                  .sequence = model.sequence_for(shape.grid, workload.text_tokens),
+                  .prompts = {prompt}},
         options);
     transformer->use_weights(weights);
-    transformer->predict(shape.steps - 1, 500, latents, 1);
+    transformer->predict(input);
     return transformer;
   };
   const auto time = [&](TransformerPass& transformer) {
     const Stopwatch stopwatch;
-    transformer.predict(shape.steps - 1, 500, latents, 1);
+    transformer.predict(input);
     return stopwatch.seconds();
   };
   const Fabric& fabric = *runtime.fabric;
@@ -134,10 +139,10 @@ BenchResult bench_step(const BenchSetup& setup) {
     compare("ulysses over NCCL", make(pattern, {Strategy::ulysses}, *nccl), 0);
     compare("ring over NCCL", make(pattern, {Strategy::ring}, *nccl), 0);
   }
-  Report report;
-  ours->describe(report);
-  result.rows.insert(result.rows.begin(),
-                     {"auto", {{"seconds", median(our_times)}, {"density", report.density}}});
+  const AttentionTotals totals = ours->totals().attention;
+  result.rows.insert(
+      result.rows.begin(),
+      {"auto", {{"seconds", median(our_times)}, {"density", totals.density / totals.calls}}});
   return result;
 }
 

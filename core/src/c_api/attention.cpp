@@ -18,15 +18,16 @@ namespace {
 
 AttentionLayout take_layout(NamedOptions& options, int usual_heads) {
   AttentionLayout layout{{usual_heads}};
-  Precision precision = Precision::bf16;
-  options.take("heads", layout.shape.heads);
-  options.take("head-size", layout.shape.head_size);
-  options.take("block-size", layout.shape.block_size);
-  options.take("text-blocks", layout.shape.text_blocks);
-  options.take("precision", precision);
-  options.take("wire", layout.shape.wire);
-  options.take("qk", layout.shape.qk);
-  options.take("strategy", layout.strategy);
+  options.take_number("heads", layout.shape.heads);
+  options.take_number("head-size", layout.shape.head_size);
+  options.take_number("block-size", layout.shape.block_size);
+  options.take_number("text-blocks", layout.shape.text_blocks);
+  RunSettings settings{.hardware = {.precision = Precision::bf16}};
+  options.take({"precision", "wire", "qk", "strategy"}, settings);
+  layout.shape.wire = settings.request.wire;
+  layout.shape.qk = settings.request.qk;
+  layout.strategy = settings.request.strategy;
+  const Precision precision = settings.hardware.precision;
   require(precision == Precision::bf16 || precision == Precision::fp32,
           "attention's precision must be bf16 or fp32");
   layout.shape.element_bytes = precision == Precision::bf16 ? 2 : 4;
@@ -58,7 +59,7 @@ sparsp_status sparsp_plan(const sparsp_mask* mask, const char* const* options, i
     NamedOptions named(options);
     const AttentionLayout layout = take_layout(named, non_null(mask, "the mask")->heads());
     std::uint8_t ranks = 1;
-    named.take("ranks", ranks);
+    named.take_number("ranks", ranks);
     named.require_all_taken();
     const Topology topology{std::vector<RankSpeed>(ranks), {}};
     const Plan plan = make_plan(*mask, layout.shape, topology, layout.strategy);
@@ -75,13 +76,14 @@ sparsp_status sparsp_attention_open(int blocks, const int32_t* block_lengths, co
   return open_guarded(attention, [&] {
     NamedOptions named(options);
     AttentionLayout layout = take_layout(named, 1);
-    const Hardware hardware = named.take_devices();
+    RunSettings settings;
+    named.take({"device", "ranks", "transport", "timeout"}, settings);
     named.require_all_taken();
     require(blocks > 0, "there must be a block at least, not {}", blocks);
     std::copy_n(non_null(block_lengths, "the array of block lengths"), blocks,
                 std::back_inserter(layout.block_lengths));
     std::copy_n(non_null(home, "the array of homes"), blocks, std::back_inserter(layout.home));
-    return std::make_unique<sparsp_attention>(sparsp_attention{{hardware, layout}});
+    return std::make_unique<sparsp_attention>(sparsp_attention{{settings.hardware, layout}});
   });
 }
 

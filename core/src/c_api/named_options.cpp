@@ -19,13 +19,17 @@ std::vector<std::string> NamedOptions::take_all(const std::string& name) {
   return entry ? std::move(entry.mapped()) : std::vector<std::string>();
 }
 
-Hardware NamedOptions::take_devices() {
-  Hardware hardware;
-  take("device", hardware.device);
-  take("ranks", hardware.ranks);
-  take("transport", hardware.transport);
-  take("timeout", hardware.timeout_seconds);
-  return hardware;
+void NamedOptions::take(const std::vector<std::string>& names, RunSettings& settings) {
+  for (const std::string& name : names) {
+    for (const std::string& text : take_all(name)) find_option(name)->set(settings, text);
+  }
+}
+
+void NamedOptions::take_scope(Option::Scope scope, RunSettings& settings) {
+  for (const Option& option : all_options()) {
+    if (option.scope == scope && option.name != "model" && option.name != "image")
+      take({option.name}, settings);
+  }
 }
 
 void NamedOptions::require_all_taken() const {

@@ -6,7 +6,6 @@
 #include "sparsp/hub.hpp"
 #include "support/c_guard.hpp"
 #include "support/image_limit.hpp"
-#include "support/units.hpp"
 
 struct sparsp_pipeline {
   sparsp::Model model;
@@ -17,41 +16,10 @@ struct sparsp_pipeline {
 namespace sparsp {
 namespace {
 
-ModelFiles take_model_files(NamedOptions& options) {
-  ModelFiles files;
-  options.take("model-2", files.second_expert);
-  options.take("vae", files.vae);
-  options.take("text-encoder", files.text_encoder);
-  options.take("tokenizer", files.tokenizer);
-  options.take("image-encoder", files.image_encoder);
-  for (const std::string& text : options.take_all("lora")) files.loras.push_back(Lora::parse(text));
-  return files;
-}
-
 Request request_from(NamedOptions options, const sparsp_image* image) {
-  Request request;
-  options.take("prompt", request.prompt);
-  options.take("negative-prompt", request.negative_prompt);
-  options.take("preset", request.preset);
-  options.take("width", request.width);
-  options.take("height", request.height);
-  options.take("frames", request.frames);
-  options.take("fps", request.fps);
-  options.take("steps", request.steps);
-  options.take("guidance", request.guidance);
-  options.take("guidance-2", request.guidance_2);
-  options.take("sampler", request.sampler);
-  options.take("shift", request.shift);
-  options.take("seed", request.seed);
-  options.take("sparsity", request.sparsity);
-  options.take("strategy", request.strategy);
-  options.take("wire", request.wire);
-  options.take("qk", request.qk);
-  options.take("noise", request.noise_file);
-  options.take("save-latents", request.latents_file);
-  options.take("checkpoint", request.checkpoint_file);
-  options.take("checkpoint-every", request.checkpoint_seconds);
-  options.take("overwrite", request.overwrite);
+  RunSettings settings;
+  options.take_scope(Option::Scope::request, settings);
+  Request& request = settings.request;
   options.require_all_taken();
   if (image == nullptr) return request;
   const std::int64_t pixels = std::int64_t{image->width} * image->height;
@@ -118,15 +86,13 @@ sparsp_status sparsp_pipeline_open(const char* model, const char* const* options
   using namespace sparsp;
   return open_guarded(pipeline, [&] {
     NamedOptions named(options);
-    const ModelFiles files = take_model_files(named);
-    Hardware hardware = named.take_devices();
-    named.take("precision", hardware.precision);
-    for (const std::string& text : named.take_all("max-vram"))
-      hardware.max_memory_bytes = NamedOptions::checked("max-vram", text, parse_memory(text));
+    RunSettings settings;
+    named.take_scope(Option::Scope::model, settings);
+    named.take_scope(Option::Scope::hardware, settings);
     named.require_all_taken();
     const std::filesystem::path path = model == nullptr ? demo_model() : locate_model(model);
-    const Model opened(path, locate_files(path, files));
-    return std::make_unique<sparsp_pipeline>(sparsp_pipeline{opened, {opened, hardware}});
+    const Model opened(path, locate_files(path, settings.files));
+    return std::make_unique<sparsp_pipeline>(sparsp_pipeline{opened, {opened, settings.hardware}});
   });
 }
 

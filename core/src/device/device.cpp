@@ -114,17 +114,21 @@ Tensor Device::upload(std::span<const float> values, std::int64_t columns, DType
 
 Tensor Device::made(DType type, std::int64_t rows, std::int64_t columns,
                     const std::function<void(std::span<float>)>& fill) {
-  if (is_stand_in()) return tensor(type, rows, columns);
-  std::vector<float> values(rows * columns);
-  fill(values);
-  return upload(values, columns, type);
+  Tensor result = tensor(type, rows, columns);
+  feed([&] {
+    std::vector<float> values(rows * columns);
+    fill(values);
+    write(values, result);
+  });
+  return result;
 }
 
 void Device::write(std::span<const float> values, const Matrix& contiguous) {
-  if (is_stand_in()) return;
-  with_host_type(contiguous.type, [&]<typename Value>(Value) {
-    const std::vector<Value> rounded(values.begin(), values.end());
-    copy(contiguous.data, rounded.data(), contiguous.bytes(), Lane::compute);
+  feed([&] {
+    with_host_type(contiguous.type, [&]<typename Value>(Value) {
+      const std::vector<Value> rounded(values.begin(), values.end());
+      copy(contiguous.data, rounded.data(), contiguous.bytes(), Lane::compute);
+    });
   });
 }
 

@@ -96,12 +96,6 @@ struct MemoryUse : ByteCount {
   std::atomic<std::size_t> allocations{0};  ///< Pinned ones too.
 };
 
-/// Where the streamed weights of one layer lie on a device.
-struct ArrivedLayer {
-  int layer = -1;
-  std::byte* data = nullptr;
-};
-
 struct DeviceInfo {
   std::string name;
   /// The CUDA index, or -1 for the CPU. Devices on one card share one copy of the weights.
@@ -128,8 +122,8 @@ class Device {
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] bool is_cpu() const { return info_.card < 0; }
 
-  /// Whether it only counts memory and work, so that nothing need be computed to send it.
-  [[nodiscard]] virtual bool is_stand_in() const { return false; }
+  /// Runs host work whose only use is to fill this device. One that holds nothing skips it.
+  virtual void feed(const std::function<void()>& work) { work(); }
   /// What the card, or the computer, can still give.
   [[nodiscard]] virtual std::size_t free_bytes() = 0;
 
@@ -179,11 +173,6 @@ class Device {
 
   /// A view of `buffer`, which grows if it must, and then loses its contents.
   [[nodiscard]] Matrix fit(Buffer& buffer, DType type, std::int64_t rows, std::int64_t columns);
-  /// Room on the compute lane for weights that must be unpacked or changed, one at a time.
-  [[nodiscard]] Buffer& scratch() { return scratch_; }
-  /// The layers whose streamed weights the compute lane may use.
-  [[nodiscard]] std::array<ArrivedLayer, 2>& arrived_layers() { return arrived_layers_; }
-
   /// A new tensor that holds `values`, rounded to `type`.
   [[nodiscard]] Tensor upload(std::span<const float> values, std::int64_t columns, DType type);
   /// The same for values that `fill` writes over zeros.
@@ -218,8 +207,6 @@ class Device {
   Timeout timeout_;
   Tracer* tracer_ = nullptr;
   std::array<std::unique_ptr<Event>, kLanes.size()> marks_;
-  Buffer scratch_;
-  std::array<ArrivedLayer, 2> arrived_layers_;
   std::shared_ptr<MemoryUse> memory_use_ = std::make_shared<MemoryUse>();
 };
 

@@ -13,7 +13,7 @@ class MetaDevice final : public Device {
   /// Of all products and convolutions so far.
   [[nodiscard]] double flops() const { return flops_; }
 
-  [[nodiscard]] bool is_stand_in() const override { return true; }
+  void feed(const std::function<void()>& /*work*/) override {}
   std::size_t free_bytes() override { return SIZE_MAX; }
   void make_current() override {}
   void clear(void* /*data*/, std::size_t /*bytes*/) override {}

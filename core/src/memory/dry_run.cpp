@@ -1,8 +1,6 @@
 #include "memory/dry_run.hpp"
 
 #include "device/meta_device.hpp"
-#include "pipeline/model_state.hpp"
-#include "support/require.hpp"
 
 namespace sparsp {
 
@@ -39,13 +37,14 @@ StageNeed DryRun::encoding(const ResolvedRequest& resolved) {
   clear_cards();
   options_ = pass_options(resolved);
   options_.may_search = false;
-  const Image pixel{1, 1, {0, 0, 0}};
+  std::vector<Condition> pixels = resolved.conditions;
+  for (Condition& condition : pixels)
+    condition.image = std::make_shared<Image>(Image{1, 1, {0, 0, 0}});
   const auto [frames, rows, columns] = resolved.shape.grid;
   return measure([&] {
-    input_ = EncodedRequest(model_, *runtime_.devices.whole, runtime_.type, resolved,
-                            resolved.completed.request.image ? &pixel : nullptr,
+    setup_ = EncodedRequest(model_, *runtime_.devices.whole, runtime_.type, resolved, pixels,
                             {std::min(frames, kEnoughFrames), rows, columns}, [](int, int) {})
-                 .input_for(resolved);
+                 .pass_setup(model_.architecture, resolved);
   });
 }
 
@@ -54,7 +53,7 @@ StageNeed DryRun::denoising(double streamed_share, int pieces) {
     clear_cards();
     options_.pieces = pieces;
     pass_ = std::make_unique<TransformerPass>(*runtime_.fabric, model_.architecture, runtime_.type,
-                                              input_, options_);
+                                              setup_, options_);
   }
   StageNeed most;
   for (int expert = 0; expert < count_of(model_.experts); ++expert) {
@@ -68,7 +67,7 @@ StageNeed DryRun::denoising(double streamed_share, int pieces) {
     if (expert == 0 || need.weights[0] + need.work[0] > most.weights[0] + most.work[0]) most = need;
   }
   // The homes that a search finds may give a rank a little more than its share.
-  if (runtime_.fabric->devices().size() > 1 && !depends_on_data(input_.pattern, input_.shape)) {
+  if (runtime_.fabric->devices().size() > 1 && !depends_on_data(setup_.pattern, setup_.shape)) {
     for (std::size_t& bytes : most.work) bytes += bytes / 20;
   }
   return most;
@@ -81,25 +80,10 @@ StageNeed DryRun::decoding(const Axes& grid, int rounds) {
                         model_.architecture.latents);
   if (!runtime_.is_first()) return measure([] {});
   StageNeed need =
-      measure([&] { stream_frames(weights_.decoders(), latents, [](const Frame&) {}, {rounds}); });
+      measure([&] { decode_strips(weights_.decoders(), latents, rounds, [](const Strip&) {}); });
   need.is_blended = rounds > 1 && !weights_.decoders()[0].weights->takes_bands;
   need.flops *= 1.0 * grid[0] / latents.grid()[0];
   return need;
-}
-
-std::uint64_t Model::estimate_memory(const Request& request, int ranks, int element_bytes) const {
-  require(ranks >= 1 && ranks <= kMostRanks && (element_bytes == 2 || element_bytes == 4),
-          "cannot estimate memory for {} ranks and {} bytes a value", ranks, element_bytes);
-  const ResolvedRequest resolved(*state_->files, request);
-  std::vector<DeviceInfo> cards(ranks);
-  for (int rank = 0; rank < ranks; ++rank) cards[rank].card = rank;
-  const DType type = element_bytes == 2 ? DType::bf16 : DType::f32;
-  DryRun dry_run(*state_->files, {cards, 0, {std::vector<RankSpeed>(ranks), {}}, type, type});
-  const StageNeed encoding = dry_run.encoding(resolved);
-  const StageNeed denoising = dry_run.denoising(0, 1);
-  const StageNeed decoding = dry_run.decoding(resolved.shape.grid, 1);
-  return std::max(encoding.work[0], denoising.weights[0] + decoding.weights[0] +
-                                        std::max(denoising.work[0], decoding.work[0]));
 }
 
 }  // namespace sparsp

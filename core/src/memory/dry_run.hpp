@@ -23,7 +23,7 @@ class DryRun {
       : model_(model), runtime_(std::move(meta)), weights_(model, runtime_) {}
 
   [[nodiscard]] StageNeed encoding(const ResolvedRequest& resolved);
-  /// For the job that was encoded last, and the larger of the experts.
+  /// For the request that was encoded last, and the larger of the experts.
   [[nodiscard]] StageNeed denoising(double streamed_share, int pieces);
   [[nodiscard]] StageNeed decoding(const Axes& grid, int rounds);
 
@@ -34,7 +34,7 @@ class DryRun {
   const VideoModel& model_;
   Runtime runtime_;
   ResidentWeights weights_;
-  PassSetup input_;
+  PassSetup setup_;
   PassOptions options_;
   std::unique_ptr<TransformerPass> pass_;  ///< Kept while only the share changes.
 };

@@ -122,8 +122,8 @@ StageNeed MemoryPlanner::choose_previews(const Axes& grid, FittedRun& run) {
   return {};
 }
 
-FittedRun MemoryPlanner::fit(const ResolvedRequest& resolved, const Callbacks& callbacks) {
-  decodes_ = bool(callbacks.on_frame);
+FittedRun MemoryPlanner::fit(const ResolvedRequest& resolved, bool decodes, bool previews) {
+  decodes_ = decodes;
   FittedRun run{limits_};
   const char* fault = nullptr;
   const StageNeed* need = &(run.encoding = dry_run_.encoding(resolved));
@@ -135,9 +135,8 @@ FittedRun MemoryPlanner::fit(const ResolvedRequest& resolved, const Callbacks& c
     std::tie(fault, need) = std::pair("decode", &run.decoding);
   }
   if (fault != nullptr) refuse(resolved.size, fault, *need, what_would_fit(resolved));
-  const StageNeed previews =
-      callbacks.on_preview ? choose_previews(resolved.shape.grid, run) : StageNeed();
-  complete(resolved.size, previews, run);
+  const StageNeed previewing = previews ? choose_previews(resolved.shape.grid, run) : StageNeed();
+  complete(resolved.size, previewing, run);
   return run;
 }
 

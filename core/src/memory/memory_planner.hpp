@@ -1,6 +1,7 @@
 #pragma once
 
 #include "memory/dry_run.hpp"
+#include "sparsp/memory_plan.hpp"
 
 namespace sparsp {
 
@@ -19,8 +20,7 @@ class MemoryPlanner {
   /// With `has_run`, the cards' libraries have taken their memory already.
   MemoryPlanner(const VideoModel& model, const Runtime& runtime, bool has_run);
 
-  /// The callbacks say whether frames and previews are wanted.
-  [[nodiscard]] FittedRun fit(const ResolvedRequest& resolved, const Callbacks& callbacks);
+  [[nodiscard]] FittedRun fit(const ResolvedRequest& resolved, bool decodes, bool previews);
   [[nodiscard]] FittedRun fit_decoding(const VideoSize& size);
 
  private:

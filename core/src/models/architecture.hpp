@@ -1,6 +1,6 @@
 #pragma once
 
-#include "attention/layer_work.hpp"
+#include "models/sequence.hpp"
 #include "sampling/latents.hpp"
 #include "sparsp/request.hpp"
 #include "weights/weight_loader.hpp"
@@ -17,23 +17,6 @@ struct Conditioning {
   double guidance = 1;              ///< For a model that embeds it.
 };
 
-/// The tokens that one rank holds, in whole blocks: the video's first, and then any of text.
-struct RankTokens {
-  Axes grid{};
-  int block_size = 0;
-  /// [row]: an index into the grid; the grid's volume plus an index into the text; or -1 for a row
-  /// that only fills its block.
-  std::span<const int> tokens;
-  bool first_frame_is_clean = false;   ///< It holds a start image, at timestep 0.
-  std::int64_t piece_rows = kAllRows;  ///< As in LayerWork.
-
-  [[nodiscard]] bool is_video(int token) const { return token >= 0 && token < volume_of(grid); }
-  [[nodiscard]] std::int64_t first_text_row() const {
-    return std::ranges::find_if(tokens, [&](int token) { return token >= volume_of(grid); }) -
-           tokens.begin();
-  }
-};
-
 /// The transformer on one rank's tokens. Everything but self-attention is local to a token.
 class Transformer {
  public:
@@ -42,9 +25,14 @@ class Transformer {
   Transformer& operator=(const Transformer&) = delete;
   virtual ~Transformer() = default;
 
-  /// `patches` and `velocity` are fp32, with a row for each token. `prompt` is an index.
-  virtual void predict(const Matrix& patches, float timestep, int prompt,
-                       const SelfAttention& attention, const Matrix& velocity) = 0;
+  // A pass calls these in turn. Each only queues its work.
+
+  /// `patches` are fp32, with a row for each token. `prompt` is an index into the conditionings.
+  virtual void embed(const Matrix& patches, std::span<const float> timesteps, int prompt) = 0;
+  /// The work around this layer's self-attention, for the pass to interleave with its transfers.
+  [[nodiscard]] virtual LayerWork block(int layer) = 0;
+  /// Once the last block is finished. `prediction` is fp32, with a row for each token.
+  virtual void head(const Matrix& prediction) = 0;
 };
 
 /// On one card, for all of its ranks.
@@ -54,11 +42,12 @@ struct TransformerWeights {
 
   /// Allocates all that the steps will need.
   [[nodiscard]] virtual std::unique_ptr<Transformer> start(
-      Device& device, const RankTokens& tokens, std::span<const Conditioning> prompts) const = 0;
+      const Context& context, const RankTokens& tokens,
+      std::span<const Conditioning> prompts) const = 0;
 
   DType type;
   DType gemm_type;                      ///< Of the blocks' linear layers.
-  std::size_t scratch_bytes = 0;        ///< What each rank needs of Device::scratch().
+  std::size_t scratch_bytes = 0;        ///< What each rank needs in its WeightWorkspace.
   std::vector<StreamedLayer> streamed;  ///< [layer], or empty if no layer streams anything.
 };
 
@@ -135,9 +124,12 @@ struct Architecture {
   std::function<std::unique_ptr<TransformerWeights>(WeightLoader&, DType gemm_type, int layers)>
       load_transformer;
   std::function<std::unique_ptr<DecoderWeights>(WeightLoader&)> load_decoder;
-  /// A streamed weight is there from the start of its layer's attend() until the next layer's has
-  /// finished what was left of it.
+  /// A streamed weight is there from its layer's block() until that block is finished.
   LayerOfWeight layer_of_weight;
+
+  /// The video, and behind it any text. `clean_frames` are at the pass's second timestep.
+  [[nodiscard]] Sequence sequence_for(const Axes& grid, int text_tokens,
+                                      const std::vector<int>& clean_frames = {}) const;
 
   /// Pixels to one token, along time, height and width.
   [[nodiscard]] Axes token_stride() const {

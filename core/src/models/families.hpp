@@ -18,6 +18,11 @@ struct Family {
 /// The folder's own name, or a hub id if it lies in the hub's cache.
 [[nodiscard]] std::string name_of_folder(const std::filesystem::path& folder);
 
+/// Of published models, such as "wan-14b-720p".
+[[nodiscard]] std::vector<std::string> known_size_names();
+/// That of one of those, or of a Diffusers folder.
+[[nodiscard]] Architecture architecture_named(const std::string& model);
+
 /// Reads only the configs of a Diffusers folder.
 [[nodiscard]] Architecture read_architecture(const std::filesystem::path& folder);
 

@@ -7,15 +7,9 @@
 
 namespace sparsp {
 
-void TransformerSizes::check(const std::string& origin) const {
-  require(head_size == 64 || head_size == 128,
-          "\"attention_head_dim\" in {} is {}; the attention kernels take 64 or 128", origin,
-          head_size);
-}
-
-EncodedImage VideoModel::encode_image(Device& /*device*/, DType /*type*/, const Image& /*image*/,
-                                      const Axes& /*grid*/,
-                                      const std::function<void()>& /*check_cancelled*/) const {
+EncodedConditions VideoModel::encode_conditions(
+    Device& /*device*/, DType /*type*/, std::span<const Condition> /*conditions*/,
+    const Axes& /*grid*/, const std::function<void()>& /*check_cancelled*/) const {
   reject("{} takes no start image", architecture.family);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "models/architecture.hpp"
 #include "models/component.hpp"
 #include "sampling/solver.hpp"
@@ -16,10 +18,16 @@ struct PromptTokens {
   int dropped = 0;              ///< ...and those that did not fit.
 };
 
-/// What a start image adds to a run.
-struct EncodedImage {
+/// A picture that the video must show.
+struct Condition {
+  int frame = 0;
+  std::shared_ptr<const Image> image;  ///< Of about the video's aspect.
+};
+
+/// What conditions add to a run.
+struct EncodedConditions {
   std::optional<Latents> input;  ///< The transformer's whole input, but for the noisy latents.
-  std::optional<Latents> first_frame;  ///< Replaces that of the latents at every step.
+  std::map<int, Latents> clean_frames;  ///< They replace those frames of the latents at every step.
   std::vector<float> states;
 };
 
@@ -38,11 +46,11 @@ class VideoModel {
   [[nodiscard]] virtual std::vector<Conditioning> encode_text(
       Device& device, DType type, std::span<const PromptTokens> prompts,
       const LayerProgress& progress) const = 0;
-  /// Only for a model that takes an image, which must have about the video's aspect.
-  /// `check_cancelled` throws to stop.
-  [[nodiscard]] virtual EncodedImage encode_image(
-      Device& device, DType type, const Image& image, const Axes& grid,
+  /// Only for a model that takes them. `check_cancelled` throws to stop.
+  [[nodiscard]] virtual EncodedConditions encode_conditions(
+      Device& device, DType type, std::span<const Condition> conditions, const Axes& grid,
       const std::function<void()>& check_cancelled) const;
+
   /// What the family's original release calls one of the transformer's tensors.
   [[nodiscard]] virtual std::string original_name(const std::string& name) const { return name; }
   /// The other names under which adapters change that tensor, alone or as the first of several.

@@ -13,7 +13,7 @@ constexpr std::array kLayerParts{"the input",  "the queries",   "the keys",
 
 }  // namespace
 
-LayerWork FaultSearch::watched(LayerWork work, const Matrix& output, int pass, int layer) const {
+LayerWork FaultSearch::watched(LayerWork work, int pass, int layer) const {
   const int first = (pass * layers_ + layer) * count_of(kLayerParts);
   const auto look = [this, first](const Matrix& values, LayerPart part) {
     watch_.look_at(values, first + part);
@@ -33,7 +33,7 @@ LayerWork FaultSearch::watched(LayerWork work, const Matrix& output, int pass, i
     look(result, kValues);
     return result;
   };
-  work.finish = [look, finish = work.finish, output, state = work.state](Rows rows) {
+  work.finish = [look, finish = work.finish, output = work.output, state = work.state](Rows rows) {
     look(rows.of(output), kAttention);
     finish(rows);
     look(rows.of(state), kRest);

@@ -11,7 +11,7 @@ class FaultSearch {
   FaultSearch(Device& device, int layers) : watch_(device), layers_(layers) {}
 
   /// The same work, with a look at each of its results.
-  [[nodiscard]] LayerWork watched(LayerWork work, const Matrix& output, int pass, int layer) const;
+  [[nodiscard]] LayerWork watched(LayerWork work, int pass, int layer) const;
   /// Once the device is idle after this, earliest() holds.
   void fetch() const { watch_.fetch(Lane::compute); }
   [[nodiscard]] std::optional<int> earliest() const { return watch_.earliest(); }

@@ -17,23 +17,28 @@ std::vector<int> lengths_of(const std::vector<std::vector<int>>& blocks) {
 
 /// What a rank needs to run its share of the tokens.
 struct PassTeam::Worker {
-  Worker(Device& own_device, const Architecture& model, const RankTokens& own_tokens)
+  Worker(Device& own_device, const RankTokens& own_tokens)
       : device(own_device),
         tokens(own_tokens),
-        patches(device.tensor(DType::f32, std::ssize(tokens.tokens),
-                              std::int64_t{volume_of(model.latents.patch)} * model.input_channels)),
-        velocity(device.tensor(DType::f32, patches.rows, model.latents.token_values())),
-        pinned(device.allocate_pinned(patches.bytes())) {}
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() { device.scratch() = {}; }
+        patches(rows_as_wide_as(&TokenStream::input_width)),
+        velocity(rows_as_wide_as(&TokenStream::output_width)),
+        pinned(device.allocate_pinned(std::max(patches.bytes(), velocity.bytes()))) {}
+
+  [[nodiscard]] Tensor rows_as_wide_as(int TokenStream::* width) const {
+    return device.tensor(DType::f32, std::ssize(tokens.tokens),
+                         std::ranges::max(tokens.sequence.streams, {}, width).*width);
+  }
 
   void send(std::span<const float> latents) {
     auto* row = pinned.as<float>();
     for (const int token : tokens.tokens) {
-      row = tokens.is_video(token)
-                ? std::copy_n(&latents[token * patches.columns], patches.columns, row)
-                : std::fill_n(row, patches.columns, 0.0F);
+      float* filled = row;
+      if (token >= 0) {
+        const Sequence::Place place = tokens.sequence.place_of(token);
+        filled = std::copy_n(latents.data() + place.input_offset, place.stream.input_width, row);
+      }
+      row += patches.columns;
+      std::fill(filled, row, 0.0F);
     }
     device.copy(patches.data, pinned.data(), patches.bytes(), Lane::compute);
   }
@@ -52,15 +57,16 @@ struct PassTeam::Worker {
   Tensor patches;
   Tensor velocity;
   Buffer pinned;
+  WeightWorkspace workspace;
   std::unique_ptr<Transformer> transformer;
   std::optional<Tracer> tracer;
   std::optional<FaultSearch> search;
 };
 
-PassTeam::PassTeam(const Fabric& fabric, const PassSetup& input, const PassOptions& options,
+PassTeam::PassTeam(const Fabric& fabric, const PassSetup& setup, const PassOptions& options,
                    const AttentionShape& shape, const std::vector<std::vector<int>>& blocks,
                    const RankGroup& layout, int first_pass, int passes)
-    : input_(input),
+    : setup_(setup),
       first_pass_(first_pass),
       passes_(passes),
       team_({fabric.devices().begin() + layout.first_rank,
@@ -82,17 +88,19 @@ PassTeam::PassTeam(const Fabric& fabric, const PassSetup& input, const PassOptio
 
 PassTeam::~PassTeam() = default;
 
-void PassTeam::prepare(const Architecture& model, int pieces, TelemetryQueue* events) {
+void PassTeam::prepare(int pieces, TelemetryQueue* events) {
   events_ = events;
-  const TokenOrder& order = input_.pattern.order;
+  const TokenOrder& order = setup_.pattern.order;
   team_.run([&](int rank) {
     const int piece_blocks =
         std::max(1, ceil_div(count_of(tokens_[rank]) / order.block_size, pieces));
     auto& worker = workers_[rank] = std::make_unique<Worker>(
-        team_.device(rank), model,
-        RankTokens{order.grid, order.block_size, tokens_[rank], input_.first_frame_is_clean,
-                   std::int64_t{piece_blocks} * order.block_size});
-    attention_.reserve(rank, input_.pattern.rule(input_.shape.steps - 1, input_.shape.layers - 1));
+        team_.device(rank),
+        RankTokens{.sequence = setup_.sequence,
+                   .block_size = order.block_size,
+                   .tokens = tokens_[rank],
+                   .piece_rows = std::int64_t{piece_blocks} * order.block_size});
+    attention_.reserve(rank, setup_.pattern.rule(setup_.shape.steps - 1, setup_.shape.layers - 1));
     if (events != nullptr)
       worker->tracer.emplace(worker->device, team_.first_rank() + rank, *events);
   });
@@ -102,7 +110,7 @@ void PassTeam::drop_transformers() {
   stream_.reset();
   team_.run([&](int rank) {
     workers_[rank]->transformer.reset();
-    team_.device(rank).scratch() = {};
+    workers_[rank]->workspace = {};
   });
 }
 
@@ -111,17 +119,20 @@ void PassTeam::start_transformers(const LoadedWeights& weights) {
   team_.run([&](int rank) {
     Worker& worker = *workers_[rank];
     const TransformerWeights& own = *weights[team_.first_rank() + rank];
-    if (own.scratch_bytes > 0) worker.device.scratch() = worker.device.allocate(own.scratch_bytes);
-    worker.transformer = own.start(worker.device, worker.tokens,
-                                   std::span(input_.prompts).subspan(first_pass_, passes_));
+    if (own.scratch_bytes > 0) worker.workspace.scratch = worker.device.allocate(own.scratch_bytes);
+    worker.transformer = own.start({worker.device, worker.workspace}, worker.tokens,
+                                   std::span(setup_.prompts).subspan(first_pass_, passes_));
   });
   const auto& streamed = weights[team_.first_rank() + team_.local_ranks()[0]]->streamed;
-  if (!streamed.empty()) stream_.emplace(team_, streamed);
+  if (streamed.empty()) return;
+  const WeightStream& stream = stream_.emplace(team_, streamed);
+  for (const int rank : team_.local_ranks())
+    workers_[rank]->workspace.arrived = &stream.arrived(rank);
 }
 
 void PassTeam::begin_searching() {
   team_.run(
-      [&](int rank) { workers_[rank]->search.emplace(team_.device(rank), input_.shape.layers); });
+      [&](int rank) { workers_[rank]->search.emplace(team_.device(rank), setup_.shape.layers); });
 }
 
 void PassTeam::write_faults(std::span<std::string> by_rank) const {
@@ -132,32 +143,39 @@ void PassTeam::write_faults(std::span<std::string> by_rank) const {
   }
 }
 
-void PassTeam::predict(int step, float timestep, std::span<const float> latents,
-                       std::span<std::vector<float>> velocities, std::span<std::string> results,
+void PassTeam::run_block(int rank, int step, int pass, int layer) {
+  Worker& worker = *workers_[rank];
+  if (worker.tracer) worker.tracer->begin_layer(layer);
+  if (stream_) {
+    stream_->begin_layer(rank);
+    note_wait(worker.device, Lane::compute);
+  }
+  LayerWork work = worker.transformer->block(layer);
+  work.piece_rows = worker.tokens.piece_rows;
+  if (stream_) work.on_link_idle = std::bind_front(&WeightStream::fetch_next, &*stream_, rank);
+  if (worker.search) work = worker.search->watched(work, pass, layer);
+  attention_.attend(rank, setup_.pattern.rule(step, layer), work, work.output);
+  if (events_ != nullptr && team_.leads(rank) && pass == 0)
+    events_->add({step, layer, attention_.latest_plan()});
+}
+
+void PassTeam::predict(const PassInput& input, std::span<std::vector<float>> velocities,
+                       std::span<std::string> results,
                        const std::function<void()>& check_cancelled) {
+  if (stream_) stream_->start();
   team_.run([&](int rank) {
     Worker& worker = *workers_[rank];
-    int pass = 0;
-    const auto attend = [&](int layer, LayerWork work, const Matrix& output) {
-      check_cancelled();
-      if (worker.tracer) worker.tracer->begin_layer(layer);
-      work.piece_rows = worker.tokens.piece_rows;
-      if (stream_) {
-        stream_->begin_layer(rank);
-        note_wait(worker.device, Lane::compute);
-        work.on_link_idle = std::bind_front(&WeightStream::fetch_next, &*stream_, rank);
-      }
-      if (worker.search) work = worker.search->watched(work, output, first_pass_ + pass, layer);
-      attention_.attend(rank, input_.pattern.rule(step, layer), work, output);
-      if (events_ != nullptr && team_.leads(rank) && first_pass_ + pass == 0)
-        events_->add({step, layer, attention_.latest_plan()});
-    };
-    for (; pass < passes_among(velocities); ++pass) {
+    for (int pass = 0; pass < passes_among(velocities); ++pass) {
       const ProfilerRange range("transformer pass");
-      if (worker.tracer) worker.tracer->begin_pass(step, first_pass_ + pass);
-      if (pass == 0) worker.send(latents);
-      worker.transformer->predict(worker.patches, timestep, pass,
-                                  {attend, [&] { attention_.finish_pass(rank); }}, worker.velocity);
+      if (worker.tracer) worker.tracer->begin_pass(input.step, first_pass_ + pass);
+      if (pass == 0) worker.send(input.latents);
+      worker.transformer->embed(worker.patches, input.timesteps, pass);
+      for (int layer = 0; layer < setup_.shape.layers; ++layer) {
+        check_cancelled();
+        run_block(rank, input.step, first_pass_ + pass, layer);
+      }
+      attention_.finish_pass(rank);
+      worker.transformer->head(worker.velocity);
       const std::span<const float> rows = worker.fetch();
       place(rank, rows, velocities[first_pass_ + pass]);
       if (!results.empty()) results[team_.first_rank() + rank] += raw_bytes(rows);
@@ -195,13 +213,14 @@ int PassTeam::passes_among(std::span<std::vector<float>> velocities) const {
 }
 
 void PassTeam::place(int rank, std::span<const float> rows, std::span<float> whole) const {
-  const int video_tokens = volume_of(input_.shape.grid);
-  const std::size_t width = whole.size() / video_tokens;
+  const std::size_t width =
+      std::ranges::max(setup_.sequence.streams, {}, &TokenStream::output_width).output_width;
   if (rows.size() != width * tokens_[rank].size())
     throw std::runtime_error("the processes disagree on where the tokens are");
   for (std::size_t row = 0; row < tokens_[rank].size(); ++row) {
-    if (const int token = tokens_[rank][row]; token >= 0 && token < video_tokens)
-      std::copy_n(&rows[row * width], width, &whole[token * width]);
+    if (tokens_[rank][row] < 0) continue;
+    const Sequence::Place place = setup_.sequence.place_of(tokens_[rank][row]);
+    std::copy_n(&rows[row * width], place.stream.output_width, whole.data() + place.output_offset);
   }
 }
 

@@ -15,22 +15,21 @@ struct RankTotals {
 /// Ranks that run the passes from `first_pass` on together.
 class PassTeam {
  public:
-  PassTeam(const Fabric& fabric, const PassSetup& input, const PassOptions& options,
+  PassTeam(const Fabric& fabric, const PassSetup& setup, const PassOptions& options,
            const AttentionShape& shape, const std::vector<std::vector<int>>& blocks,
            const RankGroup& layout, int first_pass, int passes);
   ~PassTeam();
 
   /// With start_transformers(), allocates all that the steps will need.
-  void prepare(const Architecture& model, int pieces, TelemetryQueue* events);
+  void prepare(int pieces, TelemetryQueue* events);
   void drop_transformers();
   void start_transformers(const LoadedWeights& weights);
   void begin_searching();
   void write_faults(std::span<std::string> by_rank) const;
 
   /// `results[rank]` receives a rank's own rows, if other processes need them.
-  void predict(int step, float timestep, std::span<const float> latents,
-               std::span<std::vector<float>> velocities, std::span<std::string> results,
-               const std::function<void()>& check_cancelled);
+  void predict(const PassInput& input, std::span<std::vector<float>> velocities,
+               std::span<std::string> results, const std::function<void()>& check_cancelled);
   void place_remote(std::span<const std::string> results,
                     std::span<std::vector<float>> velocities) const;
   void write_totals(std::span<std::string> by_rank) const;
@@ -38,10 +37,12 @@ class PassTeam {
  private:
   struct Worker;
 
+  void run_block(int rank, int step, int pass, int layer);
+
   [[nodiscard]] int passes_among(std::span<std::vector<float>> velocities) const;
   void place(int rank, std::span<const float> rows, std::span<float> whole) const;
 
-  const PassSetup& input_;
+  const PassSetup& setup_;
   int first_pass_;
   int passes_;
   TelemetryQueue* events_ = nullptr;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <future>
-#include <numeric>
 #include <utility>
 
 #include "pass/fault_search.hpp"
@@ -18,16 +17,19 @@ namespace {
 /// Processes wait for each other here once they have loaded, which slow disks can make long.
 constexpr double kLoadingTimeoutScale = 15;
 
-/// [block]: its tokens, as RankTokens numbers them. The text starts a block of its own.
-std::vector<std::vector<int>> blocks_of(const PassSetup& input) {
-  const TokenOrder& order = input.pattern.order;
+/// [block]: its tokens, as RankTokens numbers them. Each stream starts a block of its own.
+std::vector<std::vector<int>> blocks_of(const PassSetup& setup) {
+  const TokenOrder& order = setup.pattern.order;
   std::vector<std::vector<int>> blocks;
   blocks.reserve(order.blocks());
   for (int block = 0; block < order.blocks(); ++block)
     blocks.emplace_back(order.block(block).begin(), order.block(block).end());
-  for (int first = 0; first < input.joint_text_tokens; first += order.block_size) {
-    auto& block = blocks.emplace_back(std::min(order.block_size, input.joint_text_tokens - first));
-    std::iota(block.begin(), block.end(), volume_of(order.grid) + first);
+  int token = volume_of(order.grid);
+  for (const TokenStream& stream : std::span(setup.sequence.streams).subspan(1)) {
+    for (const int end = token + volume_of(stream.grid); token < end;) {
+      auto& block = blocks.emplace_back(std::min(order.block_size, end - token));
+      for (int& entry : block) entry = token++;
+    }
   }
   return blocks;
 }
@@ -43,36 +45,43 @@ std::uint64_t bytes_of_baseline(Strategy strategy, const RunLayout& run) {
 }  // namespace
 
 TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model, DType type,
-                                 PassSetup input, PassOptions options)
+                                 PassSetup setup, PassOptions options)
     : fabric_(fabric),
-      model_(model),
-      input_(std::move(input)),
+
+      setup_(std::move(setup)),
       options_(std::move(options)),
-      velocities_(input_.prompts.size()) {
-  const VideoShape& shape = input_.shape;
-  const TokenOrder& order = input_.pattern.order;
-  const std::vector<std::vector<int>> blocks = blocks_of(input_);
+      velocities_(setup_.prompts.size()) {
+  const VideoShape& shape = setup_.shape;
+  const TokenOrder& order = setup_.pattern.order;
+  const std::vector<std::vector<int>> blocks = blocks_of(setup_);
   const int text_blocks = count_of(blocks) - order.blocks();
   PassShape pass = pass_shape(shape.heads, model.sizes.head_size, shape.layers,
                               model.sizes.mlp_width, order.block_size, type);
   pass.attention.text_blocks = text_blocks;
   pass.attention.wire = options_.wire;
   pass.attention.qk = options_.qk;
-  const int all_passes = count_of(input_.prompts);
+  const int all_passes = count_of(setup_.prompts);
   const std::vector<RankGroup> layouts =
-      arrange_ranks(typical_masks(input_.pattern, shape, text_blocks), pass, fabric.topology(),
+      arrange_ranks(typical_masks(setup_.pattern, shape, text_blocks), pass, fabric.topology(),
                     options_.strategy, all_passes == 2 && options_.may_split_guidance,
-                    options_.may_search && !depends_on_data(input_.pattern, shape));
-  input_.pattern = with_text(input_.pattern, text_blocks);
+                    options_.may_search && !depends_on_data(setup_.pattern, shape));
+  setup_.pattern = with_text(setup_.pattern, text_blocks);
   const int passes = all_passes / count_of(layouts);
   for (const RankGroup& layout : layouts) {
-    groups_.push_back(std::make_unique<PassTeam>(fabric, input_, options_, pass.attention, blocks,
+    groups_.push_back(std::make_unique<PassTeam>(fabric, setup_, options_, pass.attention, blocks,
                                                  layout, count_of(groups_) * passes, passes));
-    groups_.back()->prepare(model, options_.pieces, options_.on_telemetry ? &events_ : nullptr);
+    groups_.back()->prepare(options_.pieces, options_.on_telemetry ? &events_ : nullptr);
   }
   if (options_.on_telemetry) {
-    RunLayout run{fabric.names(), fabric.topology(), shape.steps,  all_passes,     shape.layers,
-                  pass.attention, shape.grid,        order.tokens, layouts[0].home};
+    RunLayout run{.devices = fabric.names(),
+                  .topology = fabric.topology(),
+                  .steps = shape.steps,
+                  .passes = all_passes,
+                  .layers = shape.layers,
+                  .shape = pass.attention,
+                  .grid = shape.grid,
+                  .tokens = order.tokens,
+                  .home = layouts[0].home};
     run.ulysses_bytes = bytes_of_baseline(Strategy::ulysses, run);
     run.ring_bytes = bytes_of_baseline(Strategy::ring, run);
     options_.on_telemetry({run});
@@ -92,18 +101,16 @@ void TransformerPass::use_weights(const LoadedWeights& weights) {
   if (!std::exchange(has_begun_, true)) events_.restart_clock();
 }
 
-std::span<std::vector<float>> TransformerPass::predict(int step, float timestep,
-                                                       std::span<const float> latents, int passes) {
+std::span<std::vector<float>> TransformerPass::predict(const PassInput& input) {
   constexpr std::chrono::milliseconds kEventInterval(50);
-  const std::span<std::vector<float>> velocities = std::span(velocities_).first(passes);
-  for (std::vector<float>& velocity : velocities)
-    velocity.resize(latents.size() / model_.input_channels * model_.latents.channels);
+  const std::span<std::vector<float>> velocities = std::span(velocities_).first(input.passes);
+  for (std::vector<float>& velocity : velocities) velocity.resize(setup_.sequence.output_size());
   std::vector<std::string> results(fabric_.spans_processes() ? fabric_.devices().size() : 0);
   std::vector<std::future<void>> running;
   running.reserve(groups_.size());
   for (const auto& group : groups_) {
     running.push_back(std::async(std::launch::async, [&] {
-      group->predict(step, timestep, latents, velocities, results, options_.check_cancelled);
+      group->predict(input, velocities, results, options_.check_cancelled);
     }));
   }
   for (std::future<void>& group : running) {
@@ -116,15 +123,14 @@ std::span<std::vector<float>> TransformerPass::predict(int step, float timestep,
     fabric_.all_gather(results);
     for (const auto& group : groups_) group->place_remote(results, velocities);
   }
-  forward_events(step);
+  forward_events(input.step);
   return velocities;
 }
 
-std::string TransformerPass::find_fault(int step, float timestep, std::span<const float> latents,
-                                        int passes) {
+std::string TransformerPass::find_fault(const PassInput& input) {
   options_.on_telemetry = nullptr;  // the step has been told once
   for (const auto& group : groups_) group->begin_searching();
-  const auto velocities = predict(step, timestep, latents, passes);
+  const auto velocities = predict(input);
   if (std::ranges::all_of(velocities, are_finite))
     return "it was gone when the step ran again, so check the cards' clocks, cooling and power";
   std::vector<std::string> by_rank(fabric_.devices().size());
@@ -140,7 +146,7 @@ std::string TransformerPass::find_fault(int step, float timestep, std::span<cons
       "precision",
       first->empty() ? "the output layer"
                      : fmt::format("{}, on rank {}, {}",
-                                   FaultSearch::describe(place_in(*first), input_.shape.layers),
+                                   FaultSearch::describe(place_in(*first), setup_.shape.layers),
                                    rank, fabric_.names()[rank]));
 }
 
@@ -157,27 +163,21 @@ void TransformerPass::forward_events(std::optional<int> finished_step) {
   if (!events.is_empty()) options_.on_telemetry(events);
 }
 
-void TransformerPass::describe(Report& report) const {
+PassTotals TransformerPass::totals() const {
   const std::size_t ranks = fabric_.devices().size();
   std::vector<std::string> by_rank(ranks);
   for (const auto& group : groups_) group->write_totals(by_rank);
   fabric_.all_gather(by_rank);
-  report.traffic.assign(ranks, std::vector<std::uint64_t>(ranks));
-  report.guidance_split = groups_.size() > 1;
-  AttentionTotals all;
+  PassTotals all{.traffic = ByteMatrix(ranks, std::vector<std::uint64_t>(ranks)),
+                 .guidance_split = groups_.size() > 1};
   for (std::size_t to = 0; to < ranks; ++to) {
-    const auto totals = value_in<RankTotals>(by_rank[to]);
+    const auto own = value_in<RankTotals>(by_rank[to]);
     for (std::size_t from = 0; from < ranks; ++from)
-      report.traffic[from][to] = totals.tile_bytes_from.at(from);
-    report.mask_bytes += totals.mask_bytes;
-    all.add(totals.attention);
+      all.traffic[from][to] = own.tile_bytes_from.at(from);
+    all.mask_bytes += own.mask_bytes;
+    all.attention.add(own.attention);
   }
-  report.planned_bytes = all.planned_bytes;
-  report.density = all.density / all.calls;
-  if (all.measured_heads > 0) {
-    report.mean_kept_mass = all.kept_mass / all.measured_heads;
-    report.lowest_kept_mass = all.lowest_kept_mass;
-  }
+  return all;
 }
 
 }  // namespace sparsp

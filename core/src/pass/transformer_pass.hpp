@@ -6,7 +6,6 @@
 #include "device/tracer.hpp"
 #include "models/architecture.hpp"
 #include "pass/arrangement.hpp"
-#include "sparsp/pipeline.hpp"
 #include "transfer/fabric.hpp"
 
 namespace sparsp {
@@ -21,7 +20,7 @@ struct PassOptions {
   WireFormat wire = WireFormat::exact;
   /// Throws to stop. Called from the ranks' threads.
   std::function<void()> check_cancelled = [] {};
-  /// If set, the devices are traced. Called from the thread that makes the transformer or calls it.
+  /// If set, the devices are traced. Called on the thread that makes the pass or calls it.
   std::function<void(const Telemetry&)> on_telemetry;
   QkFormat qk = QkFormat::exact;
   bool may_search = true;          ///< For better homes and sites, where the masks are known.
@@ -29,19 +28,34 @@ struct PassOptions {
   int pieces = 1;                  ///< Outside attention, a rank takes its tokens in this many.
 };
 
-/// What the transformer is asked, at every step.
+/// What stays the same through a video's steps.
 struct PassSetup {
   VideoShape shape;
   Pattern pattern;
+  Sequence sequence;
   std::vector<Conditioning> prompts;  ///< [pass]
-  int joint_text_tokens = 0;
-  bool first_frame_is_clean = false;
 };
 
-/// Runs the transformer over the ranks, for one video.
+struct PassInput {
+  int step = 0;
+  std::vector<float> timesteps;    ///< As many as the sequence has.
+  std::span<const float> latents;  ///< Token by token.
+  int passes = 1;                  ///< For that many of the prompts.
+};
+
+/// What all ranks have measured. Report describes the fields.
+struct PassTotals {
+  ByteMatrix traffic;
+  std::uint64_t mask_bytes = 0;
+  bool guidance_split = false;
+  AttentionTotals attention;
+};
+
+/// Runs a transformer over the ranks, for one video. It owns the loop over the layers, and with it
+/// the streaming of weights, tracing and cancelling.
 class TransformerPass {
  public:
-  TransformerPass(const Fabric& fabric, const Architecture& model, DType type, PassSetup input,
+  TransformerPass(const Fabric& fabric, const Architecture& model, DType type, PassSetup setup,
                   PassOptions options);
   TransformerPass(const TransformerPass&) = delete;
   TransformerPass& operator=(const TransformerPass&) = delete;
@@ -52,24 +66,21 @@ class TransformerPass {
   void use_weights(const LoadedWeights& weights);
   void drop_weights();
 
-  /// [pass]: the velocity at `latents`, both token by token, for the first `passes`. They last
-  /// until the next call.
-  std::span<std::vector<float>> predict(int step, float timestep, std::span<const float> latents,
-                                        int passes);
+  /// [pass]: the prediction, token by token. They last until the next call.
+  std::span<std::vector<float>> predict(const PassInput& input);
 
   /// Runs a prediction that was not finite again, and returns a sentence on where it goes wrong.
-  [[nodiscard]] std::string find_fault(int step, float timestep, std::span<const float> latents,
-                                       int passes);
+  [[nodiscard]] std::string find_fault(const PassInput& input);
 
-  /// Adds what all ranks have measured so far.
-  void describe(Report& report) const;
+  /// Every process must call this.
+  [[nodiscard]] PassTotals totals() const;
 
  private:
   void forward_events(std::optional<int> finished_step);
 
   const Fabric& fabric_;
-  const Architecture& model_;
-  PassSetup input_;
+
+  PassSetup setup_;
   PassOptions options_;
   bool has_begun_ = false;
   TelemetryQueue events_;

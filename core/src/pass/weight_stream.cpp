@@ -35,7 +35,10 @@ WeightStream::WeightStream(Team& team, std::span<const StreamedLayer> layers)
       if (team.leads(rank)) pinned_[slot] = device.allocate_pinned(bytes);
     }
   });
-  if (team.device(team.local_ranks()[0]).is_stand_in()) return;
+}
+
+void WeightStream::start() {
+  if (filler_.joinable()) return;
   filler_ = std::jthread([this](const std::stop_token& stop) {
     try {
       fill(stop);
@@ -44,10 +47,6 @@ WeightStream::WeightStream(Team& team, std::span<const StreamedLayer> layers)
       failure_ = std::current_exception();
     }
   });
-}
-
-WeightStream::~WeightStream() {
-  for (const int rank : team_.local_ranks()) team_.device(rank).arrived_layers() = {};
 }
 
 bool WeightStream::wait_for_slot(std::int64_t turn, const std::stop_token& stop) {
@@ -84,8 +83,7 @@ void WeightStream::begin_layer(int rank) {
   Device& device = team_.device(rank);
   const std::int64_t turn = self.begun++;
   device.wait(Lane::compute, *self.copied[turn % 2]);
-  device.arrived_layers()[turn % 2] = {static_cast<int>(turn % layers_.size()),
-                                       self.slots[turn % 2].data()};
+  self.arrived[turn % 2] = {static_cast<int>(turn % layers_.size()), self.slots[turn % 2].data()};
 }
 
 void WeightStream::fetch_next(int rank) {
@@ -93,7 +91,7 @@ void WeightStream::fetch_next(int rank) {
   Device& device = team_.device(rank);
   const std::int64_t turn = self.fetched;
   device.await(Filled(*this, turn));
-  device.arrived_layers()[turn % 2] = {};
+  self.arrived[turn % 2] = {};
   // The lane is attention's too, so the weights take the link only when its tiles have arrived.
   device.order(Lane::compute, Lane::incoming);
   device.copy(self.slots[turn % 2].data(), pinned_[turn % 2].data(), layer_at(turn).bytes,

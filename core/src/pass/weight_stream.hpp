@@ -18,7 +18,11 @@ class WeightStream {
   WeightStream(Team& team, std::span<const StreamedLayer> layers);
   WeightStream(const WeightStream&) = delete;
   WeightStream& operator=(const WeightStream&) = delete;
-  ~WeightStream();
+  ~WeightStream() = default;
+
+  /// Starts to read the files, unless it has.
+  void start();
+  [[nodiscard]] const ArrivedLayers& arrived(int rank) const { return ranks_[rank].arrived; }
 
   // Every rank calls these two from its own thread, once for each layer.
   /// Lets the compute lane use the next layer's weights, as well as this one's.
@@ -32,6 +36,7 @@ class WeightStream {
   struct Rank {
     std::array<Buffer, 2> slots;
     std::array<std::unique_ptr<Event>, 2> copied;
+    ArrivedLayers arrived;
     std::int64_t begun = 0;
     std::int64_t fetched = 0;  ///< Changed under the mutex.
   };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "device/profiler_range.hpp"
+#include "request/stored_values.hpp"
 #include "sparsp/errors.hpp"
 
 namespace sparsp {
@@ -63,14 +64,15 @@ void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
   report_.files = resolved.completed.files;
   if (state.is_finished()) return;
   const Stopwatch encoding;
-  EncodedRequest conditions = [&] {
+  EncodedRequest encoded = [&] {
     const ProfilerRange range("encode text");
-    return EncodedRequest(
-        model_, *runtime_.devices.whole, runtime_.type, resolved,
-        resolved.completed.request.image.get(), resolved.shape.grid,
-        [this](int done, int total) { progress(Stage::encode_text, done, total); });
+    return EncodedRequest(model_, *runtime_.devices.whole, runtime_.type, resolved,
+                          resolved.conditions, resolved.shape.grid, [this](int done, int total) {
+                            progress(Stage::encode_text, done, total);
+                          });
   }();
   files_.require_unchanged({"text_encoder", "image_encoder", "vae"});
+  encoded.require_finite();
   report_.seconds.encode_text = encoding.seconds();
   report_.seconds.load = timed("load", [&] {
     progress(Stage::load, 0, 1);
@@ -80,7 +82,7 @@ void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
     progress(Stage::load, 1, 1);
   });
   try {
-    report_.seconds.denoise = timed("denoise", [&] { take_steps(resolved, conditions, state); });
+    report_.seconds.denoise = timed("denoise", [&] { take_steps(resolved, encoded, state); });
   } catch (...) {
     save(resolved, state);
     throw;
@@ -93,16 +95,21 @@ void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
   if (!fitted_.plan.keeps_weights) weights_.drop_transformer();
 }
 
-void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& conditions,
+void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& encoded,
                             RunState& state) {
   progress(Stage::denoise, state.steps_done, resolved.size.steps);
   PassOptions options = pass_options(resolved);
   options.check_cancelled = [this] { check_cancelled(); };
-  options.on_telemetry = callbacks_.on_telemetry;
+  if (callbacks_.on_telemetry) {
+    options.on_telemetry = [&](Telemetry events) {
+      if (events.layout) events.layout->settings = recorded_values(state.settings());
+      callbacks_.on_telemetry(events);
+    };
+  }
   options.pieces = fitted_.plan.pieces;
   TransformerPass transformer(*runtime_.fabric, model_.architecture, runtime_.type,
-                              conditions.input_for(resolved), options);
-  if (const auto& first_frame = conditions.start.first_frame) state.latents.overlay(*first_frame);
+                              encoded.pass_setup(model_.architecture, resolved), options);
+  for (const auto& [frame, clean] : encoded.given.clean_frames) state.latents.overlay(clean, frame);
   since_saving_ = {};
   for (int loaded = -1; !state.is_finished();) {
     if (since_saving_.seconds() >= resolved.completed.request.checkpoint_seconds)
@@ -113,14 +120,26 @@ void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& con
       transformer.use_weights(load(expert));
     }
     report_.step_seconds.push_back(
-        timed("step", [&] { take_step(resolved, transformer, conditions.start, state); }));
+        timed("step", [&] { take_step(resolved, transformer, encoded.given, state); }));
     progress(Stage::denoise, state.steps_done, resolved.size.steps);
   }
-  transformer.describe(report_);
+  add_to_report(transformer.totals());
+}
+
+void Generation::add_to_report(const PassTotals& totals) {
+  const AttentionTotals& attention = totals.attention;
+  report_.traffic = totals.traffic;
+  report_.mask_bytes = totals.mask_bytes;
+  report_.guidance_split = totals.guidance_split;
+  report_.planned_bytes = attention.planned_bytes;
+  report_.density = attention.density / attention.calls;
+  if (attention.measured_heads == 0) return;
+  report_.mean_kept_mass = attention.kept_mass / attention.measured_heads;
+  report_.lowest_kept_mass = attention.lowest_kept_mass;
 }
 
 void Generation::take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
-                           EncodedImage& start, RunState& state) {
+                           EncodedConditions& given, RunState& state) {
   const int step = state.steps_done;
   const float timestep = state.solver.timestep(step);
   const double guidance = resolved.guidances.at(model_.expert_at(timestep));
@@ -129,20 +148,25 @@ void Generation::take_step(const ResolvedRequest& resolved, TransformerPass& tra
     throw std::runtime_error(fmt::format("the {} gave a NaN or an infinity at step {} of {}: {}",
                                          part, step + 1, resolved.size.steps, cause));
   };
-  if (start.input) start.input->overlay(state.latents);
-  const std::span<const float> input = (start.input ? *start.input : state.latents).values();
-  const auto velocities = transformer.predict(step, timestep, input, passes);
+  if (given.input) given.input->overlay(state.latents);
+  PassInput input{.step = step,
+                  .timesteps = {timestep},
+                  .latents = (given.input ? *given.input : state.latents).values(),
+                  .passes = passes};
+  if (!given.clean_frames.empty()) input.timesteps.push_back(0);
+  const auto velocities = transformer.predict(input);
   files_.require_unchanged({"transformer", "lora"});
   if (!std::ranges::all_of(velocities, are_finite))
-    fail("transformer", transformer.find_fault(step, timestep, input, passes));
+    fail("transformer", transformer.find_fault(input));
   if (passes == 2) apply_guidance(velocities[0], velocities[1], guidance);
   if (fitted_.preview_rounds > 0 && runtime_.is_first()) {
-    Latents guess = start.first_frame.value_or(state.latents.first_frame());
-    if (!start.first_frame) state.solver.guess_clean(step, velocities[0], guess.values());
+    Latents guess = state.latents.first_frame();
+    if (!given.clean_frames.contains(0))
+      state.solver.guess_clean(step, velocities[0], guess.values());
     preview(guess, step);
   }
   state.solver.advance(step, velocities[0], state.latents.values());
-  if (start.first_frame) state.latents.overlay(*start.first_frame);
+  for (const auto& [frame, clean] : given.clean_frames) state.latents.overlay(clean, frame);
   if (!are_finite(state.latents.values())) fail("sampler", "the transformer's output is too large");
   ++state.steps_done;
 }

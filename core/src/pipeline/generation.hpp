@@ -2,6 +2,7 @@
 
 #include "memory/memory_planner.hpp"
 #include "pipeline/run_state.hpp"
+#include "sparsp/pipeline.hpp"
 
 namespace sparsp {
 
@@ -26,9 +27,10 @@ class Generation {
   void check_cancelled() const;
   void progress(Stage stage, int done, int total) const;
   [[nodiscard]] LoadedWeights load(int expert);
-  void take_steps(const ResolvedRequest& resolved, EncodedRequest& conditions, RunState& state);
-  void take_step(const ResolvedRequest& resolved, TransformerPass& transformer, EncodedImage& start,
-                 RunState& state);
+  void take_steps(const ResolvedRequest& resolved, EncodedRequest& encoded, RunState& state);
+  void take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
+                 EncodedConditions& given, RunState& state);
+  void add_to_report(const PassTotals& totals);
   void preview(const Latents& first_frame, int step);
   /// A checkpoint that cannot be written is no reason to stop.
   void save(const ResolvedRequest& resolved, const RunState& state);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "memory/dry_run.hpp"
 #include "models/description.hpp"
 #include "models/families.hpp"
 #include "models/finding/model_folders.hpp"
@@ -107,6 +108,22 @@ Request Model::request_for(const std::filesystem::path& latents) const {
   require(completed.notes.empty(), "the latents in {} are of a size that {} does not make: {}",
           latents.string(), info().name, fmt::join(completed.notes, "; "));
   return completed.request;
+}
+
+std::uint64_t Model::estimate_memory(const Request& request, int ranks, int element_bytes) const {
+  require(ranks >= 1 && ranks <= kMostRanks && (element_bytes == 2 || element_bytes == 4),
+          "cannot estimate memory for {} ranks and {} bytes a value", ranks, element_bytes);
+  const ResolvedRequest resolved(*state_->files, request);
+  std::vector<DeviceInfo> cards(ranks);
+  for (int rank = 0; rank < ranks; ++rank) cards[rank].card = rank;
+  const DType type = element_bytes == 2 ? DType::bf16 : DType::f32;
+  DryRun dry_run(*state_->files,
+                 Runtime(cards, 0, {std::vector<RankSpeed>(ranks), {}}, type, type));
+  const StageNeed encoding = dry_run.encoding(resolved);
+  const StageNeed denoising = dry_run.denoising(0, 1);
+  const StageNeed decoding = dry_run.decoding(resolved.shape.grid, 1);
+  return std::max(encoding.work[0], denoising.weights[0] + decoding.weights[0] +
+                                        std::max(denoising.work[0], decoding.work[0]));
 }
 
 CompletedRequest Model::complete(const Request& request) const {

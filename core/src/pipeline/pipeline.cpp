@@ -8,6 +8,7 @@
 #include "pipeline/same_run.hpp"
 #include "platform/same_file.hpp"
 #include "sparsp/names.hpp"
+#include "sparsp/saved_run.hpp"
 
 namespace sparsp {
 
@@ -25,13 +26,15 @@ struct Pipeline::State : Runtime {
         is_precision_chosen(hardware.precision != Precision::automatic),
         weights(files, *this) {}
 
-  /// As its files and the other processes know a run.
+  /// As its files and the other processes know a run. `inputs` read from every file.
   [[nodiscard]] static StoredRun describe(const Model::State& source,
-                                          const ResolvedRequest& resolved) {
-    StoredRun run{{source.path, source.parts, resolved.completed.request},
-                  digest_inputs(*source.files, source.watch, resolved),
-                  std::nullopt};
+                                          const ResolvedRequest& resolved,
+                                          bool with_inputs = true) {
+    StoredRun run{
+        {.model = source.path, .files = source.parts, .request = resolved.completed.request},
+        with_inputs ? digest_inputs(*source.files, source.watch, resolved) : Digests()};
     Request& request = run.request;
+    if (request.image) run.image = request.image->name;
     if (const auto mask = sparsity_file(request.sparsity))
       request.sparsity = with_sparsity_file(request.sparsity, absolute(*mask));
     if (!request.noise_file.empty()) request.noise_file = absolute(request.noise_file);
@@ -39,6 +42,10 @@ struct Pipeline::State : Runtime {
   }
 
   [[nodiscard]] MemoryPlanner planner() const { return {files, *this, has_run}; }
+
+  [[nodiscard]] FittedRun fit(const ResolvedRequest& resolved, const Callbacks& callbacks) const {
+    return planner().fit(resolved, bool(callbacks.on_frame), bool(callbacks.on_preview));
+  }
 
   [[nodiscard]] ResolvedRequest accept(const Request& request) const {
     require_support_for(request.qk);
@@ -58,11 +65,9 @@ struct Pipeline::State : Runtime {
   [[nodiscard]] RunState saved_state(ResolvedRequest& resolved) const {
     const Request& request = resolved.completed.request;
     const std::filesystem::path& file = request.checkpoint_file;
-    // The digests read from every file, which a run that stores nothing is spared.
-    StoredRun run = file.empty() && request.latents_file.empty()
-                        ? StoredRun()
-                        : describe(*model.state_, resolved);
-    run.precision = precision();
+    StoredRun run =
+        describe(*model.state_, resolved, !file.empty() || !request.latents_file.empty());
+    run.hardware.precision = precision();
     RunState state(files, resolved, run);
     if (std::error_code error; !is_first() || !exists(file, error)) return state;
     const Precision earlier = state.load(file);
@@ -96,7 +101,7 @@ struct Pipeline::State : Runtime {
 
   Report generate(const Request& request, const Callbacks& callbacks) {
     ResolvedRequest resolved = accept(request);
-    const FittedRun fitted = planner().fit(resolved, callbacks);
+    const FittedRun fitted = fit(resolved, callbacks);
     RunState state = saved_state(resolved);
     if (cluster) {
       Digests terms = terms_of(describe(*model.state_, resolved));
@@ -106,16 +111,16 @@ struct Pipeline::State : Runtime {
     }
     if (state.steps_done == 0) start_from_noise(request, state);
 
-    Generation stages(files, model.state_->watch, *this, weights, fitted, callbacks);
+    Generation generation(files, model.state_->watch, *this, weights, fitted, callbacks);
     for (const std::string& warning : warnings_of(resolved.completed, fitted.plan))
-      stages.warn(warning);
-    stages.denoise(resolved, state);
+      generation.warn(warning);
+    generation.denoise(resolved, state);
     if (is_first()) {
-      if (!request.latents_file.empty()) stages.save_latents(state);
-      if (callbacks.on_frame) stages.decode(state.latents, resolved.size.frames);
+      if (!request.latents_file.empty()) generation.save_latents(state);
+      if (callbacks.on_frame) generation.decode(state.latents, resolved.size.frames);
     }
     has_run = true;
-    return stages.report();
+    return generation.report();
   }
 
   Report decode(const std::filesystem::path& file, const Callbacks& callbacks) {
@@ -125,10 +130,10 @@ struct Pipeline::State : Runtime {
     const FittedRun fitted = planner().fit_decoding(size);
     Latents latents(size.grid, files.architecture.latents);
     latents.load(file);
-    Generation stages(files, model.state_->watch, *this, weights, fitted, callbacks);
-    for (const std::string& warning : fitted.plan.notes) stages.warn(warning);
-    stages.decode(latents, size.frames);
-    return stages.report();
+    Generation generation(files, model.state_->watch, *this, weights, fitted, callbacks);
+    for (const std::string& warning : fitted.plan.notes) generation.warn(warning);
+    generation.decode(latents, size.frames);
+    return generation.report();
   }
 
   Model model;
@@ -154,7 +159,7 @@ Precision Pipeline::precision() const { return state_->precision(); }
 
 Prediction Pipeline::predict(const Request& request, const Callbacks& callbacks) const {
   ResolvedRequest resolved = state_->accept(request);
-  const FittedRun fitted = state_->planner().fit(resolved, callbacks);
+  const FittedRun fitted = state_->fit(resolved, callbacks);
   const int steps = resolved.size.steps - state_->saved_state(resolved).steps_done;
   return {fitted.plan, predict_seconds(state_->files, *state_, resolved, fitted, steps),
           state_->warnings_of(resolved.completed, fitted.plan)};

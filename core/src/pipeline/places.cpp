@@ -17,7 +17,7 @@ std::filesystem::path places_file(const std::string& key) {
 std::string remember_places(const Json& places) {
   const std::string text = places.dump();
   std::string key = digest_of({text});
-  if (!recall_places(key).is_null()) return key;
+  if (!recall_places(key).empty()) return key;
   try {
     create_directories(places_file(key).parent_path());
     PendingFile file(places_file(key));
@@ -32,7 +32,7 @@ Json recall_places(const std::string& key) {
   try {
     return read_json(places_file(key));
   } catch (const InvalidArgument&) {
-    return {};
+    return Json::object();
   }
 }
 

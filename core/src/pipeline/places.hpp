@@ -8,7 +8,7 @@ namespace sparsp {
 
 /// Returns the key to find them by. If they cannot be kept, the user names the model instead.
 [[nodiscard]] std::string remember_places(const Json& places);
-/// Null unless this user's SparSP has remembered them.
+/// Empty unless this user's SparSP has remembered them.
 [[nodiscard]] Json recall_places(const std::string& key);
 
 }  // namespace sparsp

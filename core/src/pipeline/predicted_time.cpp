@@ -10,11 +10,9 @@ StageSeconds predict_seconds(const VideoModel& model, const Runtime& runtime,
   const Request& request = resolved.completed.request;
   const TransformerSizes& sizes = model.architecture.sizes;
   const Topology& topology = runtime.fabric->topology();
-  const Forecast run =
-      forecast({model.info.name, sizes.heads, sizes.head_size, sizes.layers, sizes.mlp_width,
-                resolved.prompts[0].joint_tokens, resolved.shape.grid, resolved.size.steps,
-                resolved.size.is_guided, request.sparsity},
-               topology, request.strategy);
+  const Forecast run = forecast(
+      workload_of(model.info.name, sizes, resolved.prompts[0].joint_tokens, resolved.size, request),
+      topology, request.strategy);
   const int passes = resolved.size.is_guided && !run.guidance_split ? 2 : 1;
   const double streaming = passes * static_cast<double>(fitted.plan.streamed_bytes) /
                            topology.ranks[0].link_bytes_per_second;

@@ -23,7 +23,7 @@ Precision RunState::load(const std::filesystem::path& file) {
   const WeightFile contents(file);
   const std::optional<StoredRun> saved = stored_run_in(contents);
   if (!saved) reject("{} is not a checkpoint of SparSP's", file.string());
-  require_same_run(*saved, origin_, model_);
+  require_same_run(*saved, origin_, model_, resolved_);
   if (saved->inputs.contains("noise")) origin_.inputs["noise"] = saved->inputs.at("noise");
   latents.load(file);
   steps_done = saved->steps_done;
@@ -33,7 +33,7 @@ Precision RunState::load(const std::filesystem::path& file) {
   require(solver.history().size() == history_size(steps_done) && are_finite(solver.history()),
           "{} is a damaged checkpoint: its solver's history does not fit its latents",
           file.string());
-  return saved->precision;
+  return saved->hardware.precision;
 }
 
 void RunState::write(PendingFile& file, bool may_be_shared) const {

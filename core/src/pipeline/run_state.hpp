@@ -8,7 +8,7 @@ namespace sparsp {
 /// All that one step of a run leaves for the next. docs/formats.md describes its file.
 class RunState {
  public:
-  /// Zeros, before the first step. `job` must outlast it. `origin` describes it for its files.
+  /// Zeros, before the first step. `resolved` must outlast it. `origin` describes it for its files.
   RunState(const VideoModel& model, const ResolvedRequest& resolved, StoredRun origin);
 
   /// Returns the precision of the steps so far. Throws InvalidArgument, naming a difference, unless
@@ -22,6 +22,7 @@ class RunState {
   [[nodiscard]] std::string to_bytes() const;
   void take_bytes(std::string_view bytes);
 
+  [[nodiscard]] const RunSettings& settings() const { return origin_; }
   [[nodiscard]] bool is_finished() const { return steps_done == resolved_.size.steps; }
 
   Latents latents;

@@ -1,49 +1,30 @@
 #include "pipeline/same_run.hpp"
 
-#include <zlib.h>
-
 #include "models/image_scaling.hpp"
-#include "sparsp/names.hpp"
+#include "request/stored_values.hpp"
+#include "request/version_1.hpp"
 #include "support/bytes.hpp"
 #include "support/strings.hpp"
 
 namespace sparsp {
 namespace {
 
-constexpr std::array kResultKeys{"prompt", "negative_prompt", "width",      "height",  "frames",
-                                 "steps",  "guidance",        "guidance_2", "sampler", "shift",
-                                 "seed",   "sparsity",        "wire",       "qk"};
+std::string shown(const std::vector<std::string>& texts) {
+  constexpr std::size_t kLongest = 100;
+  if (texts.empty()) return "unset";
+  return texts[0].size() <= kLongest ? '"' + texts[0] + '"' : "a long text";
+}
 
-/// A sum of CRC-32s over the first bytes of the transformer's and the LoRAs' tensors.
-std::string fingerprint_of_version_1(const VideoModel& model) {
-  constexpr std::size_t kBytesOfEach = 64;
-  uLong sum = 0;
-  const auto add = [&](std::string_view bytes) {
-    sum += crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()),
-                   std::min(bytes.size(), kBytesOfEach));
-  };
-  for (const WeightSet& expert : model.experts) {
-    for (const auto& [name, tensor] : expert.tensors()) {
-      add(tensor.bytes);
-      for (const TensorChange& change : expert.changes_to(name)) {
-        add(change.layer->delta.up.bytes);
-        add(raw_bytes_of(change.layer->factor()));
-      }
-    }
+/// Version 1 stored the pattern as the user wrote it.
+std::string resolved_sparsity(const std::string& saved, const ResolvedRequest& resolved) {
+  const auto mask = sparsity_file(resolved.pattern.text);
+  if (saved == resolved.pattern.text || mask.has_value() != sparsity_file(saved).has_value())
+    return saved;
+  try {
+    return make_pattern(mask ? with_sparsity_file(saved, *mask) : saved, resolved.shape).text;
+  } catch (const InvalidArgument&) {
+    return saved;
   }
-  return fmt::format("{:x}", sum);
-}
-
-std::string shown(const Json& value) {
-  constexpr std::size_t kLongest = 80;
-  const std::string text = value.dump();
-  return text.size() <= kLongest ? text : "a long text";
-}
-
-/// A mask counts by its contents, and not by its place.
-Json settings_of(SavedRun run) {
-  run.request.sparsity = with_sparsity_file(run.request.sparsity, "FILE");
-  return describe_saved_run(run);
 }
 
 std::string digest_of_image(const Image& image) {
@@ -51,19 +32,18 @@ std::string digest_of_image(const Image& image) {
 }
 
 void require_same_inputs(const StoredRun& saved, const StoredRun& asked, const std::string& file) {
-  Digests then = saved.inputs;
   Digests now = asked.inputs;
   // The noise has done its work, so its file may have gone.
-  if (now["noise"].empty() && asked.request.noise_file == saved.request.noise_file)
-    now["noise"] = then["noise"];
-  for (const Digests* names : {&saved.inputs, &asked.inputs}) {
-    for (const auto& entry : *names) {
-      const std::string& name = entry.first;
-      const bool is_request = name == "start image" || name == "mask" || name == "noise";
-      require(then[name] == now[name], "{} {}: its {} differs", file,
-              is_request ? "is the checkpoint of another video" : "was made with other weights",
-              replace_all(name, "_", " "));
-    }
+  if (!now.contains("noise") && saved.inputs.contains("noise") &&
+      asked.request.noise_file == saved.request.noise_file)
+    now["noise"] = saved.inputs.at("noise");
+  Digests then = saved.inputs;
+  for (const auto& entry : now) then.try_emplace(entry.first);
+  for (const auto& [name, digest] : then) {
+    const bool is_request = name == "start image" || name == "mask" || name == "noise";
+    require(digest == now[name], "{} {}: its {} differs", file,
+            is_request ? "is the checkpoint of another video" : "was made with other weights",
+            replace_all(name, "_", " "));
   }
 }
 
@@ -88,21 +68,28 @@ Digests digest_inputs(const VideoModel& model, const FileWatch& files,
   return inputs;
 }
 
-void require_same_run(const StoredRun& saved, const StoredRun& asked, const VideoModel& model) {
+void require_same_run(StoredRun saved, const StoredRun& asked, const VideoModel& model,
+                      const ResolvedRequest& resolved) {
   const std::string file = saved.request.checkpoint_file;
-  const Json then = settings_of(saved);
-  const Json now = settings_of(asked);
-  for (const char* key : kResultKeys) {
-    require(then[key] == now[key], "{} is the checkpoint of another video: its {} is {}, not {}",
-            file, key, shown(then[key]), shown(now[key]));
+  const auto fingerprint = saved.inputs.find(version_1::kFingerprint);
+  if (fingerprint != saved.inputs.end())
+    saved.request.sparsity = resolved_sparsity(saved.request.sparsity, resolved);
+  const OptionValues then = compared_values(saved);
+  const OptionValues now = compared_values(asked);
+  // In the table's order, which names a size before the pattern that follows from it.
+  for (const Option& option : all_options()) {
+    const auto value_in = [&](const OptionValues& values) {
+      return values.contains(option.name) ? values.at(option.name) : std::vector<std::string>();
+    };
+    require(value_in(then) == value_in(now),
+            "{} is the checkpoint of another video: its {} is {}, not {}", file, option.name,
+            shown(value_in(then)), shown(value_in(now)));
   }
-  require(saved.request.noise_file.empty() == asked.request.noise_file.empty(),
-          "{} is the checkpoint of another video: its noise differs", file);
-  if (!saved.old_fingerprint) {
+  if (fingerprint == saved.inputs.end()) {
     require_same_inputs(saved, asked, file);
     return;
   }
-  require(saved.old_fingerprint == fingerprint_of_version_1(model),
+  require(fingerprint->second == version_1::fingerprint(model),
           "{} was made with other weights or LoRAs than these; its model was {}", file,
           saved.model.string());
   const Request& request = saved.request;
@@ -117,10 +104,10 @@ void require_same_run(const StoredRun& saved, const StoredRun& asked, const Vide
 }
 
 void require_same_vae(const StoredRun& saved, const VideoModel& model, const FileWatch& files) {
-  const auto vae = saved.inputs.find("vae");
-  require(saved.old_fingerprint
-              ? saved.old_fingerprint == fingerprint_of_version_1(model)
-              : vae != saved.inputs.end() && vae->second == files.digests().at("vae"),
+  Digests inputs = saved.inputs;
+  require(inputs.contains(version_1::kFingerprint)
+              ? inputs[version_1::kFingerprint] == version_1::fingerprint(model)
+              : inputs["vae"] == files.digests().at("vae"),
           "the latents in {} were not made with {} and its VAE; name their model with --model, or "
           "choose a VAE with --vae",
           saved.request.checkpoint_file.string(), model.info.name);
@@ -128,9 +115,11 @@ void require_same_vae(const StoredRun& saved, const VideoModel& model, const Fil
 
 Digests terms_of(const StoredRun& run) {
   Digests terms = run.inputs;
-  const Json settings = settings_of(run);
-  for (const char* key : kResultKeys) terms[key] = digest_of({settings[key].dump()});
-  terms["strategy"] = name_of(run.request.strategy);
+  for (const auto& [name, texts] : compared_values(run))
+    terms[name] = digest_of({terms[name], texts[0]});
+  for (const auto& [name, texts] : stored_values(run)) {
+    if (find_option(name)->effect == Option::Effect::stored) terms[name] = texts[0];
+  }
   return terms;
 }
 

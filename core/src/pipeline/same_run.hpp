@@ -12,7 +12,8 @@ namespace sparsp {
                                     const ResolvedRequest& resolved);
 
 /// Throws InvalidArgument, naming a difference, unless `asked` can go on from `saved`.
-void require_same_run(const StoredRun& saved, const StoredRun& asked, const VideoModel& model);
+void require_same_run(StoredRun saved, const StoredRun& asked, const VideoModel& model,
+                      const ResolvedRequest& resolved);
 
 /// Throws InvalidArgument unless this model's VAE is the one that the latents were made for.
 void require_same_vae(const StoredRun& saved, const VideoModel& model, const FileWatch& files);

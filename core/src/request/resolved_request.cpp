@@ -6,6 +6,7 @@
 
 #include "models/image_scaling.hpp"
 #include "sparsp/names.hpp"
+#include "sparsp/options.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
 #include "text/clean_prompt.hpp"
@@ -14,21 +15,27 @@
 namespace sparsp {
 namespace {
 
-constexpr int kLongestSide = 8192;
-constexpr int kMostFrames = 4097;
-constexpr int kMostSteps = 1000;
 constexpr std::int64_t kMostTokens = 1 << 20;
 constexpr std::size_t kLongestPromptBytes = 100'000;
 
-/// Stores the value that will be used in `asked`, and returns it.
-template <typename Value>
-Value settle(const char* name, std::optional<Value>& asked, const std::optional<Value>& fallback,
-             std::type_identity_t<Value> least, std::type_identity_t<Value> most) {
-  const Value value = asked.value_or(fallback.value_or(least));
-  require(value >= least && value <= most, "{} is {}; it must be from {} to {}", name, value, least,
-          most);
-  asked = value;
-  return value;
+void check_range(const Option& option, const std::string& text) {
+  if (option.least == option.most) return;
+  const double value = parse_number<double>(text).value_or(0);
+  require(value >= option.least && value <= option.most, "{} is {}; it must be {} or more{}",
+          option.name, text, option.least,
+          std::isinf(option.most) ? "" : fmt::format(", and at most {}", option.most));
+}
+
+Request with_defaults(const Request& asked, const Request& defaults) {
+  RunSettings settings{.request = asked};
+  const RunSettings usual{.request = defaults};
+  for (const Option& option : all_options()) {
+    if (option.get(settings).empty()) {
+      for (const std::string& text : option.get(usual)) option.set(settings, text);
+    }
+    for (const std::string& text : option.get(settings)) check_range(option, text);
+  }
+  return settings.request;
 }
 
 Request with_preset(Request defaults, Preset preset) {
@@ -99,9 +106,9 @@ VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults,
   const Axes stride = model.token_stride();
   const int multiple = model.frame_multiple;
   if (request.image) follow_image(*request.image, defaults, stride, request);
-  const auto settle_side = [&](const char* name, std::optional<int>& side,
-                               std::optional<int> fallback, int step) {
-    const int wanted = settle(name, side, fallback, 1, kLongestSide);
+  request = with_defaults(request, defaults);
+  const auto settle_side = [&](const char* name, std::optional<int>& side, int step) {
+    const int wanted = side.value_or(1);
     const int rounded = std::max(1, (wanted + (step - 1) / 2) / step) * step;
     if (rounded != wanted) {
       completed.notes.push_back(fmt::format("the {} must be a multiple of {}; rounded {} to {}",
@@ -110,18 +117,17 @@ VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults,
     side = rounded;
     return rounded;
   };
-  width = settle_side("width", request.width, defaults.width, stride[2]);
-  height = settle_side("height", request.height, defaults.height, stride[1]);
-  const int wanted_frames =
-      settle("the number of frames", request.frames, defaults.frames, 1, kMostFrames);
+  width = settle_side("width", request.width, stride[2]);
+  height = settle_side("height", request.height, stride[1]);
+  const int wanted_frames = request.frames.value_or(1);
   const bool is_whole = (wanted_frames - 1) % multiple == 0;
   request.frames = frames = is_whole ? wanted_frames : wanted_frames / multiple * multiple + 1;
   if (!is_whole) {
     completed.notes.push_back(fmt::format("the number of frames must be {}k+1; rounded {} to {}",
                                           multiple, wanted_frames, frames));
   }
-  steps = settle("the number of steps", request.steps, defaults.steps, 1, kMostSteps);
-  guidance = settle("the guidance", request.guidance, defaults.guidance, 0, 100);
+  steps = request.steps.value_or(1);
+  guidance = request.guidance.value_or(1);
   is_guided = !model.embeds_guidance && guidance > 1;
   grid = {(frames - 1) / stride[0] + 1, height / stride[1], width / stride[2]};
   const std::int64_t tokens = std::int64_t{grid[0]} * grid[1] * grid[2];
@@ -129,6 +135,20 @@ VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults,
           "{}x{} with {} frames makes {} tokens, over the limit of {}; ask for a smaller or "
           "shorter video",
           width, height, frames, tokens, kMostTokens);
+}
+
+Workload workload_of(const std::string& name, const TransformerSizes& sizes, int text_tokens,
+                     const VideoSize& size, const Request& request) {
+  return {.name = name,
+          .heads = sizes.heads,
+          .head_size = sizes.head_size,
+          .layers = sizes.layers,
+          .mlp_width = sizes.mlp_width,
+          .text_tokens = text_tokens,
+          .grid = size.grid,
+          .steps = size.steps,
+          .is_guided = size.is_guided,
+          .sparsity = request.sparsity};
 }
 
 ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
@@ -141,14 +161,15 @@ ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
   require(
       asked.preset == Preset::none || (architecture.predicts_flow && !architecture.embeds_guidance),
       "the preset \"{}\" is for Wan, not for {}", name_of(asked.preset), architecture.family);
-  settle_sampling(model, with_preset(model.info.defaults, asked.preset), !asked.guidance);
+  settle_sampling(model, asked);
   require(std::ranges::max(shape.grid) <= architecture.longest_side,
           "{}x{} with {} frames is past the model's {} positions along one axis", size.width,
           size.height, size.frames, architecture.longest_side);
-  require(asked.checkpoint_seconds >= 0, "the time between checkpoints is {}; it must be 0 or more",
-          asked.checkpoint_seconds);
+
   check_image(model);
-  pattern = make_pattern(completed.request.sparsity, shape);
+  if (completed.request.image) conditions.push_back({0, completed.request.image});
+  pattern = make_pattern(asked.sparsity, shape);
+  completed.request.sparsity = pattern.text;
   tokenize(model);
   note_unknown_words(model.info, completed);
   completed.files = model.info.files;
@@ -156,28 +177,23 @@ ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
   if (!asked.noise_file.empty()) completed.files.push_back({"noise", asked.noise_file});
 }
 
-void ResolvedRequest::settle_sampling(const VideoModel& model, const Request& defaults,
-                                      bool takes_usual_guidance) {
+void ResolvedRequest::settle_sampling(const VideoModel& model, const Request& asked) {
   Request& request = completed.request;
   const std::string& family = model.architecture.family;
-  settle("the frame rate", request.fps, defaults.fps, 1, 240);
-  solver.shift = settle("the shift", request.shift, defaults.shift, 0.01, 100);
-  request.sampler = solver.sampler =
-      request.sampler.value_or(defaults.sampler.value_or(solver.sampler));
+  solver.shift = request.shift.value_or(solver.shift);
+  solver.sampler = request.sampler.value_or(solver.sampler);
   require((solver.sampler != Sampler::ddim) == model.architecture.predicts_flow,
           "{} cannot be sampled with {}; use {}", family, name_of(solver.sampler),
           model.architecture.predicts_flow ? "unipc, euler or euler-even" : "ddim");
   guidances = {size.guidance, size.guidance};
   if (model.experts.size() == 1) {
-    require(!request.guidance_2, "a second guidance is for a second expert, which {} does not have",
+    request.guidance_2.reset();
+    require(!asked.guidance_2, "a second guidance is for a second expert, which {} does not have",
             model.info.name);
     return;
   }
-  guidances[1] =
-      settle("the second guidance", request.guidance_2,
-             std::optional(takes_usual_guidance ? defaults.guidance_2.value_or(size.guidance)
-                                                : size.guidance),
-             0, 100);
+  if (asked.guidance) request.guidance_2 = asked.guidance_2;
+  request.guidance_2 = guidances[1] = request.guidance_2.value_or(size.guidance);
   size.is_guided = size.is_guided || guidances[1] > 1;
 }
 

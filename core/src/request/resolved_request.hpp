@@ -2,12 +2,14 @@
 
 #include "models/video_model.hpp"
 #include "sparsity/pattern.hpp"
+#include "sparsp/forecast.hpp"
 
 namespace sparsp {
 
 /// What of a request decides how much work it is.
 struct VideoSize {
-  /// Fills these fields of the request too, rounding them to what the model takes with a note.
+  /// Fills in what the request leaves unset, and rounds its sizes to what the model takes, with a
+  /// note.
   VideoSize(CompletedRequest& completed, const Request& defaults, const Architecture& model);
 
   int width, height, frames, steps;
@@ -15,6 +17,9 @@ struct VideoSize {
   bool is_guided;  ///< A step may take two passes.
   Axes grid{};
 };
+
+[[nodiscard]] Workload workload_of(const std::string& name, const TransformerSizes& sizes,
+                                   int text_tokens, const VideoSize& size, const Request& request);
 
 /// A request that has been checked against a model, with nothing left open.
 struct ResolvedRequest {
@@ -29,8 +34,10 @@ struct ResolvedRequest {
   Pattern pattern;
   std::vector<PromptTokens> prompts;  ///< The prompt, and then the negative one if guided.
 
+  std::vector<Condition> conditions;
+
  private:
-  void settle_sampling(const VideoModel& model, const Request& defaults, bool takes_usual_guidance);
+  void settle_sampling(const VideoModel& model, const Request& asked);
   void check_image(const VideoModel& model);
   void tokenize(const VideoModel& model);
 };

@@ -113,10 +113,11 @@ void Latents::set_frame(int index, std::span<const float> cells, int first_chann
                 &values_[offset_of(index * size + cell) + first_channel]);
 }
 
-void Latents::overlay(const Latents& part) {
+void Latents::overlay(const Latents& part, int first_frame) {
+  float* first = &values_[values_.size() / grid_[0] * first_frame];
   const std::size_t count = part.channels();
   for (std::size_t cell = 0; cell < part.values_.size() / count; ++cell)
-    std::copy_n(&part.values_[cell * count], count, &values_[cell * channels()]);
+    std::copy_n(&part.values_[cell * count], count, first + cell * channels());
 }
 
 }  // namespace sparsp

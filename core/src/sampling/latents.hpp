@@ -48,8 +48,8 @@ class Latents {
   [[nodiscard]] std::vector<float> frame(int index) const;
   /// Takes the same, for `count` of the channels.
   void set_frame(int index, std::span<const float> cells, int first_channel, int count);
-  /// Overwrites the first channels of the first frames with all of `part`.
-  void overlay(const Latents& part);
+  /// Overwrites the first channels of the frames from `first_frame` on with all of `part`.
+  void overlay(const Latents& part, int first_frame = 0);
 
  private:
   [[nodiscard]] std::size_t offset_of(int cell) const;

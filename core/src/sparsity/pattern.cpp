@@ -1,5 +1,7 @@
 #include "sparsity/pattern.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "sparsity/mask_tools.hpp"
@@ -20,7 +22,7 @@ struct NamedPattern {
 };
 
 constexpr std::array kPatterns{
-    NamedPattern{"auto", "auto", make_adaptive},
+    NamedPattern{"calibrated", "auto", make_calibrated},
     NamedPattern{"dense", "dense", make_dense},
     NamedPattern{"window", "sta", make_sliding_tile},
     NamedPattern{"radial", "radial", make_radial},
@@ -30,16 +32,20 @@ constexpr std::array kPatterns{
     NamedPattern{"npy", "npy", make_from_file},
 };
 
-PatternMaker* find_maker(const std::string& name) {
-  std::string names;
+const NamedPattern& find_pattern(const std::string& name) {
   for (const NamedPattern& pattern : kPatterns) {
-    if (name == pattern.name || name == pattern.alias) return pattern.make;
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", pattern.name);
+    if (name == pattern.name || name == pattern.alias) return pattern;
   }
-  reject("unknown sparsity pattern \"{}\"; use one of {}", name, names);
+  reject("unknown sparsity pattern \"{}\"; use one of {}", name, fmt::join(pattern_names(), ", "));
 }
 
 }  // namespace
+
+std::vector<std::string_view> pattern_names() {
+  std::vector<std::string_view> names{"auto"};
+  std::ranges::transform(kPatterns, std::back_inserter(names), &NamedPattern::name);
+  return names;
+}
 
 FixedMask dense_mask(int blocks) {
   return {"dense", [blocks] { return BlockMask::dense(blocks); }};
@@ -68,18 +74,19 @@ Pattern make_pattern(const std::string& text, const VideoShape& shape) {
   // Small videos have too few large blocks for a mask to skip any.
   constexpr int kFewestTokensForLargeBlocks = 8192;
   PatternOptions options(text);
-  PatternMaker* make = find_maker(options.pattern());
+  const NamedPattern& named = find_pattern(options.pattern());
   const int block_size =
       options.count("block", volume_of(shape.grid) < kFewestTokensForLargeBlocks ? 64 : 128);
   require(block_size == 64 || block_size == 128,
           "the sparsity option block is {}; it must be 64 or 128", block_size);
 
-  Pattern pattern = make(options, shape, block_size);
+  Pattern pattern = named.make(options, shape, block_size);
   const int dense_steps = options.count(
       "dense-steps",
       static_cast<int>(std::floor(pattern.dense_share_of_steps * shape.steps + 1e-6)));
   const int dense_layers = options.count("dense-layers", pattern.dense_layers);
   options.require_all_read();
+  pattern.text = text == "dense" ? text : options.resolved(named.name);
   pattern.rule = [=, sparse = pattern.rule, blocks = pattern.order.blocks()](int step, int layer) {
     return step < dense_steps || layer < dense_layers ? dense_mask(blocks) : sparse(step, layer);
   };

@@ -46,8 +46,10 @@ struct Pattern {
   /// The defaults of the pattern's authors for what stays dense: early steps and first layers.
   double dense_share_of_steps = 0;
   int dense_layers = 0;
+  std::string text;  ///< What makes the same pattern, whatever the defaults become.
 };
 
+[[nodiscard]] std::vector<std::string_view> pattern_names();
 [[nodiscard]] FixedMask dense_mask(int blocks);
 
 /// A rule that gives the same mask at every step and layer.
@@ -62,7 +64,7 @@ struct Pattern {
 // One file each, in patterns/. `block_size` is the default or the user's; a pattern may override
 // it.
 using PatternMaker = Pattern(PatternOptions& options, const VideoShape& shape, int block_size);
-PatternMaker make_adaptive;
+PatternMaker make_calibrated;
 PatternMaker make_sliding_tile;
 PatternMaker make_radial;
 PatternMaker make_spatial_temporal;

@@ -32,29 +32,44 @@ PatternOptions::PatternOptions(const std::string& text) {
 std::optional<std::string> PatternOptions::text(const std::string& key) {
   known_.push_back(key);
   auto entry = unread_.extract(key);
+  if (entry && key == "file") file_ = entry.mapped();
   return entry ? std::optional(entry.mapped()) : std::nullopt;
+}
+
+template <typename Value>
+Value PatternOptions::noted(const std::string& key, Value value) {
+  if constexpr (std::is_same_v<Value, Axes>) {
+    used_.push_back(fmt::format("{}={}", key, fmt::join(value, "x")));
+  } else {
+    used_.push_back(fmt::format("{}={}", key, value));
+  }
+  return value;
+}
+
+std::string PatternOptions::resolved(std::string_view name) const {
+  return fmt::format("{}:{}{}", name, fmt::join(used_, ","), file_ ? ",file=" + *file_ : "");
 }
 
 int PatternOptions::count(const std::string& key, int fallback) {
   const auto given = text(key);
-  if (!given) return fallback;
+  if (!given) return noted(key, fallback);
   const int value = parse_number<int>(*given).value_or(-1);
   require(value >= 0, "the sparsity option {} is \"{}\"; it must be a whole number", key, *given);
-  return value;
+  return noted(key, value);
 }
 
 double PatternOptions::share(const std::string& key, double fallback) {
   const auto given = text(key);
-  if (!given) return fallback;
+  if (!given) return noted(key, fallback);
   const double value = parse_number<double>(*given).value_or(0);
   require(value > 0 && value <= 1,
           "the sparsity option {} is \"{}\"; it must be above 0 and at most 1", key, *given);
-  return value;
+  return noted(key, value);
 }
 
 Axes PatternOptions::axes(const std::string& key, const Axes& fallback) {
   const auto given = text(key);
-  if (!given) return fallback;
+  if (!given) return noted(key, fallback);
   const std::vector<std::string> parts = split(*given, 'x');
   Axes sizes{};
   for (std::size_t axis = 0; axis < 3 && parts.size() == 3; ++axis) {
@@ -63,7 +78,7 @@ Axes PatternOptions::axes(const std::string& key, const Axes& fallback) {
   require(std::ranges::min(sizes) > 0,
           "the sparsity option {} is \"{}\"; it must be frames x rows x columns, as in 3x3x5", key,
           *given);
-  return sizes;
+  return noted(key, sizes);
 }
 
 void PatternOptions::require_all_read() const {

@@ -27,10 +27,18 @@ class PatternOptions {
   /// Refuses keys that nothing has read, and lists the ones that were.
   void require_all_read() const;
 
+  /// The text with every value that has been read, given or not, for the pattern of that name.
+  [[nodiscard]] std::string resolved(std::string_view name) const;
+
  private:
+  template <typename Value>
+  Value noted(const std::string& key, Value value);
+
   std::string pattern_;
   std::map<std::string, std::string> unread_;
   std::vector<std::string> known_;
+  std::vector<std::string> used_;
+  std::optional<std::string> file_;
 };
 
 /// The mask or table that such a text names, if any.

@@ -7,19 +7,22 @@ namespace sparsp {
 
 /// What the encoders made of a request.
 struct EncodedRequest {
-  /// `image` and `grid` are the job's, unless a dry run makes do with less. `progress` may throw
-  /// to stop, and is repeated while the image is encoded.
+  /// `conditions` and `grid` are the request's, unless a dry run makes do with less. `progress` may
+  /// throw to stop, and is repeated while the conditions are encoded.
   EncodedRequest(const VideoModel& model, Device& device, DType type,
-                 const ResolvedRequest& resolved, const Image* image, const Axes& grid,
-                 const LayerProgress& progress);
+                 const ResolvedRequest& resolved, std::span<const Condition> conditions,
+                 const Axes& grid, const LayerProgress& progress);
 
-  [[nodiscard]] PassSetup input_for(const ResolvedRequest& resolved) const;
+  /// Throws, and names the encoder, for a NaN or an infinity.
+  void require_finite() const;
+  [[nodiscard]] PassSetup pass_setup(const Architecture& model,
+                                     const ResolvedRequest& resolved) const;
 
   std::vector<Conditioning> prompts;
-  EncodedImage start;
+  EncodedConditions given;
 };
 
-/// Those that the job decides.
+/// Those that the request decides.
 [[nodiscard]] PassOptions pass_options(const ResolvedRequest& resolved);
 
 }  // namespace sparsp

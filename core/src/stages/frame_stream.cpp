@@ -123,39 +123,51 @@ void lay_over(const Frame& part, int faded, std::uint8_t* rows) {
 
 }  // namespace
 
-void stream_frames(std::span<const DecodingDevice> devices, const Latents& latents,
-                   const std::function<void(const Frame&)>& on_frame,
-                   const DecodingRounds& rounds) {
+void decode_strips(std::span<const DecodingDevice> devices, const Latents& latents, int count,
+                   const std::function<void(const Strip&)>& on_strip) {
   constexpr int kBlendedTokenRows = 4;
   const DecoderWeights& weights = *devices[0].weights;
   const int height = latents.size()[1] * weights.pixels_per_latent;
   const int pixels_per_token = height / latents.grid()[1];
-  const auto edge = [&](int round) { return latents.grid()[1] * round / rounds.count; };
-  std::vector<std::vector<std::uint8_t>> video;
-  for (int round = 0; round < rounds.count; ++round) {
+  const auto edge = [&](int round) { return latents.grid()[1] * round / count; };
+  for (int round = 0; round < count; ++round) {
     const int overlap = weights.takes_bands || round == 0
                             ? 0
                             : std::min(kBlendedTokenRows, edge(round) - edge(round - 1));
     const Band rows{(edge(round) - overlap) * pixels_per_token, edge(round + 1) * pixels_per_token};
     const auto take = [&](const Frame& part) {
-      if (rounds.count == 1) {
-        on_frame(part);
-      } else if (!devices[0].device->is_stand_in()) {
-        const std::size_t row_bytes = std::size_t{3} * part.width;
-        if (round == 0) video.emplace_back(height * row_bytes);
-        lay_over(part, overlap * pixels_per_token, &video[part.index][rows.first * row_bytes]);
-        if (round + 1 == rounds.count)
-          on_frame({part.index, part.width, height, video[part.index]});
-      }
-      rounds.on_part(round, part.index);
+      on_strip({.part = part,
+                .round = round,
+                .first_row = rows.first,
+                .shared_rows = overlap * pixels_per_token});
     };
-    if (weights.takes_bands || rounds.count == 1) {
+    if (weights.takes_bands || count == 1) {
       stream_band(devices, latents, rows, take);
     } else {
       stream_band(devices, latents.strip(edge(round) - overlap, edge(round + 1)),
                   {0, rows.end - rows.first}, take);
     }
   }
+}
+
+void stream_frames(std::span<const DecodingDevice> devices, const Latents& latents,
+                   const std::function<void(const Frame&)>& on_frame,
+                   const DecodingRounds& rounds) {
+  const int height = latents.size()[1] * devices[0].weights->pixels_per_latent;
+  std::vector<std::vector<std::uint8_t>> video;
+  decode_strips(devices, latents, rounds.count, [&](const Strip& strip) {
+    const Frame& part = strip.part;
+    if (rounds.count == 1) {
+      on_frame(part);
+    } else {
+      const std::size_t row_bytes = std::size_t{3} * part.width;
+      if (strip.round == 0) video.emplace_back(height * row_bytes);
+      lay_over(part, strip.shared_rows, &video[part.index][strip.first_row * row_bytes]);
+      if (strip.round + 1 == rounds.count)
+        on_frame({part.index, part.width, height, video[part.index]});
+    }
+    rounds.on_part(strip.round, part.index);
+  });
 }
 
 }  // namespace sparsp

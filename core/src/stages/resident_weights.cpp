@@ -13,7 +13,7 @@ LoadedWeights ResidentWeights::transformer(int expert, double streamed_share,
     held.expert = expert;
     held.streamed_share = streamed_share;
     WeightLoader loader(model_.experts[expert], *loaders[index], runtime_.type, check_cancelled);
-    loader.stream(streamed_share, architecture.layer_of_weight);
+    loader.rely_on_workspace(streamed_share, architecture.layer_of_weight);
     auto loaded =
         architecture.load_transformer(loader, runtime_.gemm_type, architecture.sizes.layers);
     loaded->scratch_bytes = loader.scratch_bytes();

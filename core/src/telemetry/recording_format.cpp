@@ -66,11 +66,19 @@ std::uint32_t checksum_of(std::string_view bytes) {
   return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-std::string encode(const RunLayout& layout) { return Json(layout).dump(); }
+std::string encode(const RunLayout& layout) {
+  Json json = layout;
+  json["settings"] = layout.settings;
+  return json.dump();
+}
 
 RunLayout decode_layout(std::string_view bytes, const std::string& origin) {
-  RunLayout layout =
-      interpret_json(origin, [&] { return parse_json(bytes, origin).get<RunLayout>(); });
+  RunLayout layout = interpret_json(origin, [&] {
+    const Json json = parse_json(bytes, origin);
+    auto run = json.get<RunLayout>();
+    run.settings = json.value("settings", run.settings);
+    return run;
+  });
   require(is_sound(layout), "{} is damaged: the sizes of its run disagree", origin);
   return layout;
 }

@@ -12,7 +12,7 @@ namespace sparsp::recording {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "SPARSREC";
-constexpr std::uint32_t kVersion = 1;
+constexpr std::uint32_t kVersion = 2;
 constexpr std::int64_t kFirstChunk = kMagic.size() + sizeof kVersion;
 
 enum class ChunkKind : std::uint8_t { layout = 1, spans, end, plan, calls, memory };

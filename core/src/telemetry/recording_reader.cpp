@@ -116,7 +116,7 @@ RecordingReader::RecordingReader(const std::filesystem::path& path)
   state_->file.open(path, std::ios::binary);
   const std::string version =
       read_up_to(state_->file.seekg(recording::kMagic.size()), sizeof recording::kVersion);
-  require(version == raw_bytes_of(recording::kVersion),
+  require(version == raw_bytes_of(recording::kVersion) || version == raw_bytes_of(std::uint32_t{1}),
           "{} is a recording in a version that this SparSP cannot read", path.string());
 }
 RecordingReader::RecordingReader(RecordingReader&&) noexcept = default;

@@ -32,19 +32,20 @@ void Uploader::copy_into(const StoredTensor& source, void* to) {
 // All host threads read the file into one pinned buffer while the card copies from the other.
 void Uploader::upload(void* to, std::size_t bytes,
                       const std::function<void(std::size_t, std::size_t, void*)>& read) {
-  if (device_.is_stand_in()) return;
-  if (device_.is_cpu()) {
-    read(0, bytes, to);
-    return;
-  }
-  for (std::size_t first = 0; first < bytes; first += kBounceBytes) {
-    const std::size_t part = std::min(kBounceBytes, bytes - first);
-    Bounce& bounce = bounces_[next_bounce_++ % bounces_.size()];
-    device_.await(*bounce.sent);
-    read(first, part, bounce.pinned.data());
-    device_.copy(static_cast<std::byte*>(to) + first, bounce.pinned.data(), part, Lane::compute);
-    device_.record(*bounce.sent, Lane::compute);
-  }
+  device_.feed([&] {
+    if (device_.is_cpu()) {
+      read(0, bytes, to);
+      return;
+    }
+    for (std::size_t first = 0; first < bytes; first += kBounceBytes) {
+      const std::size_t part = std::min(kBounceBytes, bytes - first);
+      Bounce& bounce = bounces_[next_bounce_++ % bounces_.size()];
+      device_.await(*bounce.sent);
+      read(first, part, bounce.pinned.data());
+      device_.copy(static_cast<std::byte*>(to) + first, bounce.pinned.data(), part, Lane::compute);
+      device_.record(*bounce.sent, Lane::compute);
+    }
+  });
 }
 
 }  // namespace sparsp

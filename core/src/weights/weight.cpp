@@ -7,20 +7,25 @@
 namespace sparsp {
 namespace {
 
-std::byte* place_on(Device& device, const StreamedWeight& weight) {
-  const auto* arrived =
-      std::ranges::find(device.arrived_layers(), weight.layer, &ArrivedLayer::layer);
-  if (arrived == device.arrived_layers().end())
-    throw std::logic_error("a streamed weight is used outside the layer that brings it");
-  return arrived->data + weight.offset;
+WeightWorkspace& workspace_of(const Context& context) {
+  if (context.workspace == nullptr) throw std::logic_error("a weight lacks its workspace");
+  return *context.workspace;
+}
+
+std::byte* place_in(const ArrivedLayers* layers, const StreamedWeight& weight) {
+  for (const ArrivedLayer& arrived : layers != nullptr ? *layers : ArrivedLayers()) {
+    if (arrived.layer == weight.layer) return arrived.data + weight.offset;
+  }
+  throw std::logic_error("a streamed weight is used outside the layer that brings it");
 }
 
 void fetch_now(Device& device, const StreamedWeight& weight, std::int64_t first, const Matrix& to) {
-  if (device.is_stand_in()) return;
-  std::vector<std::byte> values(to.bytes());
-  weight.source.read(first * to.columns, to.rows * to.columns, to.type, values.data(),
-                     weight.factor);
-  device.copy(to.data, values.data(), values.size(), Lane::compute);
+  device.feed([&] {
+    std::vector<std::byte> values(to.bytes());
+    weight.source.read(first * to.columns, to.rows * to.columns, to.type, values.data(),
+                       weight.factor);
+    device.copy(to.data, values.data(), values.size(), Lane::compute);
+  });
 }
 
 }  // namespace
@@ -36,15 +41,16 @@ std::size_t Weight::scratch_bytes(std::int64_t count) const {
   return work == 0 ? own : round_up(own, kMatrixAlignment) + work;
 }
 
-std::pair<Matrix, float> Weight::rows(Device& device, std::int64_t first,
+std::pair<Matrix, float> Weight::rows(const Context& context, std::int64_t first,
                                       std::int64_t count) const {
+  Device& device = context.device;
   const bool is_fetched_now = streamed && streamed->layer == kBeforeSteps;
   Matrix stored = values;
-  if (streamed && !is_fetched_now) stored.data = place_on(device, *streamed);
+  if (streamed && !is_fetched_now) stored.data = place_in(workspace_of(context).arrived, *streamed);
   if (!needs_scratch()) return {stored.row_range(first, count), scale};
 
-  const Matrix room =
-      device.fit(device.scratch(), DType::f8, 1, static_cast<std::int64_t>(scratch_bytes(count)));
+  const Matrix room = device.fit(workspace_of(context).scratch, DType::f8, 1,
+                                 static_cast<std::int64_t>(scratch_bytes(count)));
   const Matrix ready{room.data, values.type, count, values.columns};
   if (is_fetched_now) {
     fetch_now(device, *streamed, first, ready);

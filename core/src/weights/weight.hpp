@@ -27,6 +27,29 @@ struct StreamedLayer {
   std::size_t bytes = 0;
 };
 
+/// Where the streamed weights of one layer lie on a device.
+struct ArrivedLayer {
+  int layer = -1;
+  std::byte* data = nullptr;
+};
+using ArrivedLayers = std::array<ArrivedLayer, 2>;
+
+/// What one rank needs to use weights that are quantised, adapted or streamed.
+struct WeightWorkspace {
+  Buffer scratch;                          ///< For one unpacked or changed weight at a time.
+  const ArrivedLayers* arrived = nullptr;  ///< Those that the compute lane may use.
+};
+
+/// Where a layer runs. A bare device does for weights that were loaded plain.
+struct Context {
+  Context(Device& own_device) : device(own_device) {}
+  Context(Device& own_device, WeightWorkspace& own_workspace)
+      : device(own_device), workspace(&own_workspace) {}
+
+  Device& device;
+  WeightWorkspace* workspace = nullptr;
+};
+
 /// The weight of a linear layer. It may stay as small as its file has it, or in that file, until it
 /// is used.
 struct Weight {
@@ -40,9 +63,9 @@ struct Weight {
   std::optional<StreamedWeight> streamed;
   std::vector<WeightChange> changes;  ///< Those that have yet to be made.
 
-  /// Rows that a product can take, with the scale that it must apply. They may lie in the device's
-  /// scratch, and then last until the next call.
-  [[nodiscard]] std::pair<Matrix, float> rows(Device& device, std::int64_t first,
+  /// Rows that a product can take, with the scale that it must apply. They may lie in the
+  /// workspace's scratch, and then last until the next call.
+  [[nodiscard]] std::pair<Matrix, float> rows(const Context& context, std::int64_t first,
                                               std::int64_t count) const;
   [[nodiscard]] bool needs_scratch() const {
     return encoding || !changes.empty() || (streamed && streamed->layer == kBeforeSteps);

@@ -36,8 +36,10 @@ std::vector<float> summed_on_host(const StoredTensor& source,
   return values;
 }
 
-float scale_into_fp8(const Device& device, const StoredTensor& source) {
-  return device.is_stand_in() ? 1 : std::max(source.largest(), 1e-20F) / kernels::Float8::kLargest;
+float scale_into_fp8(Device& device, const StoredTensor& source) {
+  float scale = 1;
+  device.feed([&] { scale = std::max(source.largest(), 1e-20F) / kernels::Float8::kLargest; });
+  return scale;
 }
 
 std::vector<float> rearranged(const std::vector<float>& values, std::int64_t stored_columns,
@@ -86,8 +88,12 @@ Tensor WeightLoader::matrix(const std::string& name, const Shape& shape, DType t
   }
   const auto changes = weights_->changes_to(name);
   if (!order.is_empty() || std::ranges::any_of(changes, is_whole_difference)) {
-    const std::vector<float> values = changed_values(*source, changes);
-    if (!device_->is_stand_in()) device_->write(rearranged(values, columns, order, tensor), tensor);
+    const Tensor merged =
+        std::ranges::all_of(changes, is_plain_sum) ? Tensor() : in_fp32(*source, changes);
+    device_->feed([&] {
+      const auto values = merged ? device_->download(merged) : summed_on_host(*source, changes);
+      device_->write(rearranged(values, columns, order, tensor), tensor);
+    });
     return tensor;
   }
   uploader_->read_into(*source, tensor);
@@ -95,20 +101,17 @@ Tensor WeightLoader::matrix(const std::string& name, const Shape& shape, DType t
   return tensor;
 }
 
-std::vector<float> WeightLoader::changed_values(const StoredTensor& source,
-                                                std::span<const TensorChange> changes) {
-  const bool is_wanted = !device_->is_stand_in();
-  if (std::ranges::all_of(changes, is_plain_sum))
-    return is_wanted ? summed_on_host(source, changes) : std::vector<float>();
-  const Tensor exact = device_->tensor(DType::f32, source.shape[0], source.row_size());
+Tensor WeightLoader::in_fp32(const StoredTensor& source, std::span<const TensorChange> changes) {
+  Tensor exact = device_->tensor(DType::f32, source.shape[0], source.row_size());
   uploader_->read_into(source, exact);
   change_loader_->merge(changes, exact);
-  return is_wanted ? device_->download(exact) : std::vector<float>();
+  return exact;
 }
 
 Weight WeightLoader::weight(const std::string& name, const Shape& shape, DType type,
                             const Rearrangement& order) {
-  if (fill_ || !order.is_empty() || shape.size() != 2) return {matrix(name, shape, type, order)};
+  if (!has_workspace_ || !order.is_empty() || shape.size() != 2)
+    return {matrix(name, shape, type, order)};
   const StoredTensor& source = stored(name, shape);
   if (device_ == nullptr) return {};
   const auto changes = weights_->changes_to(name);

@@ -36,10 +36,12 @@ class WeightLoader {
       const WeightSet& weights, Device& device, DType type,
       std::function<void()> before_each = [] {});
 
-  /// From now on, leaves about `share` of each layer's weights in the files, and with any share
-  /// above 0 all that are used before the steps.
-  void stream(double share, LayerOfWeight layer_of) {
-    streamed_share_ = share;
+  /// From now on, weights are for a WeightWorkspace, and so may stay quantised. About
+  /// `streamed_share` of each layer's stay in the files, and with any share above 0 all that are
+  /// used before the steps.
+  void rely_on_workspace(double streamed_share, LayerOfWeight layer_of) {
+    has_workspace_ = true;
+    streamed_share_ = streamed_share;
     layer_of_ = std::move(layer_of);
   }
 
@@ -62,7 +64,7 @@ class WeightLoader {
 
   /// These three describe what has been asked for so far.
   [[nodiscard]] std::int64_t parameters() const { return parameters_; }
-  /// The most that a weight needs of a device's scratch.
+  /// The most that a weight needs of the workspace's scratch.
   [[nodiscard]] std::size_t scratch_bytes() const { return scratch_bytes_; }
   /// Up to the last layer that has any streamed weights.
   [[nodiscard]] const std::vector<StreamedLayer>& streamed_layers() const { return streamed_; }
@@ -77,9 +79,8 @@ class WeightLoader {
                                    Weight& weight);
   void upload_blocks(const StoredTensor& source, Weight& weight);
   [[nodiscard]] Weight narrowed_with_changes(const std::string& name, const StoredTensor& source);
-  /// The tensor with its changes made, on the host.
-  [[nodiscard]] std::vector<float> changed_values(const StoredTensor& source,
-                                                  std::span<const TensorChange> changes);
+  /// The tensor with its changes made.
+  [[nodiscard]] Tensor in_fp32(const StoredTensor& source, std::span<const TensorChange> changes);
 
   const WeightSet* weights_ = nullptr;
   Device* device_ = nullptr;
@@ -89,6 +90,7 @@ class WeightLoader {
   std::set<std::string> used_;
   std::int64_t parameters_ = 0;
   std::size_t scratch_bytes_ = 0;
+  bool has_workspace_ = false;
   double streamed_share_ = 0;
   double bytes_to_stream_ = 0;  ///< What the share is owed so far.
   LayerOfWeight layer_of_;

@@ -84,7 +84,7 @@ TEST_F(CPipeline, NamesWhatIsWrong) {
   expect_invalid(sparsp_generate(pipeline, OptionList{"colour=red"}, nullptr, nullptr),
                  "no option \"colour\"");
   expect_invalid(sparsp_generate(pipeline, OptionList{"width=wide"}, nullptr, nullptr),
-                 "width cannot be \"wide\"");
+                 "width is \"wide\"");
   expect_invalid(sparsp_generate(pipeline, OptionList{"prompt"}, nullptr, nullptr), "name=value");
   expect_invalid(sparsp_generate(nullptr, tiny, nullptr, nullptr),
                  "the pipeline is a null pointer");

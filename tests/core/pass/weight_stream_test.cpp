@@ -25,8 +25,9 @@ TEST(WeightStream, EveryRankSeesTwoLayersWholeOverSlowLinks) {
   });
   Team team({devices[0].get(), devices[1].get(), devices[2].get()});
   WeightStream stream(team, layers);
+  stream.start();
   const auto expect_whole = [&](int rank, int layer) {
-    const auto& arrived = team.device(rank).arrived_layers();
+    const auto& arrived = stream.arrived(rank);
     const auto* found = std::ranges::find(arrived, layer, &ArrivedLayer::layer);
     ASSERT_NE(found, arrived.end());
     EXPECT_EQ(std::string_view(reinterpret_cast<char*>(found->data), files[layer].size()),

@@ -29,7 +29,7 @@ void write_position_waves(const TransformerConfig& config, const RankTokens& tok
   const auto width = static_cast<int>(config.width());
   std::array<std::vector<std::vector<float>>, 3> waves;
   for (int axis = 0; axis < 3; ++axis) {
-    for (int index = 0; index < tokens.grid[axis]; ++index) {
+    for (int index = 0; index < tokens.sequence.extent()[axis]; ++index) {
       auto& own = waves[axis].emplace_back(
           axis == 0 ? sinusoidal_embedding(index / config.temporal_scale, width / 4)
                     : sinusoidal_embedding(index / config.spatial_scale, 3 * width / 8));
@@ -37,8 +37,9 @@ void write_position_waves(const TransformerConfig& config, const RankTokens& tok
     }
   }
   for (std::size_t row = 0; row < tokens.tokens.size(); ++row) {
-    if (!tokens.is_video(tokens.tokens[row])) continue;
-    const Axes at = coordinates_of(tokens.tokens[row], tokens.grid);
+    const std::optional<Axes> position = tokens.position_of(tokens.tokens[row]);
+    if (!position) continue;
+    const Axes& at = *position;
     float* next = &table[row * width];
     for (const int axis : {0, 2, 1}) next = std::ranges::copy(waves[axis][at[axis]], next).out;
   }
@@ -47,55 +48,61 @@ void write_position_waves(const TransformerConfig& config, const RankTokens& tok
 /// Layer i has the modulations 2i and 2i + 1. The last two are those of the two final norms.
 class CogTransformer final : public Transformer {
  public:
-  CogTransformer(const Weights& weights, Device& device, const RankTokens& tokens,
+  CogTransformer(const Weights& weights, const Context& context, const RankTokens& tokens,
                  std::span<const Conditioning> prompts)
       : weights_(weights),
         config_(weights.config),
-        device_(device),
-        state_(device, tokens, config_.width(),
-               {weights.type, weights.gemm_type,
-                std::max(config_.mlp_width, config_.latents.token_values()), 2 * config_.layers + 2,
-                3, config_.epsilon}),
-        work_(device.tensor(DType::f32, 1, config_.width() + config_.time_width)),
-        time_(device.tensor(DType::f32, 1, config_.time_width)),
-        time_activated_(device.tensor(weights.type, 1, config_.time_width)) {
+        context_(context),
+        device_(context.device),
+        state_(context, tokens, config_.width(),
+               {.type = weights.type,
+                .gemm_type = weights.gemm_type,
+                .hidden_width = std::max(config_.mlp_width, config_.latents.token_values()),
+                .sets = TokenState::Sets::video_and_text,
+                .modulations = 2 * config_.layers + 2,
+                .modulation_rows = 3,
+                .epsilon = config_.epsilon}),
+        work_(device_.tensor(DType::f32, 1, config_.width() + config_.time_width)),
+        time_(device_.tensor(DType::f32, 1, config_.time_width)),
+        time_activated_(device_.tensor(weights.type, 1, config_.time_width)) {
     if (config_.rotates) {
-      rotation_ = rotation_table(device, tokens, rotary_axes(config_, tokens.grid), 10000);
+      rotation_ =
+          rotation_table(device_, tokens, rotary_axes(config_, tokens.sequence.extent()), 10000);
     } else {
-      positions_ = device.made(
+      positions_ = device_.made(
           weights.type, state_.all().count, config_.width(),
           [&](std::span<float> table) { write_position_waves(config_, tokens, table); });
     }
     for (const Conditioning& prompt : prompts) {
-      const Tensor states = device.upload(prompt.states, config_.text_width, weights.type);
-      texts_.push_back(device.zeros(
+      const Tensor states = device_.upload(prompt.states, config_.text_width, weights.type);
+      texts_.push_back(device_.zeros(
           weights.type, round_up<std::int64_t>(states.rows, tokens.block_size), config_.width()));
-      weights.text_in.apply(device, states, texts_.back().row_range(0, states.rows));
-      device.synchronize();
+      weights.text_in.apply(context_, states, texts_.back().row_range(0, states.rows));
+      device_.synchronize();
     }
   }
 
-  void predict(const Matrix& patches, float timestep, int prompt, const SelfAttention& attention,
-               const Matrix& velocity) override {
-    modulate(timestep);
+  void embed(const Matrix& patches, std::span<const float> timesteps, int prompt) override {
+    modulate(timesteps[0]);
     state_.embed(weights_.patch_in, patches, texts_[prompt]);
     state_.add_and_normalize(state_.all(), positions_, nullptr, state_.vector(0, kShift));
-    for (int layer = 0; layer < config_.layers; ++layer) {
-      const Block& block = weights_.blocks[layer];
-      attention.attend(layer,
-                       {[&](Rows rows) { return project(block.query, block.query_norm, 0, rows); },
-                        [&](Rows rows) { return project(block.key, block.key_norm, 1, rows); },
-                        [&](Rows rows, std::int64_t first, std::int64_t count) {
-                          return state_.project_values(block.value, rows, first, count);
-                        },
-                        [this, layer](Rows rows) { finish_layer(layer, rows); }, state_.residual()},
-                       state_.attended());
-    }
-    attention.finish_pass();
+  }
+
+  LayerWork block(int layer) override {
+    const Block& own = weights_.blocks[layer];
+    return {.queries = [&](Rows rows) { return project(own.query, own.query_norm, 0, rows); },
+            .keys = [&](Rows rows) { return project(own.key, own.key_norm, 1, rows); },
+            .values = std::bind_front(&TokenState::project_values, &state_, std::cref(own.value)),
+            .finish = [this, layer](Rows rows) { finish_layer(layer, rows); },
+            .output = state_.attended(),
+            .state = state_.residual()};
+  }
+
+  void head(const Matrix& prediction) override {
     const int last = 2 * config_.layers + 1;
     device_.kernels().normalize({state_.attended(), state_.attended(), state_.vector(last, kScale),
                                  state_.vector(last, kShift), config_.epsilon, true});
-    weights_.patch_out.apply(device_, state_.attended(), velocity);
+    weights_.patch_out.apply(context_, state_.attended(), prediction);
   }
 
  private:
@@ -112,11 +119,11 @@ class CogTransformer final : public Transformer {
   void modulate(float timestep) {
     kernels::Kernels& ops = device_.kernels();
     const std::int64_t width = config_.width();
-    weights_.time.apply(device_, sinusoidal_embedding(timestep, static_cast<int>(width)), work_,
+    weights_.time.apply(context_, sinusoidal_embedding(timestep, static_cast<int>(width)), work_,
                         time_);
     ops.elementwise({Operation::silu, time_, {}, time_activated_});
     for_each_norm([&](const Matrix& table, const ModulatedNorm& norm) {
-      norm.modulation.apply(device_, time_activated_,
+      norm.modulation.apply(context_, time_activated_,
                             table.reshaped(1, norm.modulation.bias.columns));
     });
     state_.add_one({kScale});
@@ -135,7 +142,7 @@ class CogTransformer final : public Transformer {
   [[nodiscard]] HeadRows project(const Linear& linear, const NormWeights& norm, int index,
                                  Rows rows) const {
     constexpr float kHeadEpsilon = 1e-6F;
-    return {linear.apply(device_, state_.normed(rows), state_.third(index, rows)),
+    return {linear.apply(context_, state_.normed(rows), state_.third(index, rows)),
             {norm.weight.floats(), kHeadEpsilon, true, norm.bias.floats()},
             rotation_ ? rows.of(rotation_) : Matrix()};
   }
@@ -151,6 +158,7 @@ class CogTransformer final : public Transformer {
 
   const Weights& weights_;
   const TransformerConfig& config_;
+  Context context_;
   Device& device_;
   TokenState state_;
   Tensor rotation_, positions_, work_, time_, time_activated_;
@@ -159,9 +167,9 @@ class CogTransformer final : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Transformer> Weights::start(Device& device, const RankTokens& tokens,
+std::unique_ptr<Transformer> Weights::start(const Context& context, const RankTokens& tokens,
                                             std::span<const Conditioning> prompts) const {
-  return std::make_unique<CogTransformer>(*this, device, tokens, prompts);
+  return std::make_unique<CogTransformer>(*this, context, tokens, prompts);
 }
 
 }  // namespace sparsp::cogvideox

@@ -40,7 +40,7 @@ struct Weights : TransformerWeights {
   Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products);
 
   [[nodiscard]] std::unique_ptr<Transformer> start(
-      Device& device, const RankTokens& tokens,
+      const Context& context, const RankTokens& tokens,
       std::span<const Conditioning> prompts) const override;
 
   TransformerConfig config;

@@ -11,32 +11,34 @@ constexpr float kEpsilon = 1e-6F;
 /// An embedding of the timestep, with a part that is the same at every step.
 class TimeCondition {
  public:
-  TimeCondition(const Weights& weights, Device& device)
-      : device_(device),
-        work_(device.tensor(
+  TimeCondition(const Weights& weights, const Context& context)
+      : context_(context),
+        device_(context.device),
+        work_(device_.tensor(
             DType::f32, 1,
             weights.config.width() +
                 std::max({kFrequencies, weights.config.text_width, weights.config.pooled_width}))),
-        fixed_(device.zeros(DType::f32, 1, weights.config.width())),
-        sum_(device.tensor(DType::f32, 1, fixed_.columns)),
-        activated_(device.tensor(weights.type, 1, fixed_.columns)) {}
+        fixed_(device_.zeros(DType::f32, 1, weights.config.width())),
+        sum_(device_.tensor(DType::f32, 1, fixed_.columns)),
+        activated_(device_.tensor(weights.type, 1, fixed_.columns)) {}
 
   void add_fixed(const Embedder& embedder, std::span<const float> input) {
     device_.kernels().elementwise(
-        {Operation::add, fixed_, embedder.apply(device_, input, work_, sum_), fixed_});
+        {Operation::add, fixed_, embedder.apply(context_, input, work_, sum_), fixed_});
   }
 
   /// With SiLU applied, as the modulations take it.
   const Matrix& at(const Embedder& time, float timestep) {
     device_.kernels().elementwise(
         {Operation::add,
-         time.apply(device_, sinusoidal_embedding(timestep, kFrequencies), work_, sum_), fixed_,
+         time.apply(context_, sinusoidal_embedding(timestep, kFrequencies), work_, sum_), fixed_,
          sum_});
     device_.kernels().elementwise({Operation::silu, sum_, {}, activated_});
     return activated_;
   }
 
  private:
+  Context context_;
   Device& device_;
   Tensor work_, fixed_, sum_, activated_;
 };
@@ -44,16 +46,17 @@ class TimeCondition {
 /// Turns Llama's states into the text tokens of a step. Every rank with text refines all of it.
 class Refiner {
  public:
-  Refiner(const Weights& weights, Device& device, const std::vector<float>& states,
+  Refiner(const Weights& weights, const Context& context, const std::vector<float>& states,
           std::int64_t block_size)
       : weights_(weights),
-        device_(device),
-        states_(device.upload(states, weights.config.text_width, weights.type)),
-        padded_(
-            device.zeros(weights.type, round_up(states_.rows, block_size), weights.config.width())),
-        gates_(device.tensor(DType::f32, 2, padded_.columns)),
-        condition_(weights, device),
-        sequence_(device, padded_.row_range(0, states_.rows),
+        context_(context),
+        device_(context.device),
+        states_(device_.upload(states, weights.config.text_width, weights.type)),
+        padded_(device_.zeros(weights.type, round_up(states_.rows, block_size),
+                              weights.config.width())),
+        gates_(device_.tensor(DType::f32, 2, padded_.columns)),
+        condition_(weights, context),
+        sequence_(context, padded_.row_range(0, states_.rows),
                   {weights.config.heads, 4 * padded_.columns, Operation::silu, kEpsilon}) {
     std::vector<float> mean(states_.columns);
     for (std::size_t i = 0; i < states.size(); ++i)
@@ -63,9 +66,9 @@ class Refiner {
 
   const Matrix& refine(float timestep) {
     const Matrix& time = condition_.at(weights_.refiner_time, timestep);
-    weights_.text_in.apply(device_, states_, padded_.row_range(0, states_.rows));
+    weights_.text_in.apply(context_, states_, padded_.row_range(0, states_.rows));
     for (const auto& [block, gates] : weights_.refiner) {
-      gates.apply(device_, time, gates_.reshaped(1, 2 * gates_.columns));
+      gates.apply(context_, time, gates_.reshaped(1, 2 * gates_.columns));
       sequence_.apply(block, gates_);
     }
     return padded_;
@@ -73,6 +76,7 @@ class Refiner {
 
  private:
   const Weights& weights_;
+  Context context_;
   Device& device_;
   Tensor states_, padded_, gates_;
   TimeCondition condition_;
@@ -81,52 +85,62 @@ class Refiner {
 
 class HunyuanTransformer final : public Transformer {
  public:
-  HunyuanTransformer(const Weights& weights, Device& device, const RankTokens& tokens,
+  HunyuanTransformer(const Weights& weights, const Context& context, const RankTokens& tokens,
                      const Conditioning& prompt)
       : weights_(weights),
         config_(weights.config),
-        device_(device),
-        state_(device, tokens, config_.width(),
-               {weights.type, weights.gemm_type,
-                config_.width() + std::max(config_.mlp_width, config_.latents.token_values()),
-                config_.layers + 1, 6, kEpsilon, true}),
-        rotation_(rotation_table(device, tokens,
+        context_(context),
+        device_(context.device),
+        state_(context, tokens, config_.width(),
+               {.type = weights.type,
+                .gemm_type = weights.gemm_type,
+                .hidden_width =
+                    config_.width() + std::max(config_.mlp_width, config_.latents.token_values()),
+                .sets = TokenState::Sets::video_and_text,
+                .modulations = config_.layers + 1,
+                .epsilon = kEpsilon,
+                .keeps_normed = true}),
+        rotation_(rotation_table(device_, tokens,
                                  {{{config_.rotary_sizes[0] / 2},
                                    {config_.rotary_sizes[1] / 2},
                                    {config_.rotary_sizes[2] / 2}}},
                                  config_.rotary_base)),
-        condition_(weights, device) {
+        condition_(weights, context) {
     condition_.add_fixed(weights.pooled, prompt.pooled);
     if (weights.guidance)
       condition_.add_fixed(*weights.guidance,
                            sinusoidal_embedding(1000 * prompt.guidance, kFrequencies));
-    if (tokens.first_text_row() < state_.all().count)
-      refiner_.emplace(weights, device, prompt.states, tokens.block_size);
+    if (tokens.first_row_of(StreamKind::text) < state_.all().count)
+      refiner_.emplace(weights, context, prompt.states, tokens.block_size);
   }
 
-  void predict(const Matrix& patches, float timestep, int /*prompt*/,
-               const SelfAttention& attention, const Matrix& velocity) override {
-    const Matrix& time = condition_.at(weights_.time, timestep);
-    modulate_output(time);
-    for (int layer = 0; layer < kModulationLead; ++layer) modulate(time, layer);
-    state_.embed(weights_.patch_in, patches, refiner_ ? refiner_->refine(timestep) : Matrix());
+  void embed(const Matrix& patches, std::span<const float> timesteps, int /*prompt*/) override {
+    time_ = condition_.at(weights_.time, timesteps[0]);
+    modulate_output(time_);
+    for (int layer = 0; layer < kModulationLead; ++layer) modulate(time_, layer);
+    state_.embed(weights_.patch_in, patches, refiner_ ? refiner_->refine(timesteps[0]) : Matrix());
     state_.add_and_normalize(state_.all(), {}, nullptr, state_.vector(0, kShift));
-    for (int layer = 0; layer < config_.layers; ++layer) {
-      const Block& block = weights_.blocks[layer];
-      attention.attend(
-          layer,
-          {[&](Rows rows) { return project(block, &Stream::query, &Stream::query_norm, 0, rows); },
-           [&](Rows rows) { return project(block, &Stream::key, &Stream::key_norm, 1, rows); },
-           [&](Rows rows, std::int64_t first, std::int64_t count) {
-             return apply(block, &Stream::value, rows, state_.normed(rows),
-                          state_.third(2, rows).column_range(first, count), first);
-           },
-           [this, layer](Rows rows) { finish_layer(layer, rows); }, state_.residual()},
-          state_.attended());
-      modulate(time, layer + kModulationLead);
-    }
-    attention.finish_pass();
-    weights_.patch_out.apply(device_, state_.attended(), velocity);
+  }
+
+  LayerWork block(int layer) override {
+    modulate(time_, layer + kModulationLead);
+    const Block& own = weights_.blocks[layer];
+    return {
+        .queries =
+            [&](Rows rows) { return project(own, &Stream::query, &Stream::query_norm, 0, rows); },
+        .keys = [&](Rows rows) { return project(own, &Stream::key, &Stream::key_norm, 1, rows); },
+        .values =
+            [&](Rows rows, std::int64_t first, std::int64_t count) {
+              return apply(own, &Stream::value, rows, state_.normed(rows),
+                           state_.third(2, rows).column_range(first, count), first);
+            },
+        .finish = [this, layer](Rows rows) { finish_layer(layer, rows); },
+        .output = state_.attended(),
+        .state = state_.residual()};
+  }
+
+  void head(const Matrix& prediction) override {
+    weights_.patch_out.apply(context_, state_.attended(), prediction);
   }
 
  private:
@@ -134,17 +148,19 @@ class HunyuanTransformer final : public Transformer {
     if (layer >= config_.layers) return;
     const Block& block = weights_.blocks[layer];
     const std::int64_t values = block.video.modulation.bias.columns;
-    block.video.modulation.apply(device_, time, state_.modulation(layer, 0).reshaped(1, values));
+    block.video.modulation.apply(context_, time, state_.modulation(layer, 0).reshaped(1, values));
     if (refiner_)
-      block.text().modulation.apply(device_, time, state_.modulation(layer, 1).reshaped(1, values));
+      block.text().modulation.apply(context_, time,
+                                    state_.modulation(layer, 1).reshaped(1, values));
     state_.add_one({kScale, kMlpScale}, layer);
   }
 
   // Here alone the scale comes first.
   void modulate_output(const Matrix& time) {
     const Matrix last = state_.modulation(config_.layers, 0);
-    weights_.final_modulation.apply_rows(device_, time, last.row_range(kScale, 1), 0);
-    weights_.final_modulation.apply_rows(device_, time, last.row_range(kShift, 1), config_.width());
+    weights_.final_modulation.apply_rows(context_, time, last.row_range(kScale, 1), 0);
+    weights_.final_modulation.apply_rows(context_, time, last.row_range(kShift, 1),
+                                         config_.width());
     state_.add_one({kScale}, config_.layers);
   }
 
@@ -154,8 +170,8 @@ class HunyuanTransformer final : public Transformer {
                              std::int64_t first = 0) const {
     const Rows video{0, block.own_text ? state_.video_part(rows).count : rows.count};
     const Rows text{video.count, rows.count - video.count};
-    (block.video.*layer).apply_rows(device_, video.of(input), video.of(output), first);
-    (block.text().*layer).apply_rows(device_, text.of(input), text.of(output), first);
+    (block.video.*layer).apply_rows(context_, video.of(input), video.of(output), first);
+    (block.text().*layer).apply_rows(context_, text.of(input), text.of(output), first);
     return output;
   }
 
@@ -184,9 +200,9 @@ class HunyuanTransformer final : public Transformer {
       const Matrix both = state_.hidden(rows, width + config_.mlp_width);
       device_.kernels().elementwise(
           {Operation::copy, rows.of(state_.attended()), {}, both.column_range(0, width)});
-      block.video.side->apply(device_, state_.normed(rows),
+      block.video.side->apply(context_, state_.normed(rows),
                               both.column_range(width, config_.mlp_width), true);
-      block.video.out.apply(device_, both, update);
+      block.video.out.apply(context_, both, update);
     }
     state_.add_and_normalize(rows, update, state_.vector(layer, block.own_text ? kMlpGate : kGate),
                              state_.vector(layer + 1, kShift), layer + 1 == config_.layers);
@@ -194,18 +210,20 @@ class HunyuanTransformer final : public Transformer {
 
   const Weights& weights_;
   const TransformerConfig& config_;
+  Context context_;
   Device& device_;
   TokenState state_;
   Tensor rotation_;
   TimeCondition condition_;
+  Matrix time_;
   std::optional<Refiner> refiner_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transformer> Weights::start(Device& device, const RankTokens& tokens,
+std::unique_ptr<Transformer> Weights::start(const Context& context, const RankTokens& tokens,
                                             std::span<const Conditioning> prompts) const {
-  return std::make_unique<HunyuanTransformer>(*this, device, tokens, prompts[0]);
+  return std::make_unique<HunyuanTransformer>(*this, context, tokens, prompts[0]);
 }
 
 }  // namespace sparsp::hunyuan

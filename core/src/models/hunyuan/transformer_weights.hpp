@@ -9,7 +9,7 @@ namespace sparsp::hunyuan {
 constexpr int kFrequencies = 256;
 /// A block's modulation is made this many layers ahead, since the layer before it needs it to
 /// finish.
-constexpr int kModulationLead = 2;
+constexpr int kModulationLead = 1;
 
 struct TransformerConfig : TransformerSizes {
   explicit TransformerConfig(const Config& file);
@@ -50,7 +50,7 @@ struct Weights : TransformerWeights {
   Weights(WeightLoader& loader, const TransformerConfig& sizes, DType products);
 
   [[nodiscard]] std::unique_ptr<Transformer> start(
-      Device& device, const RankTokens& tokens,
+      const Context& context, const RankTokens& tokens,
       std::span<const Conditioning> prompts) const override;
 
   TransformerConfig config;

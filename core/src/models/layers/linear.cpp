@@ -12,11 +12,11 @@ Linear::Linear(WeightLoader& loader, const std::string& name, const Shape& shape
           "fp8 needs sizes that are multiples of 16, but \"{}\" is {}", name, describe(shape));
 }
 
-Matrix Linear::apply_rows(Device& device, const Matrix& input, const Matrix& output,
+Matrix Linear::apply_rows(const Context& context, const Matrix& input, const Matrix& output,
                           std::int64_t first, bool gelu) const {
   if (input.rows == 0) return output;
-  const auto [rows, scale] = weight.rows(device, first, output.columns);
-  device.kernels().matmul(
+  const auto [rows, scale] = weight.rows(context, first, output.columns);
+  context.device.kernels().matmul(
       {input, rows, output, bias.column_range(first, output.columns), scale, gelu});
   return output;
 }
@@ -26,15 +26,15 @@ Embedder::Embedder(WeightLoader& loader, const std::string& name, std::int64_t i
     : in(loader, name + ".linear_1", {outputs, inputs}, DType::f32, DType::f32),
       out(loader, name + ".linear_2", {outputs, outputs}, DType::f32, DType::f32) {}
 
-Matrix Embedder::apply(Device& device, std::span<const float> input, const Matrix& work,
+Matrix Embedder::apply(const Context& context, std::span<const float> input, const Matrix& work,
                        const Matrix& output) const {
   const Matrix hidden = work.reshaped(1, output.columns);
   const Matrix given =
       work.column_range(output.columns, std::ssize(input)).reshaped(1, std::ssize(input));
-  device.write(input, given);
-  device.kernels().elementwise(
-      {kernels::Operation::silu, in.apply(device, given, hidden), {}, hidden});
-  return out.apply(device, hidden, output);
+  context.device.write(input, given);
+  context.device.kernels().elementwise(
+      {kernels::Operation::silu, in.apply(context, given, hidden), {}, hidden});
+  return out.apply(context, hidden, output);
 }
 
 std::vector<int> channels_last(int channels, int positions, int padded_channels) {

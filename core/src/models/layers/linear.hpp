@@ -13,12 +13,13 @@ struct Linear {
          DType output_type, const Rearrangement& order = {});
 
   /// Returns `output`.
-  Matrix apply(Device& device, const Matrix& input, const Matrix& output, bool gelu = false) const {
-    return apply_rows(device, input, output, 0, gelu);
+  Matrix apply(const Context& context, const Matrix& input, const Matrix& output,
+               bool gelu = false) const {
+    return apply_rows(context, input, output, 0, gelu);
   }
   /// Computes only the outputs from `first` on, as many as `output` has columns.
-  Matrix apply_rows(Device& device, const Matrix& input, const Matrix& output, std::int64_t first,
-                    bool gelu = false) const;
+  Matrix apply_rows(const Context& context, const Matrix& input, const Matrix& output,
+                    std::int64_t first, bool gelu = false) const;
 
   Weight weight;
   Tensor bias;
@@ -30,7 +31,7 @@ struct Embedder {
            std::int64_t outputs);
 
   /// `work` is one row, at least as wide as the inputs and outputs together. Returns `output`.
-  Matrix apply(Device& device, std::span<const float> input, const Matrix& work,
+  Matrix apply(const Context& context, std::span<const float> input, const Matrix& work,
                const Matrix& output) const;
 
   Linear in, out;

@@ -13,14 +13,15 @@ PlainBlock::PlainBlock(WeightLoader& loader, const std::string& prefix, const Na
       mlp_in(loader, prefix + names[6], {mlp_width, width}),
       mlp_out(loader, prefix + names[7], {width, mlp_width}) {}
 
-PlainSequence::PlainSequence(Device& device, const Matrix& state, const Shape& shape)
-    : device_(device),
+PlainSequence::PlainSequence(const Context& context, const Matrix& state, const Shape& shape)
+    : context_(context),
+      device_(context.device),
       state_(state),
       shape_(shape),
-      attention_(device),
-      hidden_(device.tensor(state.type, state.rows, shape.mlp_width)) {
+      attention_(device_),
+      hidden_(device_.tensor(state.type, state.rows, shape.mlp_width)) {
   for (Tensor* rows : {&normed_, &queries_, &keys_, &values_})
-    *rows = device.zeros(state.type, state.rows, state.columns);
+    *rows = device_.zeros(state.type, state.rows, state.columns);
   if (shape.is_causal) bias_ = attention_.causal_bias(state.rows);
   attention_.attend(
       {queries_, keys_, values_, queries_, shape.heads});  // so that apply() allocates nothing
@@ -37,14 +38,14 @@ void PlainSequence::add_update(const Matrix& gates, int index) {
 void PlainSequence::apply(const PlainBlock& block, const Matrix& gates) {
   block.attention_norm.apply(device_, state_, normed_, shape_.epsilon);
   attention_.attend(
-      {block.query.apply(device_, normed_, queries_), block.key.apply(device_, normed_, keys_),
-       block.value.apply(device_, normed_, values_), queries_, shape_.heads, true, bias_});
-  block.out.apply(device_, queries_, normed_);
+      {block.query.apply(context_, normed_, queries_), block.key.apply(context_, normed_, keys_),
+       block.value.apply(context_, normed_, values_), queries_, shape_.heads, true, bias_});
+  block.out.apply(context_, queries_, normed_);
   add_update(gates, 0);
-  block.mlp_in.apply(device_, block.mlp_norm.apply(device_, state_, normed_, shape_.epsilon),
+  block.mlp_in.apply(context_, block.mlp_norm.apply(device_, state_, normed_, shape_.epsilon),
                      hidden_);
   device_.kernels().elementwise({shape_.activation, hidden_, {}, hidden_});
-  block.mlp_out.apply(device_, hidden_, normed_);
+  block.mlp_out.apply(context_, hidden_, normed_);
   add_update(gates, 1);
 }
 

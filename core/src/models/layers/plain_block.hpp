@@ -30,7 +30,7 @@ class PlainSequence {
     bool is_causal = false;
   };
 
-  PlainSequence(Device& device, const Matrix& state, const Shape& shape);
+  PlainSequence(const Context& context, const Matrix& state, const Shape& shape);
 
   /// `gates`, if set, is fp32: a row for the attention's result, and one for the MLP's.
   void apply(const PlainBlock& block, const Matrix& gates = {});
@@ -38,6 +38,7 @@ class PlainSequence {
  private:
   void add_update(const Matrix& gates, int index);
 
+  Context context_;
   Device& device_;
   Matrix state_;
   Shape shape_;

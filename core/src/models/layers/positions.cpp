@@ -20,12 +20,13 @@ std::vector<float> sinusoidal_embedding(double value, int size, double base) {
 Tensor rotation_table(Device& device, const RankTokens& tokens,
                       const std::array<RotaryAxis, 3>& axes, double base) {
   std::array<Table<float>, 3> turns;
+  const Axes extent = tokens.sequence.extent();
   int head_size = 0;
   for (int axis = 0; axis < 3; ++axis) {
     const auto [pairs, start, step] = axes[axis];
-    turns[axis] = Table<float>(tokens.grid[axis], 2 * std::size_t(pairs));
+    turns[axis] = Table<float>(extent[axis], 2 * std::size_t(pairs));
     head_size += 2 * pairs;
-    for (int index = 0; index < tokens.grid[axis]; ++index) {
+    for (int index = 0; index < extent[axis]; ++index) {
       const std::vector<float> waves = sinusoidal_embedding(start + index * step, 2 * pairs, base);
       for (int i = 0; i < 2 * pairs; ++i) turns[axis][index][i] = waves[i % 2 * pairs + i / 2];
     }
@@ -33,11 +34,12 @@ Tensor rotation_table(Device& device, const RankTokens& tokens,
   return device.made(DType::f32, std::ssize(tokens.tokens), head_size, [&](std::span<float> table) {
     auto next = table.begin();
     for (const int token : tokens.tokens) {
-      if (!tokens.is_video(token)) {
+      const std::optional<Axes> position = tokens.position_of(token);
+      if (!position) {
         for (int i = 0; i < head_size; ++i) *next++ = i % 2 == 0 ? 1 : 0;
         continue;
       }
-      const Axes at = coordinates_of(token, tokens.grid);
+      const Axes& at = *position;
       for (int axis = 0; axis < 3; ++axis)
         next = std::ranges::copy(turns[axis][at[axis]], next).out;
     }

@@ -14,7 +14,7 @@ struct RotaryAxis {
   double step = 1;   ///< ...and from each to the next.
 };
 
-/// [row][pair][cosine, sine] in fp32. Rows of text do not turn.
+/// [row][pair][cosine, sine] in fp32. Tokens without a position do not turn.
 [[nodiscard]] Tensor rotation_table(Device& device, const RankTokens& tokens,
                                     const std::array<RotaryAxis, 3>& axes, double base);
 

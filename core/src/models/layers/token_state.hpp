@@ -31,18 +31,22 @@ enum ModulationRow : std::uint8_t { kShift, kScale, kGate, kMlpShift, kMlpScale,
 /// One rank's tokens on their way through a transformer, and the vectors that modulate them.
 class TokenState {
  public:
+  /// What decides which set of a modulation's vectors a token takes.
+  enum class Sets : std::uint8_t { by_timestep, video_and_text };
+
   struct Layout {
     DType type = DType::f32;
     DType gemm_type = DType::f32;
     std::int64_t hidden_width = 0;  ///< The most that hidden() is asked for.
+    Sets sets = Sets::by_timestep;
     int modulations = 0;
     int modulation_rows = 6;
     float epsilon = 0;
     bool keeps_normed = false;  ///< Otherwise attention's output may replace it.
   };
 
-  /// Text, and a clean first frame, take each modulation's second set of vectors.
-  TokenState(Device& device, const RankTokens& tokens, std::int64_t width, const Layout& layout);
+  TokenState(const Context& context, const RankTokens& tokens, std::int64_t width,
+             const Layout& layout);
 
   [[nodiscard]] Rows all() const { return {0, state_.rows}; }
   [[nodiscard]] Rows video_part(Rows rows) const {
@@ -51,16 +55,16 @@ class TokenState {
 
   /// fp32 [modulation_rows, width]
   [[nodiscard]] Matrix modulation(int index, int set) const {
-    return modulations_.row_range(std::int64_t{2 * index + set} * layout_.modulation_rows,
+    return modulations_.row_range((set_count_ * index + set) * layout_.modulation_rows,
                                   layout_.modulation_rows);
   }
   /// One vector of the first set.
   [[nodiscard]] const float* vector(int index, int row) const {
     return modulation(index, 0).row_range(row, 1).floats();
   }
-  /// Puts a norm that nothing modulates at `shift_row` and the next, in both sets.
+  /// Puts a norm that nothing modulates at `shift_row` and the next, in every set.
   void set_plain_norm(int index, int shift_row, const NormWeights& norm);
-  /// Adds 1 to these rows of one modulation or of all, in both sets.
+  /// Adds 1 to these rows of one modulation or of all, in every set.
   void add_one(std::initializer_list<int> rows, std::optional<int> index = {});
 
   /// Starts a pass. `text` has a row for each text token, padded to whole blocks with finite ones.
@@ -92,21 +96,23 @@ class TokenState {
   /// As LayerWork::values.
   [[nodiscard]] Matrix project_values(const Linear& value, Rows rows, std::int64_t first,
                                       std::int64_t count) const {
-    return value.apply_rows(device_, normed(rows), third(2, rows).column_range(first, count),
+    return value.apply_rows(context_, normed(rows), third(2, rows).column_range(first, count),
                             first);
   }
   /// These two return the update, of which the MLP writes the rows from `first` on.
   [[nodiscard]] Matrix project_out(const Linear& out, Rows rows) const {
-    return out.apply(device_, attended_for_product(rows), update(rows));
+    return out.apply(context_, attended_for_product(rows), update(rows));
   }
   // NOLINTNEXTLINE(modernize-use-nodiscard): two calls may fill one update
   Matrix apply(const Mlp& mlp, Rows rows, std::int64_t first = 0) const;
 
  private:
+  Context context_;
   Device& device_;
   RankTokens tokens_;
   Layout layout_;
   std::int64_t first_text_row_;
+  std::int64_t set_count_;
   Tensor state_, attended_, update_, wide_, own_normed_, modulations_, ones_;
   Buffer sets_;
 };

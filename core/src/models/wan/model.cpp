@@ -64,10 +64,13 @@ class WanModel final : public VideoModel {
     return text_encoder_.encode(device, type, prompts, progress);
   }
 
-  [[nodiscard]] EncodedImage encode_image(
-      Device& device, DType type, const Image& image, const Axes& grid,
+  [[nodiscard]] EncodedConditions encode_conditions(
+      Device& device, DType type, std::span<const Condition> conditions, const Axes& grid,
       const std::function<void()>& check_cancelled) const override {
-    EncodedImage encoded;
+    require(conditions.size() == 1 && conditions[0].frame == 0, "{} takes only a first frame",
+            architecture.family);
+    const Image& image = *conditions[0].image;
+    EncodedConditions encoded;
     if (image_encoder_) encoded.states = image_encoder_->encode(device, image, check_cancelled);
     const Axes stride = architecture.token_stride();
     const Image fitted =
@@ -77,8 +80,9 @@ class WanModel final : public VideoModel {
     VaeEncoder encoder(weights, device, fitted);
     const int channels = architecture.latents.channels;
     if (!takes_image_channels()) {
-      encoded.first_frame.emplace(Axes{1, grid[1], grid[2]}, architecture.latents)
-          .set_frame(0, encoder.encode_next(), 0, channels);
+      Latents first({1, grid[1], grid[2]}, architecture.latents);
+      first.set_frame(0, encoder.encode_next(), 0, channels);
+      encoded.clean_frames.emplace(0, std::move(first));
       return encoded;
     }
     // Between the latents and the image's lies a mask, with a channel for each frame that is given.

@@ -12,53 +12,56 @@ constexpr int kCrossShift = kModulations;
 
 class WanTransformer final : public Transformer {
  public:
-  WanTransformer(const Weights& weights, Device& device, const RankTokens& tokens,
+  WanTransformer(const Weights& weights, const Context& context, const RankTokens& tokens,
                  std::span<const Conditioning> prompts)
       : weights_(weights),
         config_(weights.config),
-        device_(device),
+        context_(context),
+        device_(context.device),
         block_size_(tokens.block_size),
-        has_clean_frame_(tokens.first_frame_is_clean),
-        state_(device, tokens, config_.width(),
-               {weights.type, weights.gemm_type,
-                std::max(config_.mlp_width, 4 * config_.input_channels), config_.layers + 1,
-                kModulations + 2, config_.epsilon}),
-        work_(device.tensor(DType::f32, 1, config_.frequencies + kModulations * config_.width())),
-        time_(device.tensor(DType::f32, 1, config_.width())),
-        time_activated_(device.tensor(weights.type, 1, config_.width())) {
+
+        state_(context, tokens, config_.width(),
+               {.type = weights.type,
+                .gemm_type = weights.gemm_type,
+                .hidden_width = std::max(config_.mlp_width, 4 * config_.input_channels),
+                .modulations = config_.layers + 1,
+                .modulation_rows = kModulations + 2,
+                .epsilon = config_.epsilon}),
+        work_(device_.tensor(DType::f32, 1, config_.frequencies + kModulations * config_.width())),
+        time_(device_.tensor(DType::f32, 1, config_.width())),
+        time_activated_(device_.tensor(weights.type, 1, config_.width())) {
     // Rows and columns each get a third of the pairs, and time the rest.
     const int spatial = config_.head_size / 6;
     rotation_ = rotation_table(
-        device, tokens, {{{config_.head_size / 2 - 2 * spatial}, {spatial}, {spatial}}}, 10000);
+        device_, tokens, {{{config_.head_size / 2 - 2 * spatial}, {spatial}, {spatial}}}, 10000);
     for (int layer = 0; layer < config_.layers; ++layer)
       state_.set_plain_norm(layer, kCrossShift, weights.blocks[layer].cross_norm);
     for (const Conditioning& prompt : prompts) texts_.push_back(prepare_text(prompt.states));
     if (weights.image) image_.emplace(prepare_image(*weights.image, prompts[0].image_states));
   }
 
-  void predict(const Matrix& patches, float timestep, int prompt, const SelfAttention& attention,
-               const Matrix& velocity) override {
-    embed_time(timestep, 0);
-    if (has_clean_frame_) embed_time(0, 1);
+  void embed(const Matrix& patches, std::span<const float> timesteps, int prompt) override {
+    prompt_ = prompt;
+    for (int set = 0; set < count_of(timesteps); ++set) embed_time(timesteps[set], set);
     state_.add_one({kScale, kMlpScale});
     state_.embed(weights_.patch_in, patches);
     state_.add_and_normalize(state_.all(), {}, nullptr, state_.vector(0, kShift));
-    for (int layer = 0; layer < config_.layers; ++layer) {
-      const AttentionWeights& self = weights_.blocks[layer].self;
-      // Attention has taken all of its input before it writes its output.
-      attention.attend(
-          layer,
-          {[&](Rows rows) { return project(self.query, self.query_norm, 0, rows, rotation_); },
-           [&](Rows rows) { return project(self.key, self.key_norm, 1, rows, rotation_); },
-           [&](Rows rows, std::int64_t first, std::int64_t count) {
-             return state_.project_values(self.value, rows, first, count);
-           },
-           [this, layer, prompt](Rows rows) { finish_layer(layer, texts_[prompt], rows); },
-           state_.residual()},
-          state_.attended());
-    }
-    attention.finish_pass();
-    weights_.patch_out.apply(device_, state_.attended(), velocity);
+  }
+
+  // Attention has taken all of its input before it writes its output.
+  LayerWork block(int layer) override {
+    const AttentionWeights& self = weights_.blocks[layer].self;
+    return {.queries =
+                [&](Rows rows) { return project(self.query, self.query_norm, 0, rows, rotation_); },
+            .keys = [&](Rows rows) { return project(self.key, self.key_norm, 1, rows, rotation_); },
+            .values = std::bind_front(&TokenState::project_values, &state_, std::cref(self.value)),
+            .finish = [this, layer](Rows rows) { finish_layer(layer, texts_[prompt_], rows); },
+            .output = state_.attended(),
+            .state = state_.residual()};
+  }
+
+  void head(const Matrix& prediction) override {
+    weights_.patch_out.apply(context_, state_.attended(), prediction);
   }
 
  private:
@@ -82,8 +85,9 @@ class WanTransformer final : public Transformer {
     for (int layer = 0; layer < config_.layers; ++layer) {
       const auto& own = of_layer(weights_.blocks[layer]);
       attention.set_keys(
-          layer, {own.key.apply(device_, embedded, keys), {own.key_norm.floats(), config_.epsilon}},
-          {own.value.apply(device_, embedded, values)});
+          layer,
+          {own.key.apply(context_, embedded, keys), {own.key_norm.floats(), config_.epsilon}},
+          {own.value.apply(context_, embedded, values)});
     }
     device_.synchronize();  // before the temporaries go
   }
@@ -96,7 +100,7 @@ class WanTransformer final : public Transformer {
     const Tensor input = padded_for(attention, states, config_.text_width);
     const Tensor hidden = device_.tensor(weights_.type, input.rows, config_.width());
     const Tensor text = device_.tensor(weights_.type, input.rows, config_.width());
-    weights_.text_out.apply(device_, weights_.text_in.apply(device_, input, hidden, true), text);
+    weights_.text_out.apply(context_, weights_.text_in.apply(context_, input, hidden, true), text);
     set_keys(attention, text, std::mem_fn(&BlockWeights::cross));
     return attention;
   }
@@ -108,20 +112,21 @@ class WanTransformer final : public Transformer {
     const Tensor input = padded_for(attention, states, config_.image_width);
     const Tensor hidden = device_.tensor(weights_.type, input.rows, input.columns);
     const Tensor image = device_.tensor(weights_.type, input.rows, config_.width());
-    embedder.in.apply(device_, embedder.first_norm.apply(device_, input, input, kEpsilon), hidden);
+    embedder.in.apply(context_, embedder.first_norm.apply(device_, input, input, kEpsilon), hidden);
     device_.kernels().elementwise({Operation::exact_gelu, hidden, {}, hidden});
-    embedder.last_norm.apply(device_, embedder.out.apply(device_, hidden, image), image, kEpsilon);
+    embedder.last_norm.apply(device_, embedder.out.apply(context_, hidden, image), image, kEpsilon);
     set_keys(attention, image,
-             [](const BlockWeights& block) -> const ImageKeys& { return *block.image; });
+             [](const BlockWeights& own) -> const ImageKeys& { return *own.image; });
     return attention;
   }
 
   void embed_time(float timestep, int set) {
     kernels::Kernels& ops = device_.kernels();
-    weights_.time.apply(device_, sinusoidal_embedding(timestep, config_.frequencies), work_, time_);
+    weights_.time.apply(context_, sinusoidal_embedding(timestep, config_.frequencies), work_,
+                        time_);
     ops.elementwise({Operation::silu, time_, {}, time_activated_});
     const Matrix projected = weights_.time_projection.apply(
-        device_, time_activated_, work_.reshaped(1, kModulations * config_.width()));
+        context_, time_activated_, work_.reshaped(1, kModulations * config_.width()));
     for (int layer = 0; layer < config_.layers; ++layer)
       ops.elementwise({Operation::add, weights_.blocks[layer].modulation, projected,
                        state_.modulation(layer, set).reshaped(1, projected.columns)});
@@ -132,34 +137,35 @@ class WanTransformer final : public Transformer {
 
   [[nodiscard]] HeadRows project(const Linear& linear, const Tensor& norm, int index, Rows rows,
                                  const Matrix& rotation = {}) const {
-    return {linear.apply(device_, state_.normed(rows), state_.third(index, rows)),
+    return {linear.apply(context_, state_.normed(rows), state_.third(index, rows)),
             {norm.floats(), config_.epsilon},
             rotation ? rows.of(rotation) : Matrix()};
   }
 
   void finish_layer(int layer, CrossAttention& text, Rows rows) {
-    const BlockWeights& block = weights_.blocks[layer];
-    state_.add_and_normalize(rows, state_.project_out(block.self.out, rows),
+    const BlockWeights& own = weights_.blocks[layer];
+    state_.add_and_normalize(rows, state_.project_out(own.self.out, rows),
                              state_.vector(layer, kGate), state_.vector(layer, kCrossShift));
 
-    const HeadRows queries = project(block.cross.query, block.cross.query_norm, 0, rows);
+    const HeadRows queries = project(own.cross.query, own.cross.query_norm, 0, rows);
     const Matrix attended = rows.of(state_.attended());
     text.attend(layer, queries, state_.third(1, rows), attended);
     if (image_) {
       image_->attend(layer, queries, state_.third(1, rows), state_.third(2, rows));
       device_.kernels().elementwise({Operation::add, attended, state_.third(2, rows), attended});
     }
-    state_.add_and_normalize(rows, state_.project_out(block.cross.out, rows), nullptr,
+    state_.add_and_normalize(rows, state_.project_out(own.cross.out, rows), nullptr,
                              state_.vector(layer, kMlpShift));
-    state_.add_and_normalize(rows, state_.apply(block.mlp, rows), state_.vector(layer, kMlpGate),
+    state_.add_and_normalize(rows, state_.apply(own.mlp, rows), state_.vector(layer, kMlpGate),
                              state_.vector(layer + 1, kShift), layer + 1 == config_.layers);
   }
 
   const Weights& weights_;
   const TransformerConfig& config_;
+  Context context_;
   Device& device_;
   int block_size_;
-  bool has_clean_frame_;
+  int prompt_ = 0;
   TokenState state_;
   Tensor rotation_, work_, time_, time_activated_;
   std::vector<CrossAttention> texts_;
@@ -168,9 +174,9 @@ class WanTransformer final : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Transformer> Weights::start(Device& device, const RankTokens& tokens,
+std::unique_ptr<Transformer> Weights::start(const Context& context, const RankTokens& tokens,
                                             std::span<const Conditioning> prompts) const {
-  return std::make_unique<WanTransformer>(*this, device, tokens, prompts);
+  return std::make_unique<WanTransformer>(*this, context, tokens, prompts);
 }
 
 }  // namespace sparsp::wan

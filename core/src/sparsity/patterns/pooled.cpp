@@ -11,7 +11,7 @@ Pattern pooled(const VideoShape& shape, int block_size, PooledSelection rule) {
 
 }  // namespace
 
-Pattern make_adaptive(PatternOptions& options, const VideoShape& shape, int block_size) {
+Pattern make_calibrated(PatternOptions& options, const VideoShape& shape, int block_size) {
   Pattern pattern =
       pooled(shape, block_size, {Selection::by_level, options.share("quality", 0.99)});
   pattern.dense_share_of_steps = 0.25;  // an error while the layout forms moves whole objects

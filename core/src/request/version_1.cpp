@@ -1,0 +1,58 @@
+#include "request/version_1.hpp"
+
+#include <zlib.h>
+
+#include "request/values_json.hpp"
+#include "support/bytes.hpp"
+#include "support/strings.hpp"
+
+namespace sparsp::version_1 {
+
+Json upgrade_run(const Json& run, const std::string& stored_fingerprint) {
+  OptionValues values;
+  for (const auto& [key, value] : run.get_ref<const Json::object_t&>()) {
+    if (key == "steps_done" || key == "loras" || value.is_null()) continue;
+    const std::string text = value.is_number() ? value.dump() : text_from_json(value);
+    if (!text.empty())
+      values[key == "second_expert" ? "model-2" : replace_all(key, "_", "-")] = {text};
+  }
+  for (const Json& lora : run.at("loras")) {
+    const Json& second = lora.at("strength_2");
+    values["lora"].push_back(text_from_json(lora.at("file")) + ":" + lora.at("strength").dump() +
+                             (second.is_null() ? "" : "," + second.dump()));
+  }
+  // The demo model's place changes with the installation. The fingerprint tells it from a namesake.
+  const std::filesystem::path model = text_from_json(run.at("model"));
+  std::error_code error;
+  return {{"settings", values_as_json(values)},
+          {"steps_done", run.at("steps_done")},
+          {"is_demo", model.filename() == "demo" && !exists(model, error)},
+          {"inputs", Json::object({{kFingerprint, stored_fingerprint}})}};
+}
+
+void migrate(OptionValues& values) {
+  for (std::string& sparsity : values["sparsity"]) {
+    if (sparsity == "auto" || sparsity.starts_with("auto:")) sparsity.replace(0, 4, "calibrated");
+  }
+}
+
+std::string fingerprint(const VideoModel& model) {
+  constexpr std::size_t kBytesOfEach = 64;
+  uLong sum = 0;
+  const auto add = [&](std::string_view bytes) {
+    sum += crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()),
+                   std::min(bytes.size(), kBytesOfEach));
+  };
+  for (const WeightSet& expert : model.experts) {
+    for (const auto& [name, tensor] : expert.tensors()) {
+      add(tensor.bytes);
+      for (const TensorChange& change : expert.changes_to(name)) {
+        add(change.layer->delta.up.bytes);
+        add(raw_bytes_of(change.layer->factor()));
+      }
+    }
+  }
+  return fmt::format("{:x}", sum);
+}
+
+}  // namespace sparsp::version_1
