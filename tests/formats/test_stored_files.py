@@ -1,23 +1,77 @@
 """Files of each format version, which every later release must open."""
 
+import json
 import shutil
 from pathlib import Path
 
-from support.program import Denoised, relative_error, run_json
+import pytest
+import torch
+from reference.checkpoints import read_weights, write_weights
+from reference.single_files import save, to_fp8
+from safetensors import safe_open
+from support.program import DEMO, Denoised, psnr, read_y4m, relative_error, run_json
 
 HERE = Path(__file__).parent
+RING = {"prompt": "a red ring", "width": 32, "height": 32, "frames": 1, "seed": 3, "device": "cpu"}
+
+
+def adapted_demo(folder):
+    """The demo model in scaled FP8, and a LoRA for it, with the same bytes wherever they are made."""
+    model = shutil.copytree(DEMO, folder / "model")
+    weights = read_weights(model / "transformer")
+    write_weights(model / "transformer", to_fp8(weights, torch.float8_e4m3fn, ".scale_weight")[0])
+    ramp = (torch.arange(2 * len(weights["blocks.0.attn1.to_v.weight"])) % 7 - 3) / 64
+    lora = {"lora_down.weight": ramp.reshape(2, -1), "lora_up.weight": ramp.reshape(-1, 2)}
+    lora |= {"alpha": torch.tensor(3.0)}
+    tensors = {f"blocks.0.attn1.to_v.{name}": tensor.clone() for name, tensor in lora.items()}
+    return {"model": model, "lora": f"{save(tensors, folder / 'lora.safetensors')}:0.7"}
+
+
+def resume(name, folder, **settings):
+    return Denoised(folder, resume=shutil.copy(HERE / name, folder), device="cpu", **settings)
 
 
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
-    resumed = Denoised(
-        tmp_path, resume=shutil.copy(HERE / "version-1.checkpoint", tmp_path), device="cpu"
-    )
+    resumed = resume("version-1.checkpoint", tmp_path)
     assert resumed.report["first_step"] == 3
-    settings = {"width": 32, "height": 32, "frames": 1, "steps": 30, "sampler": "unipc", "seed": 3}
-    whole = Denoised(tmp_path, prompt="a red ring", device="cpu", **settings)
+    # What `auto` was in that release.
+    sparsity = "calibrated:block=64,quality=0.99,dense-steps=7,dense-layers=1"
+    assert resumed.report["request"]["sparsity"] == sparsity
+    whole = Denoised(tmp_path, steps=30, sampler="unipc", **RING)
     assert relative_error(resumed.latents, whole.latents) < 1e-3
+
+
+def test_one_with_fp8_weights_and_a_lora_resumes(tmp_path):
+    files = adapted_demo(tmp_path)
+    resumed = resume("version-1-lora.checkpoint", tmp_path, **files)
+    assert 0 < resumed.report["first_step"] < 30
+    whole = Denoised(tmp_path, steps=30, sparsity="topk:keep=0.5", **RING, **files)
+    assert relative_error(resumed.latents, whole.latents) < 1e-3
+
+
+def test_latents_of_version_1_decode(tmp_path):
+    run_json("decode", HERE / "version-1.latents", "-o", tmp_path / "a.y4m", "--device", "cpu")
+    assert psnr(read_y4m(tmp_path / "a.y4m"), read_y4m(HERE / "version-1.y4m")) > 50
+
+
+def test_a_video_of_version_1_shows_its_request(ffmpeg):
+    request = run_json("inspect", HERE / "version-1.mp4")["request"]
+    assert (request["version"], request["prompt"], request["seed"]) == (1, "a red ring", 3)
 
 
 def test_a_recording_of_version_1_opens_whole():
     shown = run_json("inspect", HERE / "version-1.rec")
     assert (shown["complete"], shown["spans"], shown["bytes_moved"]) == (True, 408, 1_310_720)
+
+
+@pytest.mark.parametrize("sparsity", ["auto", "sta", "top-p:p=0.5"])
+def test_a_run_stores_resolved_values_that_make_it_again(sparsity, tmp_path):
+    asked = RING | {"width": 256, "height": 128, "frames": 5, "preset": "distilled"}
+    made = Denoised(tmp_path / "a", sparsity=sparsity, record=tmp_path / "rec", **asked)
+    with safe_open(made.file, "np") as file:
+        stored = json.loads(file.metadata()["sparsp_run"])["settings"]
+    recorded = run_json("inspect", tmp_path / "rec")["settings"]
+    assert "auto" not in json.dumps([stored, recorded, made.report["request"]])
+    assert recorded == {n: v for n, v in stored.items() if n != "model" and "prompt" not in n}
+    again = Denoised(tmp_path / "b", prompt=RING["prompt"], device="cpu", **recorded)
+    assert (again.latents == made.latents).all()

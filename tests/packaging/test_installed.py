@@ -1,5 +1,6 @@
 """What `cmake --install` leaves, as its users meet it."""
 
+import ctypes
 import os
 import re
 import subprocess
@@ -52,6 +53,54 @@ def test_the_examples_build_with_find_package_and_agree(prefix, tmp_path):
     assert 0 < int(moved["sparsp"]) < int(moved["ulysses"]) < int(moved["ring"])
 
 
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """The examples and the headers of version 0.1."""
+    folder = tmp_path_factory.mktemp("released")
+    parts = ("examples", "core/include", "encoders/include")
+    archive = subprocess.run(["git", "archive", "185b172", *parts], cwd=ROOT, capture_output=True)
+    if archive.returncode != 0:
+        pytest.skip("needs the project's git history")
+    subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
+
+
+def test_the_released_examples_build_and_run_unchanged(released, prefix, libraries, tmp_path):
+    output_of(
+        "cmake",
+        "-GNinja",
+        "-S",
+        released / "examples",
+        "-B",
+        tmp_path,
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+    )
+    output_of("cmake", "--build", tmp_path)
+    output_of(tmp_path / "generate-cpp", tmp_path / "a.y4m")
+    assert_circle_moves_left(tmp_path / "a.y4m")
+    assert "ulysses" in output_of(tmp_path / "plan")
+    library = ("--library", libraries / "libsparsp_core.so", "--device", "cpu")
+    assert (
+        float(output_of(sys.executable, released / "examples/attention.py", *library).split()[-1])
+        < 1e-5
+    )
+
+
+def test_the_loader_refuses_cpp_built_against_other_headers_and_takes_c(
+    released, libraries, tmp_path
+):
+    flags = [f"-I{released}/{part}/include" for part in ("core", "encoders")]
+    flags += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lsparsp_encoders", "-lsparsp_core"]
+    output_of("cc", released / "examples/generate.c", "-o", tmp_path / "c", *flags)
+    output_of(tmp_path / "c", tmp_path / "a.y4m")
+    assert_circle_moves_left(tmp_path / "a.y4m")
+    # As if the library of that time had been there to link with.
+    flags += ["-std=c++20", "-Wl,--unresolved-symbols=ignore-all", "-shared", "-fPIC"]
+    output_of("c++", released / "examples/plan.cpp", "-o", tmp_path / "old.so", *flags)
+    with pytest.raises(OSError, match="undefined symbol: _ZNK?6sparsp"):
+        ctypes.CDLL(str(tmp_path / "old.so"), os.RTLD_NOW)
+
+
 def test_pkg_config_serves_plain_c(libraries, tmp_path):
     variables = os.environ | {
         "PKG_CONFIG_PATH": f"{libraries}/pkgconfig",
@@ -83,9 +132,8 @@ def test_only_the_public_api_shows(prefix, libraries):
     for library in libraries.glob("*.so"):
         shown = output_of("nm", "-DC", "--defined-only", "--format=just-symbols", library)
         names = set(re.findall(r"^(?:\w+ (?:name )?for )?(?:sparsp::)?(\w+)", shown, re.MULTILINE))
-        # The command line's benchmarks, and what the two libraries share.
         private = {name for name in names if not re.search(rf"\b{name}\b", headers)}
-        assert all(name.startswith("bench_") or name == "run_guarded" for name in private), private
+        assert private <= {"run_guarded"}  # what the two libraries share
         used = output_of("nm", "-DC", "--undefined-only", "--format=just-symbols", library)
         assert not re.search(r"^(_exit|printf|puts|std::(cout|cerr|clog))@", used, re.MULTILINE)
         # nvcc gives device functions a stand-in on the host, which exits and is never called.

@@ -12,7 +12,8 @@ namespace {
 std::string shown(const std::vector<std::string>& texts) {
   constexpr std::size_t kLongest = 100;
   if (texts.empty()) return "unset";
-  return texts[0].size() <= kLongest ? '"' + texts[0] + '"' : "a long text";
+  if (texts[0].size() > kLongest) return "a long text";
+  return parse_number<double>(texts[0]) ? texts[0] : '"' + texts[0] + '"';
 }
 
 /// Version 1 stored the pattern as the user wrote it.
