@@ -1,9 +1,9 @@
 #include "kernels/cpu/unpack.hpp"
 
 #include <cmath>
-#include <span>
 #include <vector>
 
+#include "kernels/cpu/convrot.hpp"
 #include "kernels/host_types.hpp"
 
 namespace sparsp::kernels::cpu {
@@ -23,26 +23,6 @@ void unpack_as(const std::uint8_t* bytes, std::int64_t count, float scale, Value
 #pragma omp simd
       for (int i = 0; i < kLayout.values; ++i)
         output[first + i] = Value(scale * block.value<Kind>(i));
-    }
-  }
-}
-
-/// The fast Hadamard transform, not normalised: one pass for each factor of the Kronecker power.
-void rotate_groups(std::span<float> row, int group) {
-  for (std::size_t stride = 1; stride < static_cast<std::size_t>(group); stride *= 4) {
-    for (std::size_t first = 0; first < row.size(); first += 4 * stride) {
-      float* x = &row[first];
-#pragma omp simd
-      for (std::size_t i = 0; i < stride; ++i) {
-        const float a = x[i];
-        const float b = x[i + stride];
-        const float c = x[i + 2 * stride];
-        const float d = x[i + 3 * stride];
-        x[i] = (a + b) + (c - d);
-        x[i + stride] = (a + b) - (c - d);
-        x[i + 2 * stride] = (c + d) + (a - b);
-        x[i + 3 * stride] = (c + d) - (a - b);
-      }
     }
   }
 }

@@ -1,36 +1,10 @@
 #include "kernels/cuda/attention.hpp"
+#include "kernels/cuda/hadamard.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/runtime.hpp"
 
 namespace sparsp::kernels::cuda {
 namespace {
-
-/// Multiplies a row by a Hadamard matrix with scrambled signs. That keeps dot products, up to a
-/// factor of HeadSize, and spreads outlying channels over all, so that one scale suits a tile.
-template <int HeadSize>
-__device__ void mix_channels(Chunk<kWide>& values) {
-  constexpr int kTeam = HeadSize / kWide;
-  const unsigned signs = (threadIdx.x % kTeam + 1) * 0x9E3779B1U >> 20U;
-#pragma unroll
-  for (int i = 0; i < kWide; ++i) values[i] = (signs >> i & 1U) != 0 ? -values[i] : values[i];
-#pragma unroll
-  for (int distance = 1; distance < kWide; distance *= 2) {
-#pragma unroll
-    for (int i = 0; i < kWide; ++i) {
-      if ((i & distance) != 0) continue;
-      const float difference = values[i] - values[i + distance];
-      values[i] += values[i + distance];
-      values[i + distance] = difference;
-    }
-  }
-#pragma unroll
-  for (int distance = 1; distance < kTeam; distance *= 2) {
-    const float sign = (threadIdx.x & distance) != 0 ? -1 : 1;
-#pragma unroll
-    for (int i = 0; i < kWide; ++i)
-      values[i] = __shfl_xor_sync(kWholeWarp, values[i], distance) + sign * values[i];
-  }
-}
 
 /// One thread block a tile.
 template <int HeadSize, int BlockSize>
@@ -47,7 +21,7 @@ __global__ void __launch_bounds__(kThreads)
   for (int chunk = 0; chunk < kChunks; ++chunk) values[chunk] = load<kWide>(tiles + place(chunk));
 #pragma unroll
   for (Chunk<kWide>& chunk : values) {
-    mix_channels<HeadSize>(chunk);
+    hadamard_rotate<HeadSize>(chunk);
 #pragma unroll
     for (int i = 0; i < kWide; ++i) largest = fmaxf(largest, fabsf(chunk[i]));
   }

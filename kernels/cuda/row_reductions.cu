@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "kernels/cuda/head_chunk.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/rows.hpp"
 #include "kernels/cuda/runtime.hpp"
@@ -96,28 +97,6 @@ __global__ void __launch_bounds__(kLargestTeam) normalize_kernel(Normalize args,
   });
 }
 
-/// A head's chunks lie in neighbouring lanes, which all take part or all do not.
-__device__ void normalize_head(Chunk<kWide>& chunk, const HeadNorm& norm, int head_size,
-                               int channel) {
-  const int lanes = head_size / kWide;
-  const unsigned members = ((1U << lanes) - 1) << (threadIdx.x % 32 & ~(lanes - 1));
-  const auto mean = [&](auto term) {
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < kWide; ++i) sum += term(chunk[i]);
-    for (int distance = lanes / 2; distance > 0; distance /= 2)
-      sum += __shfl_xor_sync(members, sum, distance);
-    return sum / static_cast<float>(head_size);
-  };
-  const float centre = norm.bias != nullptr ? mean([](float x) { return x; }) : 0;
-  const float scale =
-      rsqrtf(mean([=](float x) { return (x - centre) * (x - centre); }) + norm.epsilon);
-  const auto weights = load<kWide>(norm.weight + channel);
-  const auto bias = norm.bias != nullptr ? load<kWide>(norm.bias + channel) : Chunk<kWide>{};
-#pragma unroll
-  for (int i = 0; i < kWide; ++i) chunk[i] = (chunk[i] - centre) * scale * weights[i] + bias[i];
-}
-
 template <typename Element, bool IsPerHead>
 __global__ void __launch_bounds__(kLargestTeam) pack_kernel(PackTiles args, int team) {
   Row<kWide> row(args.input, team);
@@ -134,15 +113,7 @@ __global__ void __launch_bounds__(kLargestTeam) pack_kernel(PackTiles args, int 
   row.each([&](Chunk<kWide>& chunk, int column) {
     const int channel = column & (head_size - 1);
     if constexpr (IsPerHead) normalize_head(chunk, norm, head_size, channel);
-    if (args.rotation != nullptr) {
-      const auto turn = load<kWide>(args.rotation + row.index * head_size + channel);
-#pragma unroll
-      for (int i = 0; i < kWide; i += 2) {
-        const float even = chunk[i];
-        chunk[i] = even * turn[i] - chunk[i + 1] * turn[i + 1];
-        chunk[i + 1] = even * turn[i + 1] + chunk[i + 1] * turn[i];
-      }
-    }
+    if (args.rotation != nullptr) rope(chunk, args.rotation + row.index * head_size + channel);
     const std::int64_t tile = destinations[column >> head_bits] + args.destination_offset;
     const std::int64_t tile_row = tile * block_size + (row.index & (block_size - 1));
     store(chunk, static_cast<Element*>(args.tiles.data) + tile_row * head_size + channel);
