@@ -3,6 +3,9 @@ add_library(sparsp_kernels STATIC
   cpu/block_selection.cpp
   cpu/fp8_tiles.cpp
   cpu/cpu_kernels.cpp
+  cpu/int8_attention.cpp
+  cpu/int8_linear.cpp
+  cpu/int8_tiles.cpp
   cpu/merge_delta.cpp
   cpu/onednn.cpp
   cpu/rows.cpp
@@ -26,19 +29,28 @@ if(SPARSP_HAS_CUDA)
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp
     cuda/group_statistics.cu
+    cuda/int8_attention.cu
+    cuda/int8_convert.cu
+    cuda/int8_matmul.cu
+    cuda/int8_pack.cu
+    cuda/int8_tuning.cpp
     cuda/merge_delta.cu
     cuda/pointwise.cu
+    cuda/quantize_rows.cu
     cuda/rounded_tiles.cu
     cuda/row_reductions.cu
     cuda/unpack.cu)
   set_source_files_properties(cuda/attention_mma.cu cuda/attention_wgmma.cu
     PROPERTIES COMPILE_OPTIONS -Xptxas=--warn-on-spills)
   # Hopper's own instructions compile for that one target, whatever else is being built.
-  add_library(sparsp_hopper OBJECT cuda/attention_wgmma.cu)
+  add_library(sparsp_hopper OBJECT
+    cuda/attention_wgmma.cu cuda/int8_attention_wgmma.cu cuda/int8_matmul_wgmma.cu)
   set_target_properties(sparsp_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_options(sparsp_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
   target_include_directories(sparsp_hopper PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(sparsp_hopper PRIVATE sparsp_options)
   target_sources(sparsp_kernels PRIVATE $<TARGET_OBJECTS:sparsp_hopper>)
+  # The tests call every variant of a kernel by name.
+  target_compile_definitions(sparsp_kernels INTERFACE SPARSP_HAS_CUDA)
   target_link_libraries(sparsp_kernels PUBLIC CUDA::cudart_static PRIVATE CUDA::cublasLt cudnn)
 endif()
