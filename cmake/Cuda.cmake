@@ -47,8 +47,8 @@ if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  # sm_80 code serves RTX 30 and 40 too, and its PTX any card that is not listed.
-  set(CMAKE_CUDA_ARCHITECTURES 80 90-real)
+  # The PTX of sm_80 serves any card that is not listed.
+  set(CMAKE_CUDA_ARCHITECTURES 80 86-real 89-real 90-real)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
     list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
   endif()

@@ -1,7 +1,6 @@
 add_library(sparsp_kernels STATIC
   cpu/attention.cpp
   cpu/block_selection.cpp
-  cpu/fp8_tiles.cpp
   cpu/cpu_kernels.cpp
   cpu/int8_attention.cpp
   cpu/int8_linear.cpp
@@ -24,7 +23,6 @@ if(SPARSP_HAS_CUDA)
     cuda/attention_fp32.cu
     cuda/attention_mma.cu
     cuda/block_selection.cu
-    cuda/fp8_tiles.cu
     cuda/cublas.cpp
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp
@@ -37,7 +35,6 @@ if(SPARSP_HAS_CUDA)
     cuda/merge_delta.cu
     cuda/pointwise.cu
     cuda/quantize_rows.cu
-    cuda/rounded_tiles.cu
     cuda/row_reductions.cu
     cuda/unpack.cu)
   set_source_files_properties(cuda/attention_mma.cu cuda/attention_wgmma.cu

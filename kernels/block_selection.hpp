@@ -30,9 +30,12 @@ struct RowRange {
   std::int32_t first = 0;  ///< Counted through the whole tile array.
   std::int32_t count = 0;
   std::int32_t output_row = 0;
+  /// Such a range is all of a block's real rows, whose mean an 8-bit tile holds already.
+  bool is_keys = false;
 };
 
-/// The mean of each range of rows.
+/// The mean of each range of rows, which lies within a tile. From 8-bit tiles it is rotated as they
+/// are, which changes no dot product.
 struct AverageRows {
   TileArray tiles;
   const RowRange* ranges = nullptr;

@@ -1,16 +1,14 @@
 #pragma once
 
 #include "kernels/bfloat16.hpp"
-#include "kernels/float8.hpp"
 #include "kernels/matrix.hpp"
 
 namespace sparsp::kernels {
 
-/// Calls `visit` with a value of the host's type for `type`.
+/// Calls `visit` with a value of the host's type for `type`, which is fp32 or bf16.
 template <typename Visit>
 auto with_host_type(DType type, const Visit& visit) {
-  if (type == DType::f32) return visit(float());
-  return type == DType::bf16 ? visit(Bfloat16()) : visit(Float8());
+  return type == DType::f32 ? visit(float()) : visit(Bfloat16());
 }
 
 }  // namespace sparsp::kernels

@@ -14,6 +14,11 @@ namespace sparsp::kernels {
 /// keeps the product. The value is a group's size, which must divide the number of columns.
 enum class ConvRot : std::uint16_t { none = 1, group_64 = 64, group_256 = 256 };
 
+/// What rows of this width get, as tokens and as weights. ComfyUI's files have groups of 256.
+[[nodiscard]] constexpr ConvRot rotation_for(std::int64_t columns) {
+  return columns % 256 == 0 ? ConvRot::group_256 : ConvRot::group_64;
+}
+
 /// Contiguous rows of signed bytes, each with a scale: tokens, or a weight's output channels.
 struct Int8Rows {
   /// The number of columns is a multiple of this.
@@ -59,15 +64,16 @@ struct StochasticRounding {
 struct QuantizeRows {
   Matrix input;  ///< fp32 or bf16, in rows aligned to 16 bytes.
   Int8Rows output;
-  bool gelu = false;  ///< The tanh form.
+  /// GELU, in its tanh form, is applied from this column on. A multiple of 8.
+  int first_gelu_column = INT32_MAX;
   StochasticRounding stochastic{};
 };
 
 /// output = input * weight^T + bias (+ output). The sums are exact integers.
 struct Int8Matmul {
   Int8Rows input;
-  Int8Rows
-      weight;     ///< [outputs, inputs], rotated as the input is. The outputs are a multiple of 8.
+  /// [outputs, inputs], rotated as the input is. The outputs are a multiple of 8.
+  Int8Rows weight;
   Matrix output;  ///< fp32 or bf16, in rows aligned to 16 bytes.
   Matrix bias{};  ///< One row, fp32 or bf16, aligned to 16 bytes.
   bool accumulate = false;

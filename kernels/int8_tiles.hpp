@@ -63,6 +63,18 @@ struct Int8TileFormat {
     return scale(TileRole::key, block_size, 0);
   }
 
+  /// One value of a tile of queries or keys, as the Hadamard rotation left it.
+  [[nodiscard]] SPARSP_HOST_DEVICE float value(const std::int8_t* tile, TileRole role, int token,
+                                               int channel) const {
+    const float mean = role == TileRole::key ? mean_key(tile, channel) : 0;
+    return static_cast<float>(tile[element(role, token, channel)]) *
+               *reinterpret_cast<const float*>(tile + scale(role, token, channel)) + mean;
+  }
+  [[nodiscard]] SPARSP_HOST_DEVICE float mean_key(const std::int8_t* tile, int channel) const {
+    return static_cast<float>(tile[key_mean(channel)]) *
+           *reinterpret_cast<const float*>(tile + key_mean_scale());
+  }
+
  private:
   /// Each 64 as a 4x4 matrix of runs of four, transposed: the lanes of a row take turns.
   SPARSP_HOST_DEVICE static constexpr int transposed(int index) {
@@ -111,18 +123,25 @@ struct PackInt8Tiles {
   }
 };
 
-/// Rounds the listed tiles of finished rows to 8 bits for the wire, or restores them. That form is
-/// Hadamard-rotated rows in plain order, and then a scale for each, within tile_bytes().
+/// A tile of finished rows that travels home in 8 bits.
+struct OutputTile {
+  std::int32_t int8_tile = 0;
+  std::int32_t result_tile = 0;  ///< Where attention left it, on the rank that sends it.
+  std::int32_t head = 0;         ///< These two are its place in the output, at its home.
+  std::int32_t output_block = 0;
+};
+
+/// Rounds results to 8 bits for the wire, or with `output` set, restores them into that. The 8-bit
+/// form is Hadamard-rotated rows in plain order, and then a scale for each, within tile_bytes().
 struct ConvertInt8Tiles {
   TileArray tiles;
-  void* int8_tiles = nullptr;  ///< Indexed as `tiles` is.
-  const std::int32_t* indices = nullptr;
+  const OutputTile* listed = nullptr;
   int count = 0;
-  bool restore = false;
+  Matrix output{};  ///< [blocks * block_size, heads * head_size]
 
-  [[nodiscard]] SPARSP_HOST_DEVICE std::int8_t* int8_tile(int index) const {
-    return static_cast<std::int8_t*>(int8_tiles) +
-           Int8TileFormat{tiles.block_size, tiles.head_size}.start_of(index);
+  [[nodiscard]] SPARSP_HOST_DEVICE std::int8_t* bytes_of(const OutputTile& tile) const {
+    return static_cast<std::int8_t*>(tiles.int8_inputs) +
+           Int8TileFormat{tiles.block_size, tiles.head_size}.start_of(tile.int8_tile);
   }
 };
 

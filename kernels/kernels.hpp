@@ -8,6 +8,8 @@
 #include "kernels/matrix.hpp"
 #include "kernels/pictures.hpp"
 #include "kernels/tiles.hpp"
+#include "kernels/int8_linear.hpp"
+#include "kernels/int8_tiles.hpp"
 
 namespace sparsp::kernels {
 
@@ -15,8 +17,8 @@ namespace sparsp::kernels {
 struct Matmul {
   Matrix input;
   Matrix weight;  ///< [outputs, inputs], of the input's type.
-  Matrix output;  ///< Of the input's type, or fp32. From FP8, bf16 takes fp32's place.
-  Matrix bias{};  ///< One row, of the output's type; bf16 for FP8.
+  Matrix output;  ///< Of the input's type, or fp32.
+  Matrix bias{};  ///< One row, of the output's type.
   float scale = 1;
   bool gelu = false;  ///< The tanh form. Not together with `accumulate`.
   bool accumulate = false;
@@ -75,7 +77,7 @@ struct MergeDelta {
 };
 
 /// Per row: input += gate * update, then output = silu?(norm(input) * weight + bias).
-/// The vectors are fp32, and the matrices share one type, but for an FP8 output.
+/// The vectors are fp32, and the matrices share one type.
 struct Normalize {
   Matrix input;
   Matrix output;
@@ -93,6 +95,18 @@ struct Normalize {
   [[nodiscard]] SPARSP_HOST_DEVICE std::int64_t offset_for(std::int64_t row) const {
     return sets != nullptr ? sets[row] * set_stride : 0;
   }
+};
+
+/// Writes `output` in place of `norm.output`, with no rounding in between.
+struct NormalizeInt8 {
+  Normalize norm;
+  Int8Rows output;
+};
+
+/// Lets a card time its variants of the 8-bit kernels, which it otherwise does at their first use.
+/// That waits for the whole card, so it must not happen while transfers are in flight.
+struct TuneInt8 {
+  Int8TileFormat format;
 };
 
 enum class Operation : std::uint8_t { copy, silu, exact_gelu, quick_gelu, add, multiply };
@@ -115,7 +129,7 @@ struct Softmax {
   const float* distance_bias = nullptr;
 };
 
-/// If the input holds a NaN or an infinity, lowers `*earliest` to `place`. Takes no FP8.
+/// If the input holds a NaN or an infinity, lowers `*earliest` to `place`.
 struct FlagNonFinite {
   Matrix input;
   std::int32_t* earliest = nullptr;
@@ -129,9 +143,9 @@ struct ToRgb {
 };
 
 using Op = std::variant<Matmul, Convolution, Normalize, Elementwise, Softmax, FlagNonFinite, Unpack,
-                        MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles, ConvertTiles,
+                        MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles,
                         SparseAttention, MergeTiles, AverageRows, ProbeKeys, CalibrateLevels,
-                        SelectBlocks>;
+                        SelectBlocks, QuantizeRows, NormalizeInt8, Int8Matmul, PackInt8Tiles, ConvertInt8Tiles, TuneInt8>;
 
 /// The operations that models are written against. Calls run in order, and may return early:
 /// the owning device says when they have finished. One thread uses an instance at a time.
@@ -156,7 +170,6 @@ class Kernels {
   void measure_groups(const MeasureGroups& args) { launch(args); }
   void to_rgb(const ToRgb& args) { launch(args); }
   void pack_tiles(const PackTiles& args) { launch(args); }
-  void convert_tiles(const ConvertTiles& args) { launch(args); }
   void attend(const SparseAttention& args) { launch(args); }
   void merge_tiles(const MergeTiles& args) { launch(args); }
   void average_rows(const AverageRows& args) { launch(args); }

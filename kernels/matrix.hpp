@@ -8,7 +8,7 @@ namespace sparsp::kernels {
 enum class DType : std::uint8_t {
   f32,
   bf16,
-  f8  ///< E4M3. On a GPU, products take it, and products, norms and copies write it.
+  i8  ///< Only as bytes, and within Int8Rows, which add their scales.
 };
 
 [[nodiscard]] constexpr std::size_t size_of(DType type) {

@@ -16,15 +16,12 @@ struct TileArray {
   int head_size = 0;   ///< 64 or 128.
   /// `block_size` values a tile: the base-2 log-sum-exp behind each row of a partial result.
   float* log_sums = nullptr;
+  /// If set, queries, keys and values lie here in Int8TileFormat, and `data` holds results alone.
+  void* int8_inputs = nullptr;
 
   [[nodiscard]] std::size_t tile_bytes() const {
     return static_cast<std::size_t>(block_size) * static_cast<std::size_t>(head_size) *
            size_of(type);
-  }
-
-  /// The size of a tile in its FP8 form: E4M3 values, and then a float scale for each row.
-  [[nodiscard]] std::size_t fp8_tile_bytes() const {
-    return static_cast<std::size_t>(block_size) * (head_size + sizeof(float));
   }
 
   [[nodiscard]] Matrix tile(int index) const {
@@ -52,15 +49,6 @@ struct PackTiles {
   int destination_stride = static_cast<int>(input.columns / tiles.head_size);
 };
 
-/// Rounds the listed tiles to their FP8 form, or restores them from it.
-struct ConvertTiles {
-  TileArray tiles;
-  void* fp8 = nullptr;  ///< Indexed as `tiles` is.
-  const std::int32_t* indices = nullptr;
-  int count = 0;
-  bool restore = false;
-};
-
 /// Where a block of keys lies, and how many of its rows are real.
 struct alignas(8) KeyBlock {
   std::int32_t tile = -1;
@@ -80,19 +68,10 @@ struct AttentionTask {
   std::int32_t output_block = -1;  ///< ...and otherwise goes to this block of the output's rows.
 };
 
-/// Queries and keys in 8-bit integers, for faster logits on a GPU. Both arrays are indexed by tile.
-struct Int8QkTiles {
-  void* values = nullptr;
-  float* scales = nullptr;
-  /// The tiles that no earlier launch has rounded.
-  const std::int32_t* fresh = nullptr;
-  int fresh_count = 0;
-};
-
 /// Softmax attention with logits scaled by 1/sqrt(head_size). A row without keys gives zeros.
 struct SparseAttention {
   TileArray tiles;                  ///< Queries and partial results.
-  const void* key_tiles = nullptr;  ///< Keys and values, in tiles of the same shape.
+  const void* key_tiles = nullptr;  ///< Keys and values, in tiles like the queries'.
   Matrix output;                    ///< [blocks * block_size, heads * head_size]
   const AttentionTask* tasks = nullptr;
   int task_count = 0;
@@ -101,7 +80,6 @@ struct SparseAttention {
   const std::uint64_t* mask = nullptr;  ///< Rows of `row_words` words, one bit a key block.
   const std::uint64_t* filters = nullptr;
   int row_words = 0;
-  Int8QkTiles rounded{};  ///< If set, the tiles are bf16, and the keys lie in `tiles` too.
 };
 
 /// One block of one head of the output, from the tiles `parts[first_part...]`.

@@ -19,8 +19,6 @@ void bench(const BenchOptions& options) {
                                    .density = options.density,
                                    .hardware = options.hardware,
                                    .layers = options.layers,
-                                   .wire = options.request.wire,
-                                   .qk = options.request.qk,
                                    .skips_rivals = options.skips_rivals,
                                    .recording = options.recording});
 

@@ -85,13 +85,16 @@ void plan(const PlanOptions& options) {
   std::string title;
   Planner planner;
   if (options.mask.empty()) {
-    const Workload workload = describe_workload(model_or_demo(options.model), options.request);
+    Workload workload = describe_workload(model_or_demo(options.model), options.request);
+    workload.precision = options.hardware.precision;
     const auto [frames, rows, columns] = workload.grid;
     title = fmt::format("One step of {}: {} tokens", workload.name, frames * rows * columns);
     planner = std::bind_front(plan_run, workload, options.step);
   } else {
     const BlockMask mask = BlockMask::load(options.mask);
     AttentionShape shape = options.shape;
+    shape.element_bytes = options.hardware.precision == Precision::fp32 ? 4 : 2;
+    if (options.hardware.precision == Precision::int8) shape.format = TileFormat::int8;
     shape.heads = options.heads.value_or(mask.heads());
     title = fmt::format("One attention layer: {} blocks, {} head{}", mask.blocks(), shape.heads,
                         shape.heads == 1 ? "" : "s");

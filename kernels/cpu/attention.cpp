@@ -1,4 +1,5 @@
 #include "kernels/cpu/attention.hpp"
+#include "kernels/int8_tiles.hpp"
 
 #include <algorithm>
 #include <array>
@@ -218,7 +219,16 @@ void probe_block(const ProbeKeys& args, std::int64_t head, std::int64_t block) {
   const Matrix samples{const_cast<float*>(args.samples), DType::f32, kSamples,
                        args.heads * head_size};
   Workspace& work = begin_queries(samples.column_range(head * head_size, head_size));
-  weigh_keys(args.tiles, args.tiles.data, args.keys[head * args.blocks + block], work);
+  const KeyBlock keys = args.keys[head * args.blocks + block];
+  if (args.tiles.int8_inputs == nullptr) {
+    weigh_keys(args.tiles, args.tiles.data, keys, work);
+  } else {
+    const Int8TileFormat format{args.tiles.block_size, args.tiles.head_size};
+    const auto* tile = static_cast<const std::int8_t*>(args.tiles.int8_inputs) + format.start_of(keys.tile);
+    for (int i = 0; i < keys.length * format.head_size; ++i)
+      work.keys_and_values[i] = format.value(tile, TileRole::key, i / format.head_size, i % format.head_size);
+    weigh_keys({.block_size = format.block_size, .head_size = format.head_size}, work.keys_and_values.data(), {0, keys.length}, work);
+  }
   float* log_sums = args.log_sums + (block * args.heads + head) * kSamples;
   for (int q = 0; q < kQueries; ++q) log_sums[q] = work.largest[q] + std::log2(work.total[q]);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/cpu/vector_math.hpp"
+#include "kernels/int8_tiles.hpp"
 
 namespace sparsp::kernels::cpu {
 namespace {
@@ -38,6 +39,21 @@ void calibrate_head(const CalibrateLevels& args, std::int64_t head) {
   args.kept_mass[head] = static_cast<float>(kept) / (kWholeMass * kSamples);
 }
 
+void load_input_row(const TileArray& tiles, const RowRange& range, int row,
+                    std::span<float> values) {
+  if (tiles.int8_inputs == nullptr) {
+    load_row(tiles.tile(0), range.first + row, values.data());
+    return;
+  }
+  const Int8TileFormat format{tiles.block_size, tiles.head_size};
+  const auto* tile = static_cast<const std::int8_t*>(tiles.int8_inputs) +
+                     format.start_of(range.first / tiles.block_size);
+  for (int c = 0; c < tiles.head_size; ++c) {
+    values[c] = range.is_keys ? format.mean_key(tile, c)
+                              : format.value(tile, TileRole::query, range.first % tiles.block_size + row, c);
+  }
+}
+
 float widest_kept_gap(const SelectBlocks& args, std::vector<float> gaps) {
   std::ranges::sort(gaps);
   if (args.selection == Selection::top_k) return gaps[std::min(args.top_count(), args.blocks) - 1];
@@ -61,7 +77,7 @@ void average_rows(const AverageRows& args) {
     std::fill_n(mean, width, 0.0F);
     std::vector<float> values(width);
     for (int row = 0; row < range.count; ++row) {
-      load_row(args.tiles.tile(0), range.first + row, values.data());
+      load_input_row(args.tiles, range, row, values);
       for (int c = 0; c < width; ++c) mean[c] += values[c];
     }
     for (int c = 0; c < width; ++c) mean[c] /= static_cast<float>(range.count);

@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/attention.hpp"
 #include "kernels/cpu/block_selection.hpp"
-#include "kernels/cpu/fp8_tiles.hpp"
+#include "kernels/cpu/int8.hpp"
 #include "kernels/cpu/merge_delta.hpp"
 #include "kernels/cpu/onednn.hpp"
 #include "kernels/cpu/rows.hpp"
@@ -39,13 +39,18 @@ class CpuKernels final : public Kernels {
   void run(const MeasureGroups& args) { cpu::measure_groups(args); }
   void run(const ToRgb& args) { cpu::to_rgb(args.input, args.rgb); }
   void run(const PackTiles& args) { cpu::pack_tiles(args); }
-  void run(const ConvertTiles& args) { cpu::convert_tiles(args); }
-  void run(const SparseAttention& args) { cpu::attend(args); }
+  void run(const SparseAttention& args) { args.tiles.int8_inputs != nullptr ? attend_int8({args.tiles.int8_inputs, args}) : cpu::attend(args); }
   void run(const MergeTiles& args) { cpu::merge_tiles(args); }
   void run(const AverageRows& args) { cpu::average_rows(args); }
   void run(const ProbeKeys& args) { cpu::probe_keys(args); }
   void run(const CalibrateLevels& args) { cpu::calibrate_levels(args); }
   void run(const SelectBlocks& args) { cpu::select_blocks(args); }
+  void run(const QuantizeRows& args) { quantize_rows(args); }
+  void run(const NormalizeInt8& args) { normalize_int8(args.norm, args.output); }
+  void run(const Int8Matmul& args) { matmul_int8(args); }
+  void run(const PackInt8Tiles& args) { pack_int8_tiles(args); }
+  void run(const ConvertInt8Tiles& args) { convert_int8_tiles(args); }
+  void run(const TuneInt8& /*args*/) {}
 
   OneDnn onednn_;
 };

@@ -34,7 +34,8 @@ void quantize_rows(const QuantizeRows& args) {
   for (std::int64_t row = 0; row < args.input.rows; ++row) {
     std::vector<float> values(args.input.columns);
     load_row(args.input, row, values.data());
-    if (args.gelu) std::ranges::transform(values, values.begin(), tanh_gelu);
+    for (std::int64_t column = args.first_gelu_column; column < args.input.columns; ++column)
+ values[column] = tanh_gelu(values[column]);
     quantize_row(values, args.output, row, args.stochastic);
   }
 }

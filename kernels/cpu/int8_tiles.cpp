@@ -165,12 +165,13 @@ void convert_int8_tiles(const ConvertInt8Tiles& args) {
   const std::ptrdiff_t head_size = tiles.head_size;
 #pragma omp parallel for
   for (int i = 0; i < args.count; ++i) {
-    const Matrix tile = tiles.tile(args.indices[i]);
-    std::int8_t* bytes = args.int8_tile(args.indices[i]);
+    const OutputTile& listed = args.listed[i];
+    const Matrix tile = args.output ? args.output.column_range(listed.head * head_size, head_size).row_range(std::int64_t{listed.output_block} * tiles.block_size, tiles.block_size) : tiles.tile(listed.result_tile);
+    std::int8_t* bytes = args.bytes_of(listed);
     auto* scales = reinterpret_cast<float*>(bytes + tiles.block_size * head_size);
     std::vector<float> values(head_size);
     for (int row = 0; row < tiles.block_size; ++row, bytes += head_size) {
-      if (args.restore) {
+      if (args.output) {
         std::copy_n(bytes, head_size, values.begin());
         hadamard_transform(values);
         flip_signs(values);

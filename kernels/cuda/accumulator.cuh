@@ -7,24 +7,16 @@ namespace sparsp::kernels::cuda {
 /// A warp's 16 rows of a tensor-core accumulator. In each group of 8 columns a thread holds columns
 /// 2 * (lane % 4) and the next, of row lane / 4 (elements 0, 1) and of that row + 8 (elements 2,
 /// 3).
-template <int Columns, typename Value = float>
+template <int Columns>
 struct Accumulator {
   static constexpr int kGroups = Columns / 8;
-  Value groups[kGroups][4];
+  float groups[kGroups][4];
 
   __device__ void clear() {
 #pragma unroll
     for (int g = 0; g < kGroups; ++g) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) groups[g][i] = 0;
-    }
-  }
-
-  __device__ void copy_to(Accumulator<Columns>& other) const {
-#pragma unroll
-    for (int g = 0; g < kGroups; ++g) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) other.groups[g][i] = static_cast<float>(groups[g][i]);
     }
   }
 
@@ -54,20 +46,6 @@ __device__ inline void multiply(Accumulator<Columns>& sums, int across, const un
     asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
         "{%8, %9}, {%0, %1, %2, %3};"
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[2 * i]), "r"(b[2 * i + 1]));
-  }
-}
-
-/// The same for squares whose 16-bit elements are pairs of 8-bit integers.
-template <int Columns>
-__device__ inline void multiply(Accumulator<Columns, int>& sums, int across, const unsigned (&a)[4],
-                                const unsigned (&b)[4]) {
-#pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    int (&c)[4] = sums.groups[2 * across + i];
-    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-        "{%8, %9}, {%0, %1, %2, %3};"
-        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[2 * i]), "r"(b[2 * i + 1]));
   }
 }

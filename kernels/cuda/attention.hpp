@@ -6,9 +6,6 @@
 
 namespace sparsp::kernels::cuda {
 
-/// Fills in the fresh tiles of `args.rounded`.
-void round_tiles(const SparseAttention& args, cudaStream_t stream);
-
 /// Flash attention in bf16 with mma.sync, for every card from sm_80 on.
 void attend_mma(const SparseAttention& args, cudaStream_t stream);
 

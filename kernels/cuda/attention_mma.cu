@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "kernels/cuda/attention.hpp"
 #include "kernels/cuda/runtime.hpp"
 #include "kernels/cuda/shared_rows.cuh"
@@ -56,17 +54,13 @@ __device__ inline void load_square_transposed(unsigned (&to)[4], unsigned addres
 
 /// One thread block a task, taking `Keys` keys at a time. Values arrive during the first product
 /// and the next keys during the second, so each needs only one buffer.
-template <int HeadSize, int BlockSize, int Keys, bool IsInt8Qk>
+template <int HeadSize, int BlockSize, int Keys>
 class TaskRunner {
  public:
-  /// Rounded queries and keys are moved as rows of half as many elements.
-  static constexpr int kDepth = IsInt8Qk ? HeadSize / 2 : HeadSize;
-  using QueryRows = FetchedRows<BlockSize, kDepth>;
-  using KeyRows = FetchedRows<Keys, kDepth>;
-  using ValueRows = FetchedRows<Keys, HeadSize>;
-  static constexpr unsigned kSharedBytes =
-      std::max(QueryRows::kBytes + KeyRows::kBytes + ValueRows::kBytes,
-               FetchedRows<BlockSize, HeadSize>::kBytes);
+  using QueryRows = FetchedRows<BlockSize, HeadSize>;
+  using KeyRows = FetchedRows<Keys, HeadSize>;
+  using ValueRows = KeyRows;
+  static constexpr unsigned kSharedBytes = QueryRows::kBytes + KeyRows::kBytes + ValueRows::kBytes;
 
   __device__ TaskRunner(const SparseAttention& args, unsigned shared)
       : args_(args),
@@ -76,11 +70,10 @@ class TaskRunner {
 
   __device__ void run() {
     const AttentionTask task = args_.tasks[blockIdx.x];
-    queries_.fetch(operand(args_.tiles.data, task.query_tile));
-    const float query_scale = scale_of(task.query_tile);
+    queries_.fetch(tile(args_.tiles.data, task.query_tile));
     KeyCursor cursor(args_, task);
     KeyBlock block = cursor.next(args_);
-    if (block.length > 0) keys_.fetch(operand(args_.key_tiles, block.tile));
+    if (block.length > 0) keys_.fetch(tile(args_.key_tiles, block.tile));
     KeyBlock following = cursor.next(args_);
 #pragma unroll
     for (int s = 0; s < kStrips; ++s) {
@@ -95,7 +88,6 @@ class TaskRunner {
       await_fetches();
       values_.fetch(tile(args_.key_tiles, block.tile + 1) + first * HeadSize);
       Accumulator<Keys> products[kStrips];
-      const float unit = query_scale * scale_of(block.tile);
       multiply_keys(products);
       const int length = block.length - first;
       if (length < Keys || (length == Keys && block.last_key_copies > 1)) {
@@ -109,11 +101,11 @@ class TaskRunner {
         following = cursor.next(args_);
       }
       await_fetches();
-      if (block.length > 0) keys_.fetch(operand(args_.key_tiles, block.tile) + first * kDepth);
+      if (block.length > 0) keys_.fetch(tile(args_.key_tiles, block.tile) + first * HeadSize);
 #pragma unroll
       for (int s = 0; s < kStrips; ++s) {
         float rescale[2];
-        if (softmax_[s].weigh(products[s], rescale, unit)) result_[s].scale_rows(rescale);
+        if (softmax_[s].weigh(products[s], rescale)) result_[s].scale_rows(rescale);
       }
       multiply_values(products);
     }
@@ -133,22 +125,16 @@ class TaskRunner {
   __device__ static const Element* tile(const void* tiles, int index) {
     return static_cast<const Element*>(tiles) + std::int64_t{index} * (BlockSize * HeadSize);
   }
-  __device__ const Element* operand(const void* tiles, int index) const {
-    return static_cast<const Element*>(IsInt8Qk ? args_.rounded.values : tiles) +
-           std::int64_t{index} * (BlockSize * kDepth);
-  }
-  __device__ float scale_of(int index) const { return IsInt8Qk ? args_.rounded.scales[index] : 1; }
   __device__ static int lane() { return threadIdx.x % 32; }
   __device__ static int first_row(int strip) { return (threadIdx.x / 32 * kStrips + strip) * 16; }
 
   __device__ void multiply_keys(Accumulator<Keys> (&products)[kStrips]) const {
     const unsigned query = queries_.address(first_row(0) + lane() % 16, lane() / 16);
     const unsigned key = keys_.address(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2);
-    Accumulator<Keys, std::conditional_t<IsInt8Qk, int, float>> sums[kStrips];
 #pragma unroll
-    for (auto& strip : sums) strip.clear();
+    for (auto& strip : products) strip.clear();
 #pragma unroll
-    for (int depth = 0; depth < kDepth / 16; ++depth) {
+    for (int depth = 0; depth < HeadSize / 16; ++depth) {
       unsigned a[kStrips][4];
 #pragma unroll
       for (int s = 0; s < kStrips; ++s) load_square(a[s], QueryRows::shifted(query, s, depth));
@@ -157,11 +143,9 @@ class TaskRunner {
         unsigned b[4];
         load_square(b, KeyRows::shifted(key, across, depth));
 #pragma unroll
-        for (int s = 0; s < kStrips; ++s) multiply(sums[s], across, a[s], b);
+        for (int s = 0; s < kStrips; ++s) multiply(products[s], across, a[s], b);
       }
     }
-#pragma unroll
-    for (int s = 0; s < kStrips; ++s) sums[s].copy_to(products[s]);
   }
 
   __device__ void multiply_values(const Accumulator<Keys> (&weights)[kStrips]) {
@@ -192,39 +176,34 @@ class TaskRunner {
   Softmax softmax_[kStrips];
 };
 
-template <int HeadSize, int BlockSize, int Keys, bool IsInt8Qk>
+template <int HeadSize, int BlockSize, int Keys>
 __global__ void __launch_bounds__(kWarps * 32, 2)
     attend_mma_kernel(const __grid_constant__ SparseAttention args) {
   extern __shared__ __align__(128) unsigned char shared[];
-  TaskRunner<HeadSize, BlockSize, Keys, IsInt8Qk>(args, __cvta_generic_to_shared(shared)).run();
+  TaskRunner<HeadSize, BlockSize, Keys>(args, __cvta_generic_to_shared(shared)).run();
 }
 
-template <bool IsInt8Qk, int HeadSize, int BlockSize, int Keys = 64>
+template <int HeadSize, int BlockSize, int Keys = 64>
 void launch(const SparseAttention& args, cudaStream_t stream) {
-  constexpr unsigned kBytes = TaskRunner<HeadSize, BlockSize, Keys, IsInt8Qk>::kSharedBytes;
-  const auto kernel = attend_mma_kernel<HeadSize, BlockSize, Keys, IsInt8Qk>;
+  constexpr unsigned kBytes = TaskRunner<HeadSize, BlockSize, Keys>::kSharedBytes;
+  const auto kernel = attend_mma_kernel<HeadSize, BlockSize, Keys>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
         "reserving shared memory for attention");
   kernel<<<args.task_count, kWarps * 32, kBytes, stream>>>(args);
   check(cudaGetLastError(), "starting the attention kernel");
 }
 
-template <bool IsInt8Qk>
-void launch_for_shape(const SparseAttention& args, cudaStream_t stream) {
-  const bool small_blocks = args.tiles.block_size == 64;
-  if (args.tiles.head_size == 64) {
-    small_blocks ? launch<IsInt8Qk, 64, 64>(args, stream) : launch<IsInt8Qk, 64, 128>(args, stream);
-  } else {
-    // With 32 keys at a time nothing spills, and two thread blocks share a GeForce's 100 KiB.
-    small_blocks ? launch<IsInt8Qk, 128, 64>(args, stream)
-                 : launch<IsInt8Qk, 128, 128, 32>(args, stream);
-  }
-}
-
 }  // namespace
 
 void attend_mma(const SparseAttention& args, cudaStream_t stream) {
-  (args.rounded.values != nullptr ? launch_for_shape<true> : launch_for_shape<false>)(args, stream);
+  const bool small_blocks = args.tiles.block_size == 64;
+  if (args.tiles.head_size == 64) {
+    small_blocks ? launch<64, 64>(args, stream) : launch<64, 128>(args, stream);
+  } else {
+    // With 32 keys at a time nothing spills, and two thread blocks share a GeForce's 100 KiB.
+    small_blocks ? launch<128, 64>(args, stream)
+                 : launch<128, 128, 32>(args, stream);
+  }
 }
 
 }  // namespace sparsp::kernels::cuda

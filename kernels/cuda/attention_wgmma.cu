@@ -18,10 +18,6 @@ constexpr int kComputingThreads = kGroups * kWarpgroupThreads;
 constexpr unsigned kTileBytes = kSide * kSide * sizeof(__nv_bfloat16);
 constexpr unsigned kSwizzleBytes = 1024;
 
-/// Rounded queries and keys are moved as rows of half as many bf16 elements.
-template <bool IsInt8Qk>
-constexpr int kDepth = IsInt8Qk ? kSide / 2 : kSide;
-
 /// Two tiles of shared memory that are filled and used in turn, each with a note on what it holds.
 template <typename Note>
 struct Slots {
@@ -60,14 +56,12 @@ enum class Work : int { none_left, no_keys, keys };
 struct TaskNote {
   AttentionTask task;
   Work work;
-  float scale;
 };
 
 struct KeyNote {
   int length : 14;
   int last_key_copies : 16;
   unsigned is_last : 1;
-  float scale;
 };
 
 struct NoNote {};
@@ -91,29 +85,24 @@ struct TileAddresses {
 struct Launch {
   CUtensorMap query_map;  ///< Boxes of one warpgroup's rows.
   CUtensorMap key_map;
-  CUtensorMap value_map;
   SparseAttention args;
   unsigned* tickets;
 };
 
-template <int Rows, int Columns>
+template <int Rows>
 __device__ void fetch_tile(unsigned to, const CUtensorMap& map, int tile, PhaseBarrier& barrier) {
 #pragma unroll
   for (int row = 0; row < kSide; row += Rows) {
 #pragma unroll
-    for (int column = 0; column < Columns; column += kPanelColumns) {
+    for (int column = 0; column < kSide; column += kPanelColumns) {
       copy_box(to + (row * kSide + column * Rows) * sizeof(__nv_bfloat16), map, column,
                tile * kSide + row, barrier);
     }
   }
 }
 
-template <bool IsInt8Qk>
 __device__ void fetch_tasks(const Launch& launch, Mailbox& mail, TileAddresses tiles) {
-  constexpr int kColumns = kDepth<IsInt8Qk>;
-  constexpr unsigned kBytes = kTileBytes / kSide * kColumns;
   const SparseAttention& args = launch.args;
-  const auto scale_of = [&](int tile) { return IsInt8Qk ? args.rounded.scales[tile] : 1; };
   // Each thread block draws one ticket too many, and the last of those resets the counter.
   const unsigned last_ticket = args.task_count + gridDim.x - 1;
   unsigned ticket = atomicInc(launch.tickets, last_ticket);
@@ -122,22 +111,21 @@ __device__ void fetch_tasks(const Launch& launch, Mailbox& mail, TileAddresses t
     const AttentionTask task = args.tasks[ticket];
     KeyCursor cursor(args, task);
     KeyBlock block = cursor.next(args);
-    fetch_tile<kGroupRows, kColumns>(
+    fetch_tile<kGroupRows>(
         tiles.queries(task_turn), launch.query_map, task.query_tile,
         mail.queries.claim(
             task_turn,
-            {task, block.length > 0 ? Work::keys : Work::no_keys, scale_of(task.query_tile)},
-            kBytes));
+            {task, block.length > 0 ? Work::keys : Work::no_keys}));
     if (block.length == 0) ticket = atomicInc(launch.tickets, last_ticket);
     for (; block.length > 0; ++turn) {
       const KeyBlock following = cursor.next(args);
       const bool is_last = following.length == 0;
       if (is_last) ticket = atomicInc(launch.tickets, last_ticket);
-      fetch_tile<kSide, kColumns>(
+      fetch_tile<kSide>(
           tiles.keys(turn), launch.key_map, block.tile,
           mail.keys.claim(
-              turn, {block.length, block.last_key_copies, is_last, scale_of(block.tile)}, kBytes));
-      fetch_tile<kSide, kSide>(tiles.values(turn), launch.value_map, block.tile + 1,
+              turn, {block.length, block.last_key_copies, is_last}));
+      fetch_tile<kSide>(tiles.values(turn), launch.key_map, block.tile + 1,
                                mail.values.claim(turn, {}));
       block = following;
     }
@@ -148,7 +136,6 @@ __device__ void fetch_tasks(const Launch& launch, Mailbox& mail, TileAddresses t
 /// Lets the compiler see that a whole warp holds the same value.
 __device__ int uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
 
-template <bool IsInt8Qk>
 class Warpgroup {
  public:
   __device__ Warpgroup(const SparseAttention& args, Mailbox& mail, TileAddresses tiles, int group)
@@ -162,7 +149,6 @@ class Warpgroup {
       const auto work = static_cast<Work>(uniform(static_cast<int>(note.work)));
       if (work == Work::none_left) return;
       softmax_ = {};
-      if constexpr (IsInt8Qk) query_scale_ = note.scale;
       result_.clear();
       if (note.task.resume_tile >= 0) {
         softmax_.resume(args_.tiles, std::int64_t{note.task.resume_tile} * kSide + first_row,
@@ -180,29 +166,27 @@ class Warpgroup {
   static constexpr int kTurnBarrier = 1;
   static constexpr int kDoneBarrier = kTurnBarrier + kGroups;
   using Products = Accumulator<kSide>;
-  using Sums = Accumulator<kSide, std::conditional_t<IsInt8Qk, int, float>>;
 
   __device__ void await_turn() const { meet_at(kTurnBarrier + group_, kComputingThreads); }
   __device__ void pass_turn() const { signal_at(kTurnBarrier + 1 - group_, kComputingThreads); }
 
   /// The softmax of one block of keys runs while the values of the block before are multiplied.
   __device__ void attend(unsigned queries) {
-    Sums sums;
     Products products;
     float rescale[2];
     KeyNote keys = mail_.keys.await(turn_);
-    multiply_keys(sums, queries);
+    multiply_keys(products, queries);
     await_products<0>();
-    bool moved = weigh(sums, products, keys, rescale);
+    bool moved = weigh(products, keys, rescale);
     keep_weights(products, moved, rescale);
     while (uniform(keys.is_last) == 0) {
       keys = mail_.keys.await(++turn_);
       await_turn();
-      multiply_keys(sums, queries);
+      multiply_keys(products, queries);
       multiply_values(turn_ - 1);
       pass_turn();
       await_products<1>();
-      moved = weigh(sums, products, keys, rescale);
+      moved = weigh(products, keys, rescale);
       // This wait is over already, but its loop keeps ptxas from moving the next above the softmax.
       mail_.values.await(turn_ - 1);
       finish_values(turn_ - 1);
@@ -212,12 +196,12 @@ class Warpgroup {
     finish_values(turn_++);
   }
 
-  __device__ void multiply_keys(Sums& sums, unsigned queries) const {
+  __device__ void multiply_keys(Products& sums, unsigned queries) const {
     const Operand a(queries, 0);
     const Operand b(tiles_.keys(turn_), 0);
     begin_products();
 #pragma unroll
-    for (int column = 0; column < kDepth<IsInt8Qk>; column += 16) {
+    for (int column = 0; column < kSide; column += 16) {
       const unsigned panel = column / kPanelColumns * kPanelRowBytes;
       const unsigned within = column % kPanelColumns * sizeof(__nv_bfloat16);
       start_product(sums, a.at(panel * kGroupRows + within), b.at(panel * kSide + within),
@@ -226,14 +210,13 @@ class Warpgroup {
     end_products();
   }
 
-  __device__ bool weigh(Sums& sums, Products& products, KeyNote keys, float (&rescale)[2]) {
-    pin(sums);
+  __device__ bool weigh(Products& products, KeyNote keys, float (&rescale)[2]) {
+    pin(products);
     mail_.keys.release(turn_);
-    sums.copy_to(products);
     if (keys.length < kSide || keys.last_key_copies > 1) {
       OnlineSoftmax<kSide>::mask_tail(products, keys.length, keys.last_key_copies);
     }
-    const bool moved = softmax_.weigh(products, rescale, IsInt8Qk ? query_scale_ * keys.scale : 1);
+    const bool moved = softmax_.weigh(products, rescale);
     pin(products);
     return moved;
   }
@@ -269,14 +252,12 @@ class Warpgroup {
   Mailbox& mail_;
   TileAddresses tiles_;
   int group_;
-  float query_scale_ = 1;
   unsigned turn_ = 0;  ///< Of the keys and values.
   Accumulator<kSide> result_;
   unsigned weights_[kSide / 16][4];
   OnlineSoftmax<kSide> softmax_;
 };
 
-template <bool IsInt8Qk>
 __global__ void __launch_bounds__(kComputingThreads + kWarpgroupThreads, 1)
     attend_wgmma_kernel(const __grid_constant__ Launch launch) {
   extern __shared__ unsigned char shared[];
@@ -293,18 +274,18 @@ __global__ void __launch_bounds__(kComputingThreads + kWarpgroupThreads, 1)
   const int group = uniform(threadIdx.x / kWarpgroupThreads);
   if (group == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 0) fetch_tasks<IsInt8Qk>(launch, mail, tiles);
+    if (threadIdx.x == 0) fetch_tasks(launch, mail, tiles);
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    Warpgroup<IsInt8Qk>(launch.args, mail, tiles, group - 1).run();
+    Warpgroup(launch.args, mail, tiles, group - 1).run();
   }
 }
 
-CUtensorMap map_tiles(const void* tiles, unsigned box_rows, unsigned columns) {
+CUtensorMap map_tiles(const void* tiles, unsigned box_rows) {
   static const auto encode = SPARSP_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
   // No box reaches past a tile, so the map need not know where the tiles end.
-  const cuuint64_t sizes[] = {columns, cuuint64_t{1} << 30U};
-  const cuuint64_t row_bytes = columns * sizeof(__nv_bfloat16);
+  const cuuint64_t sizes[] = {kSide, cuuint64_t{1} << 30U};
+  const cuuint64_t row_bytes = kSide * sizeof(__nv_bfloat16);
   const cuuint32_t box[] = {kPanelColumns, box_rows};
   const cuuint32_t steps[] = {1, 1};
   CUtensorMap map;
@@ -322,18 +303,12 @@ CUtensorMap map_tiles(const void* tiles, unsigned box_rows, unsigned columns) {
 void attend_wgmma(const SparseAttention& args, unsigned* tickets, int multiprocessors,
                   cudaStream_t stream) {
   constexpr unsigned kBytes = TileAddresses::kBytes + kSwizzleBytes;
-  const void* rounded = args.rounded.values;
-  const auto kernel = rounded != nullptr ? attend_wgmma_kernel<true> : attend_wgmma_kernel<false>;
-  const auto map_operands = [&](const void* tiles, unsigned box_rows) {
-    return rounded != nullptr ? map_tiles(rounded, box_rows, kDepth<true>)
-                              : map_tiles(tiles, box_rows, kSide);
-  };
+  const auto kernel = attend_wgmma_kernel;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
         "reserving shared memory for attention");
   kernel<<<std::min(multiprocessors, args.task_count), kComputingThreads + kWarpgroupThreads,
-           kBytes, stream>>>({map_operands(args.tiles.data, kGroupRows),
-                              map_operands(args.key_tiles, kSide),
-                              map_tiles(args.key_tiles, kSide, kSide), args, tickets});
+           kBytes, stream>>>({map_tiles(args.tiles.data, kGroupRows),
+                              map_tiles(args.key_tiles, kSide), args, tickets});
   check(cudaGetLastError(), "starting the attention kernel");
 }
 

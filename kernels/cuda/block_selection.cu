@@ -2,6 +2,7 @@
 #include "kernels/cuda/online_softmax.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/runtime.hpp"
+#include "kernels/int8_tiles.hpp"
 
 namespace sparsp::kernels::cuda {
 namespace {
@@ -35,6 +36,87 @@ __global__ void average_kernel(AverageRows args) {
     store(sum, args.output + std::int64_t{range.output_row} * HeadSize + column);
 }
 
+/// One warp a range. A lane reads queries as it would for the tensor cores: of each 16 tokens by 32
+/// channels, two runs of four channels of two tokens.
+template <int HeadSize>
+__global__ void average_int8_kernel(AverageRows args) {
+  const int index = blockIdx.x * kWarps + threadIdx.x / 32;
+  if (index >= args.range_count) return;
+  const RowRange range = args.ranges[index];
+  const Int8TileFormat format{args.tiles.block_size, HeadSize};
+  const auto* tile = static_cast<const std::int8_t*>(args.tiles.int8_inputs) +
+                     format.start_of(range.first / format.block_size);
+  float* output = args.output + std::int64_t{range.output_row} * HeadSize;
+  const int lane = threadIdx.x % 32;
+  if (range.is_keys) {
+    for (int c = lane; c < HeadSize; c += 32) output[c] = format.mean_key(tile, c);
+    return;
+  }
+  const int first = range.first % format.block_size;
+  const int end = first + range.count;
+  float sums[HeadSize / 16][4] = {};
+#pragma unroll 2
+  for (int token = first / 16 * 16 + lane / 4; token < end; token += 16) {
+    const auto scale_of = [&](int row) {
+      const auto* scale = reinterpret_cast<const float*>(tile + format.scale(TileRole::query, row, 0));
+      return row >= first && row < end ? *scale : 0;
+    };
+    const float scales[2] = {scale_of(token), scale_of(token + 8)};
+#pragma unroll
+    for (int part = 0; part < HeadSize / 32; ++part) {
+      const auto values = load<16>(tile + format.element(TileRole::query, token, 32 * part + lane % 4 * 4));
+#pragma unroll
+      for (int i = 0; i < 16; ++i) sums[2 * part + i / 8][i % 4] += values[i] * scales[i / 4 % 2];
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < HeadSize / 4; ++i) {
+    float sum = sums[i / 4][i % 4];
+    for (int d = 4; d < 32; d *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, d);
+    if (lane < 4) output[i / 4 * 16 + lane * 4 + i % 4] = sum / static_cast<float>(range.count);
+  }
+}
+
+/// One tile of keys, as the samples' product reads it.
+template <typename Element, int HeadSize>
+struct ProbedKeys {
+  __device__ ProbedKeys(const TileArray& tiles, int tile)
+      : rows(static_cast<const Element*>(tiles.data) +
+             std::int64_t{tile} * tiles.block_size * HeadSize) {}
+
+  /// Eight channels of a key, in bf16.
+  __device__ uint4 chunk(int key, int channel) const {
+    return __ldg(reinterpret_cast<const uint4*>(rows + key * HeadSize + channel));
+  }
+
+  const Element* rows;
+};
+
+template <int HeadSize>
+struct ProbedKeys<std::int8_t, HeadSize> {
+  __device__ ProbedKeys(const TileArray& tiles, int tile)
+      : format{tiles.block_size, HeadSize},
+        bytes(static_cast<const std::int8_t*>(tiles.int8_inputs) + format.start_of(tile)) {}
+
+  __device__ uint4 chunk(int key, int channel) const {
+    const auto scale_at = [&](int place) { return *reinterpret_cast<const float*>(bytes + place); };
+    const float scale = scale_at(format.scale(TileRole::key, key, 0));
+    const float mean_scale = scale_at(format.key_mean_scale());
+    const auto mean = load<kWide>(bytes + format.key_mean(channel));
+    auto values = load<kWide>(bytes + format.element(TileRole::key, key, channel));
+#pragma unroll
+    for (int i = 0; i < kWide; ++i) values[i] = values[i] * scale + mean[i] * mean_scale;
+    const auto pair = [&](int i) {
+      const __nv_bfloat162 packed = __floats2bfloat162_rn(values[i], values[i + 1]);
+      return *reinterpret_cast<const unsigned*>(&packed);
+    };
+    return {pair(0), pair(2), pair(4), pair(6)};
+  }
+
+  Int8TileFormat format;
+  const std::int8_t* bytes;
+};
+
 constexpr int kProbedKeys = 64;
 constexpr int kProbedBlocks = 4;  // for each thread block, which loads its samples once
 
@@ -44,7 +126,8 @@ class Samples {
  public:
   __device__ Samples(const float* rows, int stride) : rows_(rows), stride_(stride) {}
 
-  __device__ void multiply_keys(const float* keys, Accumulator<kProbedKeys>& products) const {
+  __device__ void multiply_keys(const ProbedKeys<float, HeadSize>& tile, int first, Accumulator<kProbedKeys>& products) const {
+    const float* keys = tile.rows + first * HeadSize;
     const int lane = threadIdx.x % 32;
     for (int c = 0; c < HeadSize; ++c) {
 #pragma unroll
@@ -77,16 +160,17 @@ class Samples<__nv_bfloat16, HeadSize> {
     }
   }
 
-  __device__ void multiply_keys(const __nv_bfloat16* keys,
+  template <typename Keys>
+  __device__ void multiply_keys(const Keys& keys, int first,
                                 Accumulator<kProbedKeys>& products) const {
     const int lane = threadIdx.x % 32;
-    const auto* mine = reinterpret_cast<const uint4*>(keys + lane / 4 * HeadSize + lane % 4 * 8);
 #pragma unroll
     for (int across = 0; across < kProbedKeys / 16; ++across) {
 #pragma unroll
       for (int part = 0; part < HeadSize / 32; ++part) {
-        const uint4 upper = __ldg(mine + 2 * across * HeadSize + 4 * part);
-        const uint4 lower = __ldg(mine + (2 * across + 1) * HeadSize + 4 * part);
+        const int key = first + 16 * across + lane / 4;
+ const uint4 upper = keys.chunk(key, 32 * part + lane % 4 * 8);
+        const uint4 lower = keys.chunk(key + 8, 32 * part + lane % 4 * 8);
         multiply(products, across, squares_[2 * part], {upper.x, upper.y, lower.x, lower.y});
         multiply(products, across, squares_[2 * part + 1], {upper.z, upper.w, lower.z, lower.w});
       }
@@ -101,18 +185,18 @@ template <typename Element, int HeadSize>
 __global__ void __launch_bounds__(kSamples * 2) probe_kernel(ProbeKeys args) {
   const int head = blockIdx.y;
   const int first_sample = threadIdx.x / 32 * 16;
-  const Samples<Element, HeadSize> samples(
+  using Product = std::conditional_t<std::is_same_v<Element, float>, float, __nv_bfloat16>;
+  const Samples<Product, HeadSize> samples(
       args.samples + (first_sample * args.heads + head) * HeadSize, args.heads * HeadSize);
   const int end = min(args.blocks, (blockIdx.x + 1) * kProbedBlocks);
   for (int index = blockIdx.x * kProbedBlocks; index < end; ++index) {
     const KeyBlock block = args.keys[head * args.blocks + index];
-    const Element* keys = static_cast<const Element*>(args.tiles.data) +
-                          std::int64_t{block.tile} * args.tiles.block_size * HeadSize;
+    const ProbedKeys<Element, HeadSize> keys(args.tiles, block.tile);
     OnlineSoftmax<HeadSize> softmax;
     for (int first = 0; first < block.length; first += kProbedKeys) {
       Accumulator<kProbedKeys> products;
       products.clear();
-      samples.multiply_keys(keys + first * HeadSize, products);
+      samples.multiply_keys(keys, first, products);
       if (block.length - first < kProbedKeys) softmax.mask_tail(products, block.length - first, 1);
       float rescale[2];
       softmax.weigh(products, rescale);
@@ -225,9 +309,7 @@ __global__ void select_kernel(SelectBlocks args) {
 void average_rows(const AverageRows& args, cudaStream_t stream) {
   if (args.range_count == 0) return;
   const bool narrow = args.tiles.head_size == 64;
-  const auto kernel =
-      args.tiles.type == DType::f32
-          ? (narrow ? average_kernel<float, 64> : average_kernel<float, 128>)
+  const auto kernel = args.tiles.int8_inputs != nullptr ? (narrow ? average_int8_kernel<64> : average_int8_kernel<128>) : args.tiles.type == DType::f32 ? (narrow ? average_kernel<float, 64> : average_kernel<float, 128>)
           : (narrow ? average_kernel<__nv_bfloat16, 64> : average_kernel<__nv_bfloat16, 128>);
   kernel<<<blocks_for(args.range_count, kWarps), kThreads, 0, stream>>>(args);
   check(cudaGetLastError(), "starting the pooling kernel");
@@ -236,9 +318,7 @@ void average_rows(const AverageRows& args, cudaStream_t stream) {
 void probe_keys(const ProbeKeys& args, cudaStream_t stream) {
   if (args.blocks == 0) return;
   const bool narrow = args.tiles.head_size == 64;
-  const auto kernel =
-      args.tiles.type == DType::f32
-          ? (narrow ? probe_kernel<float, 64> : probe_kernel<float, 128>)
+  const auto kernel = args.tiles.int8_inputs != nullptr ? (narrow ? probe_kernel<std::int8_t, 64> : probe_kernel<std::int8_t, 128>) : args.tiles.type == DType::f32 ? (narrow ? probe_kernel<float, 64> : probe_kernel<float, 128>)
           : (narrow ? probe_kernel<__nv_bfloat16, 64> : probe_kernel<__nv_bfloat16, 128>);
   kernel<<<dim3(blocks_for(args.blocks, kProbedBlocks), args.heads), kSamples * 2, 0, stream>>>(
       args);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cuda_bf16.h>
-#include <cuda_fp8.h>
 
 #include <cstdint>
 #include <initializer_list>
@@ -46,15 +45,6 @@ __device__ inline void store(const Chunk<Width>& chunk, Element* to) {
   *reinterpret_cast<Stored<Element, Width>*>(to) = stored;
 }
 
-/// Values past the largest become the largest.
-__device__ inline void store(const Chunk<kWide>& chunk, __nv_fp8_e4m3* to) {
-  Stored<__nv_fp8x2_e4m3, kWide / 2> stored;
-#pragma unroll
-  for (int i = 0; i < kWide; i += 2)
-    stored.values[i / 2] = __nv_fp8x2_e4m3(float2{chunk[i], chunk[i + 1]});
-  *reinterpret_cast<decltype(stored)*>(to) = stored;
-}
-
 template <int Width>
 __device__ inline Chunk<Width> load(const void* data, DType type, std::int64_t index) {
   return type == DType::f32 ? load<Width>(static_cast<const float*>(data) + index)
@@ -66,10 +56,8 @@ __device__ inline void store(const Chunk<Width>& chunk, void* data, DType type,
                              std::int64_t index) {
   if (type == DType::f32) {
     store(chunk, static_cast<float*>(data) + index);
-  } else if (type == DType::bf16) {
-    store(chunk, static_cast<__nv_bfloat16*>(data) + index);
   } else {
-    store(chunk, static_cast<__nv_fp8_e4m3*>(data) + index);
+    store(chunk, static_cast<__nv_bfloat16*>(data) + index);
   }
 }
 

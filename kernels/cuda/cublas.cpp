@@ -28,7 +28,6 @@ void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttribut
 }
 
 cudaDataType_t type_of(const Matrix& matrix) {
-  if (matrix.type == DType::f8) return CUDA_R_8F_E4M3;
   return matrix.type == DType::f32 ? CUDA_R_32F : CUDA_R_16BF;
 }
 
@@ -77,11 +76,8 @@ Cublas::Layout Cublas::layout_of(const Matrix& matrix, int repeats) {
 Cublas::Product Cublas::prepare(const Matmul& args) const {
   cublasLtMatmulDesc_t operation = nullptr;
   check(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-  Matrix addend = args.output;
-  if (addend.type == DType::f8) addend.type = DType::bf16;
   Product product{decltype(Product::operation)(operation), layout_of(args.weight, args.repeats),
-                  layout_of(args.input, args.repeats), layout_of(args.output, args.repeats),
-                  layout_of(addend, args.repeats)};
+                  layout_of(args.input, args.repeats), layout_of(args.output, args.repeats)};
   set(operation, CUBLASLT_MATMUL_DESC_TRANSA,
       args.weight_is_transposed ? CUBLAS_OP_N : CUBLAS_OP_T);
   set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(args));
@@ -103,7 +99,7 @@ Cublas::Product Cublas::prepare(const Matmul& args) const {
   std::vector<cublasLtMatmulHeuristicResult_t> choices(is_on_slice_ ? kChoicesOnSlice : 1);
   int found = 0;
   check(cublasLtMatmulAlgoGetHeuristic(
-      handle_.get(), operation, product.weight.get(), product.input.get(), product.addend.get(),
+      handle_.get(), operation, product.weight.get(), product.input.get(), product.output.get(),
       product.output.get(), preference, static_cast<int>(choices.size()), choices.data(), &found));
   if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
   for (int i = 0; i < found; ++i) product.algorithms.push_back(choices[i].algo);
@@ -127,7 +123,7 @@ void Cublas::suit_to_slice(Product& product) const {
     cublasLtMatmulAlgoConfigSetAttribute(&shrunk, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, &shape,
                                          sizeof shape);
     if (cublasLtMatmulAlgoCheck(handle_.get(), product.operation.get(), product.weight.get(),
-                                product.input.get(), product.addend.get(), product.output.get(),
+                                product.input.get(), product.output.get(), product.output.get(),
                                 &shrunk, &result) == CUBLAS_STATUS_SUCCESS) {
       suited.push_back(shrunk);
     }
@@ -150,8 +146,8 @@ void Cublas::matmul(const Matmul& args) {
   const auto launch = [&] {
     return cublasLtMatmul(handle_.get(), product.operation.get(), &args.scale, args.weight.data,
                           product.weight.get(), args.input.data, product.input.get(), &keep,
-                          args.output.type == DType::f8 ? nullptr : args.output.data,
-                          product.addend.get(), args.output.data, product.output.get(),
+                          args.output.data,
+                          product.output.get(), args.output.data, product.output.get(),
                           &product.algorithms[0], workspace_.get(), kWorkspaceBytes, stream_);
   };
   cublasStatus_t status = launch();

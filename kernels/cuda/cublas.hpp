@@ -26,7 +26,6 @@ class Cublas {
     Layout weight;
     Layout input;
     Layout output;
-    Layout addend;                                ///< As the output, but never FP8.
     std::deque<cublasLtMatmulAlgo_t> algorithms;  ///< Best first. Those that fail are dropped.
   };
 

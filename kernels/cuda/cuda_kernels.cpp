@@ -7,16 +7,18 @@
 #include "kernels/cuda/cublas.hpp"
 #include "kernels/cuda/cudnn.hpp"
 #include "kernels/cuda/rows.hpp"
+#include "kernels/cuda/int8.hpp"
+#include <tuple>
 
 namespace sparsp::kernels::cuda {
 namespace {
 
-/// The variable lets Hopper test and time the kernel of other cards.
+/// The variable lets Hopper test and time the kernels of other cards.
 bool uses_wgmma() {
-  const char* variable = std::getenv("SPARSP_ATTENTION_KERNEL");  // NOLINT(concurrency-mt-unsafe)
+  const char* variable = std::getenv("SPARSP_KERNELS");  // NOLINT(concurrency-mt-unsafe)
   const std::string forced = variable != nullptr ? variable : "";
-  if (!forced.empty() && forced != "mma")
-    throw std::runtime_error("SPARSP_ATTENTION_KERNEL is \"" + forced + "\"; it takes only mma");
+  if (!forced.empty() && forced != "geforce")
+    throw std::runtime_error("SPARSP_KERNELS is \"" + forced + "\"; it takes only geforce");
   return forced.empty() && current_device_attribute(cudaDevAttrComputeCapabilityMajor) == 9;
 }
 
@@ -53,17 +55,42 @@ class CudaKernels final : public Kernels {
   void run(const MeasureGroups& args) { cuda::measure_groups(args, stream_); }
   void run(const ToRgb& args) { cuda::to_rgb(args.input, args.rgb, stream_); }
   void run(const PackTiles& args) { cuda::pack_tiles(args, stream_); }
-  void run(const ConvertTiles& args) { cuda::convert_tiles(args, stream_); }
   void run(const MergeTiles& args) { cuda::merge_tiles(args, stream_); }
   void run(const AverageRows& args) { cuda::average_rows(args, stream_); }
   void run(const ProbeKeys& args) { cuda::probe_keys(args, stream_); }
   void run(const CalibrateLevels& args) { cuda::calibrate_levels(args, stream_); }
   void run(const SelectBlocks& args) { cuda::select_blocks(args, stream_); }
+  void run(const QuantizeRows& args) { quantize_rows(args, stream_); }
+  void run(const NormalizeInt8& args) { normalize_int8(args.norm, args.output, stream_); }
+  void run(const PackInt8Tiles& args) { pack_int8_tiles(args, stream_); }
+  void run(const ConvertInt8Tiles& args) { convert_int8_tiles(args, stream_); }
+
+  void run(const TuneInt8& args) {
+    std::ignore = fastest_int8_attention(args.format, stream_, multiprocessors_);
+    std::ignore = fastest_int8_matmul(stream_, multiprocessors_);
+  }
+
+  void run(const Int8Matmul& args) {
+    if (uses_wgmma_ && suits_wgmma(args) && multiprocessors_ >= 2) {
+      matmul_int8_wgmma(args, multiprocessors_, stream_);
+    } else {
+      matmul_int8(args, stream_, fastest_int8_matmul(stream_, multiprocessors_));
+    }
+  }
+
+  void run(const Int8Attention& args) {
+    if (uses_wgmma_ && suits_wgmma(args)) {
+      attend_int8_wgmma(args, static_cast<unsigned*>(tickets_.get()), multiprocessors_, stream_);
+    } else {
+      attend_int8(args, stream_, fastest_int8_attention(args.format(), stream_, multiprocessors_));
+    }
+  }
 
   void run(const SparseAttention& args) {
     if (args.task_count == 0) return;
-    round_tiles(args, stream_);
-    if (args.tiles.type == DType::f32) {
+    if (args.tiles.int8_inputs != nullptr) {
+      run(Int8Attention{args.tiles.int8_inputs, args});
+    } else if (args.tiles.type == DType::f32) {
       attend_fp32(args, stream_);
     } else if (uses_wgmma_ && args.tiles.block_size == kWgmmaTileSide &&
                args.tiles.head_size == kWgmmaTileSide) {

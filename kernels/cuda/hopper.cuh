@@ -111,13 +111,6 @@ __device__ inline void pin(Accumulator<128>& sums) {
   }
 }
 
-__device__ inline void pin(Accumulator<128, int>& sums) {
-#pragma unroll
-  for (auto& group : sums.groups) {
-    asm volatile("" : "+r"(group[0]), "+r"(group[1]), "+r"(group[2]), "+r"(group[3])::"memory");
-  }
-}
-
 #define SPARSP_GROUP(as, g) \
   as(sums.groups[g][0]), as(sums.groups[g][1]), as(sums.groups[g][2]), as(sums.groups[g][3])
 #define SPARSP_GROUPS(as, g) \
@@ -138,15 +131,6 @@ __device__ inline void start_product(Accumulator<128>& sums, std::uint64_t a, st
   asm volatile("{\n.reg .pred keep;\nsetp.ne.b32 keep, %66, 0;\n" SPARSP_WGMMA(
                    "k16.f32.bf16.bf16") "%64, %65, keep, 1, 1, 0, 0;\n}"
                : SPARSP_SUMS("+f")
-               : "l"(a), "l"(b), "r"(accumulate ? 1 : 0));
-}
-
-/// The same over 32 columns of 8-bit integers.
-__device__ inline void start_product(Accumulator<128, int>& sums, std::uint64_t a, std::uint64_t b,
-                                     bool accumulate) {
-  asm volatile("{\n.reg .pred keep;\nsetp.ne.b32 keep, %66, 0;\n" SPARSP_WGMMA(
-                   "k32.s32.s8.s8") "%64, %65, keep;\n}"
-               : SPARSP_SUMS("+r")
                : "l"(a), "l"(b), "r"(accumulate ? 1 : 0));
 }
 

@@ -12,22 +12,21 @@ template <int HeadSize>
 __global__ void convert_int8_kernel(ConvertInt8Tiles args) {
   constexpr int kTeam = HeadSize / kWide;
   const TileArray& tiles = args.tiles;
-  const std::int64_t tile = args.indices[blockIdx.x];
+  const OutputTile tile = args.listed[blockIdx.x];
   const int chunks = tiles.block_size * kTeam;
   const int chunk = blockIdx.y * kThreads + threadIdx.x;
-  auto* bytes = reinterpret_cast<uint2*>(args.int8_tile(tile));
+  auto* bytes = reinterpret_cast<uint2*>(args.bytes_of(tile));
   float& scale = reinterpret_cast<float*>(bytes + chunks)[chunk / kTeam];
-  const std::int64_t place = (tile * chunks + chunk) * kWide;
-  if (args.restore) {
+  if (args.output.data != nullptr) {
     auto values = load<kWide>(reinterpret_cast<const std::int8_t*>(bytes + chunk));
     hadamard_transform<HeadSize>(values);
     flip_signs<HeadSize>(values);
 #pragma unroll
     for (int i = 0; i < kWide; ++i) values[i] *= scale * hadamard_scale(HeadSize);
-    store(values, tiles.data, tiles.type, place);
+    store(values, args.output, std::int64_t{tile.output_block} * tiles.block_size + chunk / kTeam, tile.head * HeadSize + chunk % kTeam * kWide);
     return;
   }
-  auto values = load<kWide>(tiles.data, tiles.type, place);
+  auto values = load<kWide>(tiles.data, tiles.type, (std::int64_t{tile.result_tile} * chunks + chunk) * kWide);
   hadamard_rotate<HeadSize>(values);
   const float step = int8_step(reduce(largest_magnitude(values), kTeam, LargestMagnitude()));
   bytes[chunk] = round_to_steps(values, step);

@@ -59,14 +59,12 @@ class OnlineSoftmax {
     }
   }
 
-  /// Turns products, in multiples of `unit`, into weights. Returns whether the result so far must
-  /// be scaled by `rescale`.
+  /// Turns products into weights. Returns whether the result so far must be scaled by `rescale`.
   ///
   /// Any reference near the maximum gives the same quotient, so it moves only when a weight would
   /// pass 2^8. After the first few keys that is rare, which spares most of the rescaling.
   template <int Keys>
-  __device__ bool weigh(Accumulator<Keys>& products, float (&rescale)[2], float unit = 1) {
-    const float scale = unit * kScale;
+  __device__ bool weigh(Accumulator<Keys>& products, float (&rescale)[2]) {
     float largest[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -76,7 +74,7 @@ class OnlineSoftmax {
         largest[half] = fmaxf(
             largest[half], fmaxf(products.groups[g][2 * half], products.groups[g][2 * half + 1]));
       }
-      largest[half] *= scale;
+      largest[half] *= kScale;
     }
     const bool moved = __any_sync(
         kWholeWarp, fmaxf(largest[0] - reference_[0], largest[1] - reference_[1]) > 8.0F);
@@ -95,7 +93,7 @@ class OnlineSoftmax {
     for (int g = 0; g < Keys / 8; ++g) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        products.groups[g][i] = exp2_fast(products.groups[g][i] * scale - reference_[i / 2]);
+        products.groups[g][i] = exp2_fast(products.groups[g][i] * kScale - reference_[i / 2]);
         total_[i / 2] += products.groups[g][i];
       }
     }

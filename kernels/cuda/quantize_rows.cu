@@ -76,8 +76,9 @@ class Row {
     read(input, chunks_);
   }
 
-  __device__ void apply_gelu() {
-    each([](Chunk<kWide>& chunk, int) {
+  __device__ void apply_gelu(int first_column) {
+    each([=](Chunk<kWide>& chunk, int c) {
+      if (column_of(c) < first_column) return;
 #pragma unroll
       for (int i = 0; i < kWide; ++i) chunk[i] = gelu(chunk[i]);
     });
@@ -179,7 +180,7 @@ class Row {
 template <typename Element>
 __global__ void __launch_bounds__(kMostThreads) quantize_rows_kernel(QuantizeRows args) {
   Row<Element> row(args.input);
-  if (args.gelu) row.apply_gelu();
+  row.apply_gelu(args.first_gelu_column);
   row.quantize(args.output, args.stochastic);
 }
 

@@ -21,7 +21,6 @@ void resample(const Resample& args, cudaStream_t stream);
 void to_rgb(const Matrix& input, std::uint8_t* rgb, cudaStream_t stream);
 /// Packed RGB to opaque RGBA.
 void add_alpha(const void* rgb, std::int64_t pixels, void* rgba, cudaStream_t stream);
-void convert_tiles(const ConvertTiles& args, cudaStream_t stream);
 void merge_tiles(const MergeTiles& args, cudaStream_t stream);
 
 }  // namespace sparsp::kernels::cuda

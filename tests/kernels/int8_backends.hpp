@@ -15,33 +15,22 @@
 
 namespace sparsp::testing {
 
-/// Calls the 8-bit kernels by name, so that a test reaches every variant that the card can run.
+/// Calls the 8-bit products by name, so that a test reaches every variant that the card can run.
 class OnEveryInt8Backend : public OnEveryBackend {
  protected:
   template <typename Args>
   using Variants = std::vector<std::function<void(const Args&)>>;
 
 #ifdef SPARSP_HAS_CUDA
-#define SPARSP_ON_DEVICE(name, ...) \
-  device().is_cpu() ? kernels::cpu::name(__VA_ARGS__) : kernels::cuda::name(__VA_ARGS__, stream())
-
   [[nodiscard]] cudaStream_t stream() const {
     return static_cast<cudaStream_t>(device().stream_of(Lane::compute));
   }
   [[nodiscard]] static bool is_hopper() {
     return kernels::cuda::current_device_attribute(cudaDevAttrComputeCapabilityMajor) == 9;
   }
-#else
-#define SPARSP_ON_DEVICE(name, ...) kernels::cpu::name(__VA_ARGS__)
 #endif
 
-  void run(const kernels::PackInt8Tiles& args) { SPARSP_ON_DEVICE(pack_int8_tiles, args); }
-  void run(const kernels::ConvertInt8Tiles& args) { SPARSP_ON_DEVICE(convert_int8_tiles, args); }
-  void run(const kernels::QuantizeRows& args) { SPARSP_ON_DEVICE(quantize_rows, args); }
-  void run(const kernels::Normalize& args, const kernels::Int8Rows& output) {
-    SPARSP_ON_DEVICE(normalize_int8, args, output);
-  }
-#undef SPARSP_ON_DEVICE
+  void run(const kernels::Op& op) { ops().launch(op); }
 
   // Few multiprocessors make Hopper's thread blocks take several tasks or tiles each.
 

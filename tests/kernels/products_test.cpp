@@ -1,7 +1,6 @@
 #include <numbers>
 #include <numeric>
 
-#include "kernels/float8.hpp"
 #include "tests/support/backends.hpp"
 
 namespace sparsp::testing {
@@ -38,48 +37,6 @@ TEST_P(Products, MatmulAddsTheBiasBeforeTheGelu) {
     }
     EXPECT_LT(error_of(device().download(output), expected), std::max(tolerance(), 5e-5)) << rows;
   }
-}
-
-TEST_P(Products, Fp8OperandsMultiplyAsTheirRoundedValuesDo) {
-  if (!device().info().has_fp8 || type() != DType::bf16) GTEST_SKIP() << "needs FP8 tensor cores";
-  constexpr int kDepth = 272;
-  constexpr int kColumns = 48;
-  for (const int rows : {1, 64, 200}) {
-    const auto values = random(std::int64_t{rows} * kDepth, 200);  // some are past the largest
-    const Tensor input = device().tensor(DType::f8, rows, kDepth);
-    ops().elementwise(
-        {kernels::Operation::copy, device().upload(values, kDepth, type()), {}, input});
-    EXPECT_EQ(device().download(input),
-              device().download(device().upload(values, kDepth, DType::f8)));
-    const Tensor weight =
-        device().upload(random(std::int64_t{kColumns} * kDepth), kDepth, DType::f8);
-    const auto bias = random(kColumns);
-    auto expected = product(device().download(input), device().download(weight), kDepth);
-    for (std::size_t i = 0; i < expected.size(); ++i)
-      expected[i] = 1e-3 * expected[i] + bias[i % kColumns];
-    for (const auto& [result, limit] : {std::pair(DType::bf16, tolerance()), {DType::f8, 0.04}}) {
-      const Tensor output = device().tensor(result, rows, kColumns);
-      ops().matmul({input, weight, output, device().upload(bias, kColumns, type()), 1e-3F});
-      EXPECT_LT(error_of(device().download(output), expected), limit) << rows;
-    }
-  }
-}
-
-TEST(Float8, RoundsToTheNearestValueAndTiesToEven) {
-  using kernels::Float8;
-  const auto value_of = [](int bits) {
-    return bits < 8 ? std::ldexp(static_cast<float>(bits), -9)
-                    : std::ldexp(static_cast<float>(8 + bits % 8), bits / 8 - 10);
-  };
-  for (int bits = 0; bits < 126; ++bits) {
-    const float middle = (value_of(bits) + value_of(bits + 1)) / 2;
-    EXPECT_EQ(float(Float8(-value_of(bits))), -value_of(bits));
-    EXPECT_EQ(Float8(std::nextafter(middle, 0.0F)).bits, bits);
-    EXPECT_EQ(Float8(middle).bits, bits + bits % 2);
-    EXPECT_EQ(Float8(std::nextafter(middle, 500.0F)).bits, bits + 1);
-  }
-  EXPECT_EQ(float(Float8(INFINITY)), 448);
-  EXPECT_TRUE(std::isnan(float(Float8(NAN))));
 }
 
 TEST_P(Products, MatmulAccumulatesAScaledProductInFp32) {

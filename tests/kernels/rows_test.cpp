@@ -203,30 +203,6 @@ TEST_P(Rows, PackNormalisesAcrossHeadsThenRotatesAdjacentPairs) {
   EXPECT_LT(error_of(device().download(tiles), expected), tolerance());
 }
 
-TEST_P(Rows, Fp8TilesRoundToTheNearestE4m3OfEachRowsScale) {
-  std::vector<float> values(std::size_t{2} * 64 * 64);
-  std::vector<float> expected = values;
-  // Ties go to even, and the last two lie below the smallest normal value.
-  const std::array given{-448.0F, 17.0F, 19.0F, 1.125F, 0.005859375F, 0.0009F};
-  const std::array rounded{-448.0F, 16.0F, 20.0F, 1.125F, 0.005859375F, 0.0F};
-  for (const int row : {64, 127}) {
-    for (std::size_t i = 0; i < given.size(); ++i) {
-      values[std::size_t{64} * row + 9 * i] = given[i] * (row == 64 ? 4 : 0.125F);
-      expected[std::size_t{64} * row + 9 * i] = rounded[i] * (row == 64 ? 4 : 0.125F);
-    }
-  }
-  values[5] = expected[5] = 17;  // in a tile that is not listed
-  const Tensor tiles = device().upload(values, 64, type());
-  const Buffer indices = device().upload_table(std::array{1});
-  kernels::ConvertTiles args{{tiles.data, type(), 64, 64}, nullptr, indices.as<std::int32_t>(), 1};
-  const Buffer fp8 = device().allocate(2 * args.tiles.fp8_tile_bytes());
-  args.fp8 = fp8.data();
-  ops().convert_tiles(args);
-  args.restore = true;
-  ops().convert_tiles(args);
-  EXPECT_EQ(device().download(tiles), expected);
-}
-
 SPARSP_ON_EVERY_BACKEND(Rows);
 
 }  // namespace

@@ -321,8 +321,8 @@ TEST_F(Studio, OpensItsFilesOfVersion1Whole) {
             R"(--prompt 'it'\''s 清晨' --negative-prompt blurry )"
             "--image cat.jpg --preset distilled --width 832 --height 480 --frames 33 --fps 24 "
             "--steps 6 --guidance 4.5 --guidance-2 3 --sampler euler --shift 5 "
-            "--seed 18446744073709551615 --sparsity top-k:keep=0.3 --strategy sparsp --wire fp8 "
-            "--qk int8 --device cuda:1 --ranks 2 --precision fp8 --transport staged "
+            "--seed 18446744073709551615 --sparsity top-k:keep=0.3 --strategy sparsp "
+            "--device cuda:1 --ranks 2 --precision bf16 --transport staged "
             "--max-vram 22.5 -o video.mp4");
 }
 

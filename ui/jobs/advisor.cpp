@@ -11,10 +11,9 @@ double memory_for(const Model& model, const Request& request, const Hardware& ha
   const int cards = hardware.device == "cpu"    ? 0
                     : hardware.device == "auto" ? static_cast<int>(find_cards().usable.size())
                                                 : 1;
-  const bool is_wide = hardware.precision == Precision::fp32 ||
-                       (hardware.precision == Precision::automatic && cards == 0);
+  const bool is_fp32 = hardware.precision == Precision::automatic && cards == 0;
   return static_cast<double>(model.estimate_memory(
-      request, std::clamp(hardware.ranks.value_or(cards), 1, std::max(cards, 1)), is_wide ? 4 : 2));
+      request, std::clamp(hardware.ranks.value_or(cards), 1, std::max(cards, 1)), is_fp32 ? Precision::fp32 : hardware.precision));
 }
 
 QImage thumbnail_of(const Image& image) {

@@ -34,7 +34,7 @@ struct RankTensors {
 /// time.
 class SPARSP_API ShardedAttention {
  public:
-  /// The shape's element size decides the precision. Throws InvalidArgument if the devices cannot
+  /// The shape's element size and format decide the precision. Throws InvalidArgument if the devices cannot
   /// be had, or do not take the layout.
   ShardedAttention(const Hardware& hardware, const AttentionLayout& layout);
   ShardedAttention(ShardedAttention&&) noexcept;

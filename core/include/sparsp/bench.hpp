@@ -14,8 +14,6 @@ struct BenchSetup {
   std::optional<double> density;  ///< Of a random mask.
   Hardware hardware;
   std::optional<int> layers;  ///< Fewer than the model has, to save time.
-  WireFormat wire = WireFormat::exact;
-  QkFormat qk = QkFormat::exact;
   bool skips_rivals = false;
   std::filesystem::path recording;  ///< If set, receives the trace of one pass of `auto`.
 };

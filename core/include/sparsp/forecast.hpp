@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sparsp/request.hpp"
+#include "sparsp/hardware.hpp"
 
 // What a run would cost on ranks that need not exist. It takes no device and no weights.
 
@@ -23,6 +24,7 @@ struct Workload {
   int steps = 1;
   bool is_guided = true;  ///< A step takes two passes.
   std::string sparsity = "auto";
+  Precision precision = Precision::automatic;  ///< As on a GPU.
 };
 
 /// The names of well-known sizes, such as "wan-14b-720p".

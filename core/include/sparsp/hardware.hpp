@@ -9,10 +9,12 @@
 namespace sparsp {
 
 enum class Precision : std::uint8_t {
-  automatic,  ///< bf16 on a GPU, fp32 on the CPU.
+  automatic,  ///< On a GPU int8 for full-size models and bf16 for smaller ones. fp32 on the CPU.
   fp32,
   bf16,
-  fp8  ///< As bf16, with the linear layers of the transformer's blocks in E4M3. From sm_89 on.
+  /// Self-attention, its transfers and the blocks' linear layers in 8-bit integers. The rest is
+  /// bf16 on a GPU, and fp32 on the CPU.
+  int8
 };
 
 enum class TransportKind : std::uint8_t {

@@ -7,6 +7,7 @@
 
 #include "sparsp/hub.hpp"
 #include "sparsp/request.hpp"
+#include "sparsp/hardware.hpp"
 
 namespace sparsp {
 
@@ -101,10 +102,10 @@ class SPARSP_API Model {
   /// that they were made for, or another that ModelFiles names.
   [[nodiscard]] Request request_for(const std::filesystem::path& latents) const;
 
-  /// The most that SparSP's own buffers take on one of `ranks` cards that have room for everything,
-  /// with values of `element_bytes`, which is 2 or 4. Throws as complete() does.
+  /// The most that SparSP's own buffers take on one of `ranks` cards that have room for everything.
+  /// Throws as complete() does.
   [[nodiscard]] std::uint64_t estimate_memory(const Request& request, int ranks,
-                                              int element_bytes) const;
+                                              Precision precision) const;
 
  private:
   friend class Pipeline;

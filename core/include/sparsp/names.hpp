@@ -27,7 +27,7 @@ inline Names<Precision> names_like(Precision /*any*/) {
   return {{"auto", Precision::automatic},
           {"fp32", Precision::fp32},
           {"bf16", Precision::bf16},
-          {"fp8", Precision::fp8}};
+          {"int8", Precision::int8}};
 }
 
 inline Names<TransportKind> names_like(TransportKind /*any*/) {
@@ -35,14 +35,6 @@ inline Names<TransportKind> names_like(TransportKind /*any*/) {
           {"staged", TransportKind::staged},
           {"peer", TransportKind::peer},
           {"nccl", TransportKind::nccl}};
-}
-
-inline Names<WireFormat> names_like(WireFormat /*any*/) {
-  return {{"exact", WireFormat::exact}, {"fp8", WireFormat::fp8}};
-}
-
-inline Names<QkFormat> names_like(QkFormat /*any*/) {
-  return {{"exact", QkFormat::exact}, {"int8", QkFormat::int8}};
 }
 
 inline Names<PeerAccess> names_like(PeerAccess /*any*/) {

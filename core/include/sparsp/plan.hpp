@@ -17,16 +17,10 @@ enum class Strategy : std::uint8_t {
   ring,       ///< All keys pass from rank to rank.
 };
 
-/// How keys and values travel between ranks.
-enum class WireFormat : std::uint8_t {
-  exact,
-  fp8,  ///< E4M3 with a scale for each row: half the bytes of bf16, and a small error.
-};
-
-/// How queries and keys are multiplied.
-enum class QkFormat : std::uint8_t {
-  exact,
-  int8,  ///< Rotated, with a scale for each block of a head. Needs a GPU, and bf16 or FP8.
+/// How Q, K, V and O are multiplied, and travel between ranks.
+enum class TileFormat : std::uint8_t {
+  exact,  ///< As the elements are.
+  int8,   ///< 8-bit integers with scales: about half the bytes of bf16, and an error of 1 to 3%.
 };
 
 /// The sizes of one attention layer that its mask does not give.
@@ -36,15 +30,15 @@ struct AttentionShape {
   int block_size = 128;
   int element_bytes = 2;
   int text_blocks = 0;  ///< The last blocks, whose query rows are dense.
-  WireFormat wire = WireFormat::exact;
-  QkFormat qk = QkFormat::exact;
+  TileFormat format = TileFormat::exact;
 };
 
 struct RankSpeed {
-  double flops = 150e12;                ///< Sustained, in attention. The default is an RTX 4090.
+  double flops = 150e12;                ///< Sustained, in bf16. The defaults are an RTX 4090's.
   double link_bytes_per_second = 22e9;  ///< Each way. The default is PCIe 4 x16.
   /// Ranks that give the same number, from 0 up, share one link with the sum of their rates.
   int shared_link = -1;
+  double int8_speedup = 3;  ///< Over `flops`.
 };
 
 /// 1 to 64 ranks.

@@ -52,8 +52,6 @@ struct Request {
   std::uint64_t seed = 0;         ///< Gives the noise of PyTorch's CPU generator.
   std::string sparsity = "auto";  ///< "PATTERN[:key=value,...]"
   Strategy strategy = Strategy::automatic;
-  WireFormat wire = WireFormat::exact;
-  QkFormat qk = QkFormat::exact;
   /// Both are safetensors files with an F32 tensor "latents", in Diffusers' layout and scaling.
   std::filesystem::path noise_file;    ///< If set, replaces the seed's noise.
   std::filesystem::path latents_file;  ///< If set, receives the final latents before decoding.

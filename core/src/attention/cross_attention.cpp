@@ -5,6 +5,7 @@
 #include "sparsp/mask.hpp"
 #include "support/numbers.hpp"
 #include "support/table.hpp"
+#include "attention/tile_packer.hpp"
 
 namespace sparsp {
 
@@ -12,6 +13,7 @@ CrossAttention::CrossAttention(Device& device, const kernels::TileArray& tile_sh
                                int query_blocks, int layers, int keys, int last_key_copies)
     : device_(device),
       shape_(tile_shape),
+      heads_(heads),
       key_blocks_(ceil_div(keys, tile_shape.block_size)),
       layer_bytes_(2 * tile_shape.tile_bytes() * heads * key_blocks_),
       keys_and_values_(device.allocate(layers * layer_bytes_)) {
@@ -48,13 +50,15 @@ kernels::TileArray CrossAttention::key_tiles(int layer) const {
 }
 
 void CrossAttention::set_keys(int layer, const HeadRows& keys, const HeadRows& values) {
-  keys.pack(device_, key_tiles(layer), key_places_.as<std::int32_t>());
-  values.pack(device_, key_tiles(layer), key_places_.as<std::int32_t>(), 1);
+  const TilePacker packer{.device = device_, .tiles = {key_tiles(layer)}, .heads = heads_, .key_tiles = key_places_.as<std::int32_t>()};
+  packer.pack(kernels::TileRole::key, keys);
+  packer.pack(kernels::TileRole::value, values);
 }
 
 void CrossAttention::attend(int layer, const HeadRows& queries, const Matrix& scratch,
                             const Matrix& output) {
-  queries.pack(device_, tiles_at(scratch.data), query_places_.as<std::int32_t>());
+  const TilePacker packer{.device = device_, .tiles = {tiles_at(scratch.data)}, .heads = heads_, .query_tiles = query_places_.as<std::int32_t>()};
+  packer.pack(kernels::TileRole::query, queries);
   const auto task_count =
       static_cast<int>(output.rows / shape_.block_size * output.columns / shape_.head_size);
   device_.kernels().attend({tiles_at(scratch.data), key_tiles(layer).data, output,

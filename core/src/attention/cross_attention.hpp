@@ -5,6 +5,7 @@
 namespace sparsp {
 
 /// Dense attention from a rank's own tokens to a short sequence that every rank holds whole.
+/// It is never in 8 bits: memory bounds its time, and a padding key can outweigh all others.
 class CrossAttention {
  public:
   /// The last of the `keys` rows stands for `last_key_copies` identical ones. Each of `layers` has
@@ -26,6 +27,7 @@ class CrossAttention {
 
   Device& device_;
   kernels::TileArray shape_;
+  int heads_;
   int key_blocks_;
   std::size_t layer_bytes_;
   Buffer keys_and_values_;

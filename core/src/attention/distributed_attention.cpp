@@ -21,7 +21,7 @@ constexpr double kPlanningSecondsARow = 0.3e-6;
 
 /// More than any schedule's tables take on one rank.
 std::size_t table_bytes_for(const AttentionShape& shape, std::size_t blocks, int ranks) {
-  constexpr std::size_t kMostBytesForARow = 128;  // tasks, merges, conversions and tile indices
+  constexpr std::size_t kMostBytesForARow = 128;  // tasks, merges, returns and tile indices
   const std::size_t rows =
       shape.heads * (blocks + std::size_t{1} * shape.text_blocks * ranks) + ranks + 8;
   return rows * (kMostBytesForARow + ceil_div<std::size_t>(blocks, 64) * sizeof(std::uint64_t));
@@ -49,7 +49,7 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
     const int resumed = AttentionChunks::most_resumed_rows(
         shape.heads, static_cast<int>(std::ranges::count(setup_.home, rank)));
     memory_limits_.push_back(static_cast<std::size_t>(bytes * (sites_vary ? 1 + kSpareShare : 1)) +
-                             memory_for_tiles(resumes_rows ? resumed : 0, shape));
+                             TileMemory(shape, {.results = resumes_rows ? resumed : 0}).bytes());
   }
 }
 
@@ -159,7 +159,7 @@ void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& wor
                                                   const Matrix& output) {
   Rank& self = ranks_[rank];
   const RankSchedule& resting = dense_.schedule->ranks[rank];
-  const kernels::TileArray tiles = self.executor->tiles(resting.tile_count);
+  const RankTiles tiles = self.executor->tiles(resting);
   self.executor->finish_earlier();
   const Rows all{0, output.rows};
   HeadRows queries;

@@ -8,6 +8,7 @@
 
 namespace sparsp {
 
+using kernels::TileRole;
 using Kind = Instruction::Kind;
 using Part = Instruction::Part;
 
@@ -17,7 +18,11 @@ Executor::Executor(Device& device, Transport& transport, int rank, const Attenti
       rank_(rank),
       shape_(shape),
       table_stream_(device),
-      finished_{device.make_event(), device.make_event()} {}
+      packer_{.device = device, .heads = shape.heads},
+      finished_{device.make_event(), device.make_event()} {
+  if (shape.format == TileFormat::int8)
+    device.kernels().launch(kernels::TuneInt8{{shape.block_size, shape.head_size}});
+}
 
 void Executor::reserve_tables(std::size_t bytes) {
   table_stream_.reserve(bytes);
@@ -31,12 +36,9 @@ void Executor::reserve_memory(std::size_t bytes) {
   memory_ = device_.allocate(bytes);
 }
 
-kernels::TileArray Executor::tiles(int count) {
-  reserve_memory(memory_for_tiles(count, shape_));
-  kernels::TileArray array{memory_.data(), shape_.element_bytes == 4 ? DType::f32 : DType::bf16,
-                           shape_.block_size, shape_.head_size};
-  array.log_sums = reinterpret_cast<float*>(memory_.data() + count * array.tile_bytes());
-  return array;
+RankTiles Executor::tiles(const RankSchedule& mine) {
+  reserve_memory(mine.memory_bytes);
+  return TileMemory(shape_, mine.counts).tiles_at(memory_.data());
 }
 
 void Executor::send_tables(const Schedule& schedule) {
@@ -44,11 +46,10 @@ void Executor::send_tables(const Schedule& schedule) {
   const std::vector<void*> tables = table_stream_.send(
       {bytes_of(mine.query_tiles.values()), bytes_of(mine.key_tiles.values()), bytes_of(mine.tasks),
        bytes_of(mine.keys.values()), bytes_of(schedule.mask->words()), bytes_of(mine.filters),
-       bytes_of(mine.merges), bytes_of(mine.merge_parts), bytes_of(mine.conversions),
-       bytes_of(mine.roundings)});
+       bytes_of(mine.merges), bytes_of(mine.merge_parts), bytes_of(mine.leaving), bytes_of(mine.returning), bytes_of(mine.block_lengths)});
   auto table = tables.begin();
-  query_tiles_ = static_cast<const std::int32_t*>(*table++);
-  key_tiles_ = static_cast<const std::int32_t*>(*table++);
+  packer_.query_tiles = static_cast<const std::int32_t*>(*table++);
+  packer_.key_tiles = static_cast<const std::int32_t*>(*table++);
   attention_.tasks = static_cast<const kernels::AttentionTask*>(*table++);
   attention_.keys = static_cast<const kernels::KeyBlock*>(*table++);
   attention_.mask = static_cast<const std::uint64_t*>(*table++);
@@ -57,14 +58,15 @@ void Executor::send_tables(const Schedule& schedule) {
   attention_.row_words = schedule.mask->row_words();
   merge_.tasks = static_cast<const kernels::MergeTask*>(*table++);
   merge_.parts = static_cast<const std::int32_t*>(*table++);
-  conversions_ = static_cast<const std::int32_t*>(*table++);
-  attention_.rounded.fresh = static_cast<const std::int32_t*>(*table++);
+  leaving_ = static_cast<const kernels::OutputTile*>(*table++);
+  returning_ = static_cast<const kernels::OutputTile*>(*table++);
+  packer_.block_lengths = static_cast<const std::int32_t*>(*table++);
 }
 
 Rows Executor::rows_of(Part part) const {
   const RankSchedule& mine = resident_->ranks[rank_];
   const std::int64_t first = part == Part::rest ? mine.lead_blocks : 0;
-  const std::int64_t end = part == Part::lead ? mine.lead_blocks : mine.blocks;
+  const std::int64_t end = part == Part::lead ? mine.lead_blocks : mine.counts.own_blocks;
   return {first * shape_.block_size, (end - first) * shape_.block_size};
 }
 
@@ -74,18 +76,10 @@ void Executor::pack(const Instruction& instruction, const LayerWork& work) {
   const int first = kind == Kind::pack_values ? std::exchange(packed_heads, instruction.index) : 0;
   const std::int64_t size = shape_.head_size;
   rows_of(instruction.part).in_pieces(work.piece_rows, [&](Rows rows) {
-    const std::int64_t offset = rows.first / shape_.block_size * shape_.heads;
-    if (kind == Kind::pack_keys && work.keys)
-      work.keys(rows).pack(device_, attention_.tiles, key_tiles_ + offset);
-    if (kind == Kind::pack_queries && work.queries)
-      work.queries(rows).pack(device_, attention_.tiles, query_tiles_ + offset);
+    if (kind == Kind::pack_keys && work.keys) packer_.pack(TileRole::key, work.keys(rows), rows.first);
+    if (kind == Kind::pack_queries && work.queries) packer_.pack(TileRole::query, work.queries(rows), rows.first);
     if (kind != Kind::pack_values || !work.values || first == instruction.index) return;
-    device_.kernels().pack_tiles(
-        {.input = work.values(rows, first * size, (instruction.index - first) * size),
-         .tiles = attention_.tiles,
-         .destinations = key_tiles_ + offset + first,
-         .destination_offset = 1,
-         .destination_stride = shape_.heads});
+    packer_.pack(TileRole::value, {work.values(rows, first * size, (instruction.index - first) * size)}, rows.first, first);
   });
 }
 
@@ -94,32 +88,28 @@ void Executor::attend(const RankSchedule& mine, int index, Lane lane, const Mask
   launch.tasks += mine.launch_starts[index];
   launch.task_count = mine.launch_starts[index + 1] - mine.launch_starts[index];
   if (mask_maker != nullptr) launch.mask = mask_maker->rows();
-  if (shape_.qk == QkFormat::int8) {
-    const std::size_t rows = std::size_t{1} * mine.tile_count * shape_.block_size;
-    auto* values = reinterpret_cast<std::byte*>(launch.tiles.log_sums + rows);
-    launch.rounded = {values, reinterpret_cast<float*>(values + rows * shape_.head_size),
-                      launch.rounded.fresh + mine.rounding_starts[index],
-                      mine.rounding_starts[index + 1] - mine.rounding_starts[index]};
-  }
   if (launch.task_count > 0) device_.kernels(lane).attend(launch);
 }
 
 void Executor::merge(const RankSchedule& mine, Part part) {
-  kernels::MergeTiles launch = merge_;
-  const int first = part == Part::rest ? mine.lead_merges : 0;
-  launch.tasks += first;
-  launch.task_count = (part == Part::lead ? mine.lead_merges : count_of(mine.merges)) - first;
-  if (launch.task_count > 0) device_.kernels().merge_tiles(launch);
+  const auto range_of = [&](int lead, int all) {
+    const int first = part == Part::rest ? lead : 0;
+    return std::pair(first, (part == Part::lead ? lead : all) - first);
+  };
+  if (const auto [first, count] = range_of(mine.lead_merges, count_of(mine.merges)); count > 0) {
+    kernels::MergeTiles launch = merge_;
+    launch.tasks += first;
+    launch.task_count = count;
+    device_.kernels().merge_tiles(launch);
+  }
+  if (const auto [first, count] = range_of(mine.lead_returning, count_of(mine.returning)); count > 0)
+    device_.kernels().launch(kernels::ConvertInt8Tiles{merge_.tiles, returning_ + first, count, merge_.output});
 }
 
-void Executor::convert(const RankSchedule& mine, const Instruction& transfer) {
-  if (mine.conversions.empty()) return;
-  const bool restores = transfer.kind == Kind::receive;
-  const int* range = &mine.conversion_starts[2 * transfer.index + (restores ? 1 : 0)];
-  if (range[0] == range[1]) return;
-  device_.kernels(transfer.lane)
-      .convert_tiles({attention_.tiles, memory_.data() + memory_for_tiles(mine.tile_count, shape_),
-                      conversions_ + range[0], range[1] - range[0], restores});
+void Executor::round_results(const RankSchedule& mine, int exchange, Lane lane) {
+  const int first = mine.leaving_starts[exchange];
+  if (const int count = mine.leaving_starts[exchange + 1] - first; count > 0)
+    device_.kernels(lane).launch(kernels::ConvertInt8Tiles{attention_.tiles, leaving_ + first, count});
 }
 
 // A layer's lead keeps the device busy. More would delay cancelling, and fill the driver's queues,
@@ -142,8 +132,8 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
   reserve_memory(mine.memory_bytes);
   if (schedule != resident_) send_tables(*schedule);
   resident_ = schedule;
-  const kernels::TileArray array = merge_.tiles = attention_.tiles = tiles(mine.tile_count);
-  attention_.key_tiles = array.data;
+  const kernels::TileArray array = merge_.tiles = attention_.tiles = packer_.tiles = tiles(mine);
+  attention_.key_tiles = memory_.data();
   merge_.output = attention_.output = output;
   packed_heads_ = {};
   bool has_attended = false;
@@ -158,12 +148,11 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
         pack(instruction, work);
         break;
       case Kind::send:
-        convert(mine, instruction);
+        round_results(mine, index, lane);
         transport_.send(rank_, Channel::tiles, index, lane);
         break;
       case Kind::receive:
         transport_.receive(rank_, Channel::tiles, index, lane);
-        convert(mine, instruction);
         break;
       case Kind::attend:
         if (!std::exchange(has_attended, true)) work.on_link_idle();

@@ -4,6 +4,7 @@
 #include "attention/mask_maker.hpp"
 #include "attention/schedule.hpp"
 #include "device/table_stream.hpp"
+#include "attention/tile_packer.hpp"
 
 namespace sparsp {
 
@@ -15,8 +16,8 @@ class Executor {
   /// After these, schedules within those sizes allocate nothing.
   void reserve_memory(std::size_t bytes);
   void reserve_tables(std::size_t bytes);
-  /// The rank's memory as `count` tiles. It keeps its contents unless it has to grow.
-  [[nodiscard]] kernels::TileArray tiles(int count);
+  /// The rank's memory, laid out for a schedule. It keeps its contents unless it has to grow.
+  [[nodiscard]] RankTiles tiles(const RankSchedule& mine);
 
   /// With `mask_maker`, the tasks' rows are those of the mask that it makes on the way.
   /// Part of the layer may be left for the next call, or for finish_earlier().
@@ -30,7 +31,7 @@ class Executor {
   void pack(const Instruction& instruction, const LayerWork& work);
   void attend(const RankSchedule& mine, int index, Lane lane, const MaskMaker* mask_maker);
   void merge(const RankSchedule& mine, Instruction::Part part);
-  void convert(const RankSchedule& mine, const Instruction& transfer);
+  void round_results(const RankSchedule& mine, int exchange, Lane lane);
   void keep_pace();
 
   Device& device_;
@@ -40,9 +41,9 @@ class Executor {
   Buffer memory_;
   TableStream table_stream_;
   std::shared_ptr<const Schedule> resident_;
-  const std::int32_t* query_tiles_ = nullptr;
-  const std::int32_t* key_tiles_ = nullptr;
-  const std::int32_t* conversions_ = nullptr;
+  TilePacker packer_;
+  const kernels::OutputTile* leaving_ = nullptr;
+  const kernels::OutputTile* returning_ = nullptr;
   kernels::SparseAttention attention_;
   kernels::MergeTiles merge_;
   std::array<int, 3> packed_heads_{};  ///< [part]: of this call's values.

@@ -36,23 +36,6 @@ struct HeadRows {
     return {range.of(rows), norm, rotation ? range.of(rotation) : Matrix(), text_norm_weight,
             first_text_row - range.first};
   }
-
-  void pack(Device& device, const kernels::TileArray& tiles, const std::int32_t* destinations,
-            int offset = 0) const {
-    const std::int64_t split = text_norm_weight != nullptr
-                                   ? std::clamp<std::int64_t>(first_text_row, 0, rows.rows)
-                                   : rows.rows;
-    const auto pack_part = [&](Rows range, const float* weight) {
-      if (range.count == 0) return;
-      HeadRows some = part(range);
-      some.norm.weight = weight;
-      const std::int64_t skipped = range.first / tiles.block_size * rows.columns / tiles.head_size;
-      device.kernels().pack_tiles(
-          {some.rows, tiles, destinations + skipped, offset, some.norm, some.rotation.floats()});
-    };
-    pack_part({0, split}, norm.weight);
-    pack_part({split, rows.rows - split}, text_norm_weight);
-  }
 };
 
 /// A layer's work around self-attention. Each function queues its part when called, so that

@@ -57,6 +57,7 @@ MaskMaker::MaskMaker(Team& team, Transport& transport, int rank, const Attention
       keys.push_back({layout.key_tiles[i][head], static_cast<std::int16_t>(lengths[i])});
       ranges.push_back(range_into(key_means_, first_column_[rank] + i, head,
                                   layout.key_tiles[i][head], 0, lengths[i]));
+      ranges.back().is_keys = true;
       ranges.push_back(
           range_into(query_means_, i, head, layout.query_tiles[i][head], 0, lengths[i]));
     }
@@ -75,6 +76,7 @@ MaskMaker::MaskMaker(Team& team, Transport& transport, int rank, const Attention
   }
   query_tiles_ = device_.upload_table(layout.query_tiles.values());
   key_tiles_ = device_.upload_table(layout.key_tiles.values());
+  block_lengths_ = device_.upload_table(lengths);
   keys_ = device_.upload_table(keys);
 
   const int everyone = team.size();
@@ -233,11 +235,12 @@ void MaskMaker::compare(const HeadChoice& rule, const kernels::TileArray& tiles)
   }
 }
 
-void MaskMaker::pack(const kernels::TileArray& tiles, Rows rows, const HeadRows& queries,
-                     const HeadRows& keys) {
-  const std::int64_t offset = rows.first / shape_.block_size * shape_.heads;
-  queries.pack(device_, tiles, query_tiles_.as<std::int32_t>() + offset);
-  keys.pack(device_, tiles, key_tiles_.as<std::int32_t>() + offset);
+void MaskMaker::pack(const RankTiles& tiles, Rows rows, const HeadRows& queries, const HeadRows& keys) {
+  const TilePacker packer{.device = device_, .tiles = tiles, .heads = shape_.heads,
+                          .query_tiles = query_tiles_.as<std::int32_t>(), .key_tiles = key_tiles_.as<std::int32_t>(),
+                          .block_lengths = block_lengths_.as<std::int32_t>()};
+  packer.pack(kernels::TileRole::query, queries, rows.first);
+  packer.pack(kernels::TileRole::key, keys, rows.first);
 }
 
 void MaskMaker::pool(const kernels::TileArray& tiles) {

@@ -18,7 +18,7 @@ void add_ring_tasks(ScheduleBuilder& builder, int rank) {
   for (int head = 0; head < builder.shape.heads; ++head) {
     for (const int block : builder.blocks[rank]) {
       builder.query_tiles[rank][head][block] = builder.allocate(rank, 1);
-      const int partial = builder.allocate(rank, 1);
+      const int partial = builder.allocate_result(rank);
       int last_hop = 0;
       for (int hop = 0; hop < ranks; ++hop) {
         const int origin = (rank - hop + ranks) % ranks;

@@ -119,44 +119,41 @@ class RoutedSchedule {
   void add_split_part(int rank, const ChunkRow& row, AttentionTask& task) {
     const int home = plan_.home[row.block];
     task.filter_row = builder_.add_filter(rank, split_keys_[row.head][rank]);
-    task.result_tile = builder_.allocate(rank, 1);
+    task.result_tile = builder_.allocate_result(rank);
     const int part = parts_[{row.head, row.block}].emplace_back(
-        rank == home ? task.result_tile : builder_.allocate(home, 1));
+        rank == home ? task.result_tile : builder_.allocate_result(home));
     if (rank == home) return;
-    for (const Load load : {Load::rows, Load::log_sums}) {
+    for (const Load load : {Load::partial_rows, Load::log_sums}) {
       builder_.add_copy({load, exchange_of_result(row), rank, home, task.result_tile, part});
     }
   }
 
   void add_tasks(int rank) {
     ScheduleBuilder::Launches launches(1 + count_);
-    std::vector<std::array<int, 4>> returns;  // exchange, tile, head, block
+    std::vector<std::array<int, 5>> returns;  // exchange, query tile, result tile, head, block
     for (const ChunkRow& row : chunks_.rows[rank]) {
       AttentionTask task = builder_.task_for(rank, row.head, row.block);
       if (routing_.is_split[row.block]) {
         add_split_part(rank, row, task);
       } else if (plan_.home[row.block] != rank) {
         // The result replaces the query, here and at the home, so it is in send order already.
-        task.result_tile = task.query_tile;
-        returns.push_back({exchange_of_result(row), task.result_tile, row.head, row.block});
+        // An 8-bit query's tile takes it only once it is rounded.
+        task.result_tile = builder_.shape.format == TileFormat::exact ? task.query_tile : builder_.allocate_result(rank);
+        returns.push_back({exchange_of_result(row), task.query_tile, task.result_tile, row.head, row.block});
       } else {
         task.output_block = builder_.place_at_home[row.block];
       }
       if (row.starts_early && row.chunk >= 0) {
         AttentionTask& early = launches[0].emplace_back(task);
         early.filter_row = ScheduleBuilder::kLocalKeys;
-        early.result_tile = task.resume_tile = builder_.allocate(rank, 1);
+        early.result_tile = task.resume_tile = builder_.allocate_result(rank);
         task.filter_row = ScheduleBuilder::kRemoteKeys;
       }
       launches[1 + row.chunk].push_back(task);
     }
     std::ranges::sort(returns);
-    for (const auto& [exchange, tile, head, block] : returns) {
-      const int home = plan_.home[block];
-      const int place = builder_.query_tiles[home][head][block];
-      builder_.add_copy({Load::rows, exchange, rank, home, tile, place});
-      builder_.add_merge(head, block, std::array{place});
-    }
+    for (const auto& [exchange, query, result, head, block] : returns)
+      builder_.add_return(exchange, rank, head, block, result);
     builder_.add_launches(rank, launches);
   }
 
@@ -194,21 +191,14 @@ class RoutedSchedule {
     emit_chunk_inputs();
     builder_.emit(Kind::attend, 0);
     // On alternate lanes, a chunk takes the multiprocessors that the one before leaves idle.
-    // Keys that are restored from FP8 or rounded are ready on one lane only.
-    const bool alternates =
-        builder_.shape.wire == WireFormat::exact && builder_.shape.qk == QkFormat::exact;
     builder_.emit(Kind::catch_up, 0, Lane::second_compute);
     for (int chunk = 0; chunk < count_; ++chunk) {
-      emit_chunk(chunk, alternates && chunk % 2 == 1 ? Lane::second_compute : Lane::compute);
+      emit_chunk(chunk, chunk % 2 == 1 ? Lane::second_compute : Lane::compute);
     }
     builder_.emit(Kind::catch_up);
   }
 
   void emit_chunk(int chunk, Lane lane) {
-    if (builder_.shape.wire == WireFormat::fp8 && chunk == 0) {
-      if (pipelining_.sends_lead_early) builder_.emit(Kind::receive, kLeadKeys, lane);
-      builder_.emit(Kind::receive, kFirstKeys, lane);
-    }
     builder_.emit(Kind::receive, inputs_of(chunk), lane);
     builder_.emit(Kind::attend, 1 + chunk, lane);
     builder_.emit(Kind::send, results_of(chunk), lane);

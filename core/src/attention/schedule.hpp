@@ -2,18 +2,19 @@
 
 #include <memory>
 
-#include "kernels/tiles.hpp"
+#include "kernels/int8_tiles.hpp"
 #include "plan/routing.hpp"
 #include "transfer/transport.hpp"
+#include "attention/tile_memory.hpp"
 
 namespace sparsp {
 
 /// A rank's part of a schedule: flat tables for the kernels, over that rank's own array of tiles.
 struct RankSchedule {
-  int blocks = 0;       ///< Of this home.
-  int lead_blocks = 0;  ///< The first of them; see Pipelining.
-  int tile_count = 0;
+  TileMemory::Counts counts;
+  int lead_blocks = 0;  ///< The first of this home's blocks; see Pipelining.
   std::size_t memory_bytes = 0;
+  std::vector<std::int32_t> block_lengths;  ///< [block of this home]
   Table<std::int32_t> query_tiles;  ///< [block of this home][head]
   Table<std::int32_t> key_tiles;
   Table<kernels::KeyBlock> keys;  ///< [head][block]: all that are here or will arrive.
@@ -23,12 +24,12 @@ struct RankSchedule {
   std::vector<kernels::MergeTask> merges;  ///< Those of the lead come first.
   int lead_merges = 0;
   std::vector<std::int32_t> merge_parts;
-  /// Tiles to round to FP8 before exchange 0, to restore after it, to round before exchange 1...
-  std::vector<std::int32_t> conversions;
-  std::vector<int> conversion_starts;
-  /// For QkFormat::int8, the queries and keys that each launch is the first to read.
-  std::vector<std::int32_t> roundings;
-  std::vector<int> rounding_starts;
+  /// In 8 bits: the finished rows that are rounded before each exchange, with the end as a last
+  /// start, and those that come home, of which the lead's are first.
+  std::vector<kernels::OutputTile> leaving;
+  std::vector<int> leaving_starts;
+  std::vector<kernels::OutputTile> returning;
+  int lead_returning = 0;
 };
 
 struct Instruction {
@@ -67,8 +68,6 @@ struct Pipelining {
 };
 
 /// A plan spelled out. Every rank follows the same program.
-/// A rank's memory holds its tiles, as many log-sum-exps, any 8-bit tiles and their scales, and
-/// then any FP8 keys and values.
 struct Schedule {
   std::shared_ptr<const BlockMask> mask;
   std::vector<Instruction> program;
@@ -81,8 +80,5 @@ struct Schedule {
                                      std::shared_ptr<const BlockMask> mask,
                                      const AttentionShape& shape,
                                      const std::vector<int>& block_lengths, Pipelining pipelining);
-
-/// The bytes that `count` tiles take, without FP8 ones.
-[[nodiscard]] std::size_t memory_for_tiles(int count, const AttentionShape& shape);
 
 }  // namespace sparsp

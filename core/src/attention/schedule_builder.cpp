@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "plan/cost.hpp"
+#include <array>
 
 namespace sparsp {
 
@@ -26,7 +26,7 @@ ScheduleBuilder::ScheduleBuilder(const Plan& the_plan, std::shared_ptr<const Blo
     blocks[plan.home[block]].push_back(block);
   }
   for (int rank = 0; rank < plan.ranks; ++rank) {
-    schedule_.ranks[rank].blocks = count_of(blocks[rank]);
+    schedule_.ranks[rank].counts.own_blocks = count_of(blocks[rank]);
     std::vector<std::uint64_t> filter(mask.row_words(), ~std::uint64_t{0});
     add_filter(rank, filter);
     add_filter(rank, held[rank]);
@@ -36,8 +36,12 @@ ScheduleBuilder::ScheduleBuilder(const Plan& the_plan, std::shared_ptr<const Blo
 }
 
 int ScheduleBuilder::allocate(int rank, int tiles) {
-  int& count = schedule_.ranks[rank].tile_count;
+  int& count = schedule_.ranks[rank].counts.inputs;
   return std::exchange(count, count + tiles);
+}
+
+int ScheduleBuilder::allocate_result(int rank) {
+  return shape.format == TileFormat::exact ? allocate(rank, 1) : schedule_.ranks[rank].counts.results++;
 }
 
 int ScheduleBuilder::add_filter(int rank, Bits keys) {
@@ -72,6 +76,21 @@ void ScheduleBuilder::add_merge(int head, int block, std::span<const int> parts)
   home.merge_parts.insert(home.merge_parts.end(), parts.begin(), parts.end());
 }
 
+void ScheduleBuilder::add_return(int exchange, int rank, int head, int block, int result_tile) {
+  const int home = plan.home[block];
+  const int source = query_tiles[rank][head][block];
+  const int place = query_tiles[home][head][block];
+  add_copy({Load::rows, exchange, rank, home, source, place});
+  if (shape.format == TileFormat::exact) {
+    add_merge(head, block, std::array{place});
+    return;
+  }
+  RankSchedule& mine = schedule_.ranks[rank];
+  mine.leaving_starts.resize(exchange + 1, count_of(mine.leaving));
+  mine.leaving.push_back({.int8_tile = source, .result_tile = result_tile});
+  schedule_.ranks[home].returning.push_back({.int8_tile = place, .head = head, .output_block = place_at_home[block]});
+}
+
 void ScheduleBuilder::emit(Instruction::Kind kind, int index, Lane lane) {
   schedule_.program.push_back({kind, index, lane});
   if (kind == Instruction::Kind::send && index >= count_of(schedule_.exchanges))
@@ -90,7 +109,7 @@ void ScheduleBuilder::emit_inputs() {
 }
 
 void ScheduleBuilder::choose_leads() {
-  for (RankSchedule& rank : schedule_.ranks) rank.lead_blocks = rank.blocks / 2;
+  for (RankSchedule& rank : schedule_.ranks) rank.lead_blocks = rank.counts.own_blocks / 2;
 }
 
 kernels::AttentionTask ScheduleBuilder::task_for(int rank, int head, int block) const {
@@ -112,69 +131,22 @@ void ScheduleBuilder::write_tile_tables(int rank, const std::vector<int>& block_
       mine.key_tiles[place_at_home[block]][head] = key_tiles[rank][head][block];
     }
   }
-  mine.memory_bytes = memory_for_tiles(mine.tile_count, shape);
-}
-
-// A tile is rounded once, and one that arrived FP8 is passed on as it came.
-void ScheduleBuilder::write_conversions(int rank) {
-  RankSchedule& mine = schedule_.ranks[rank];
-  const int key_tile_count = std::ranges::max(key_tiles[rank].values()) + 2;
-  mine.memory_bytes += key_tile_count * static_cast<std::size_t>(key_tile_bytes(shape));
-  std::vector<bool> is_fp8(key_tile_count);
-  mine.conversion_starts = {0};
-  for (int list = 0; list < 2 * count_of(schedule_.exchanges); ++list) {
-    const bool restores = list % 2 == 1;
-    for (const TileCopy& copy : copies_) {
-      if (copy.load != Load::keys || copy.exchange != list / 2 ||
-          (restores ? copy.to : copy.from) != rank)
-        continue;
-      const int first = restores ? copy.destination : copy.source;
-      for (int tile = first; tile < first + copy.tiles; ++tile) {
-        if (!is_fp8[tile]) mine.conversions.push_back(tile);
-        is_fp8[tile] = true;
-      }
-    }
-    mine.conversion_starts.push_back(count_of(mine.conversions));
-  }
-}
-
-void ScheduleBuilder::write_roundings(int rank) {
-  RankSchedule& mine = schedule_.ranks[rank];
-  std::vector<bool> has_query(mine.tile_count);
-  Table<std::uint64_t> has_key(shape.heads, mask.row_words());
-  mine.rounding_starts = {0};
-  for (int launch = 0; launch + 1 < count_of(mine.launch_starts); ++launch) {
-    for (int index = mine.launch_starts[launch]; index < mine.launch_starts[launch + 1]; ++index) {
-      const kernels::AttentionTask& task = mine.tasks[index];
-      if (!has_query[task.query_tile]) mine.roundings.push_back(task.query_tile);
-      has_query[task.query_tile] = true;
-      for (int word = 0; word < mask.row_words(); ++word) {
-        const std::uint64_t read = mask.words()[task.mask_row * mask.row_words() + word] &
-                                   mine.filters[task.filter_row * mask.row_words() + word];
-        for_each_bit(read & ~has_key[task.head][word], [&](int key) {
-          mine.roundings.push_back(key_tiles[rank][task.head][64 * word + key]);
-        });
-        has_key[task.head][word] |= read;
-      }
-    }
-    mine.rounding_starts.push_back(count_of(mine.roundings));
-  }
+  for (const int block : blocks[rank]) mine.block_lengths.push_back(block_lengths[block]);
+  mine.memory_bytes = TileMemory(shape, mine.counts).bytes();
 }
 
 void ScheduleBuilder::write_exchanges() {
-  const auto full_bytes = static_cast<std::size_t>(tile_bytes(shape));
+  std::vector<TileMemory> memories;
+  memories.reserve(plan.ranks);
+  for (const RankSchedule& rank : schedule_.ranks) memories.emplace_back(shape, rank.counts);
   for (const TileCopy& copy : copies_) {
-    const bool is_fp8 = copy.load == Load::keys && shape.wire == WireFormat::fp8;
-    const std::size_t bytes = copy.load == Load::log_sums ? shape.block_size * sizeof(float)
-                              : is_fp8 ? static_cast<std::size_t>(key_tile_bytes(shape))
-                                       : full_bytes;
     const auto offset = [&](int rank, int tile) {
-      const int tiles = schedule_.ranks[rank].tile_count;
-      if (copy.load == Load::log_sums) return tiles * full_bytes + tile * bytes;
-      return (is_fp8 ? memory_for_tiles(tiles, shape) : 0) + tile * bytes;
+      if (copy.load == Load::log_sums) return memories[rank].log_sums(tile);
+      return copy.load == Load::partial_rows ? memories[rank].result(tile) : memories[rank].input(tile);
     };
-    schedule_.exchanges[copy.exchange].add({copy.from, copy.to, offset(copy.from, copy.source),
-                                            offset(copy.to, copy.destination), copy.tiles * bytes});
+    const std::size_t source = offset(copy.from, copy.source);
+    schedule_.exchanges[copy.exchange].add({copy.from, copy.to, source, offset(copy.to, copy.destination),
+                                            offset(copy.from, copy.source + copy.tiles) - source});
   }
 }
 
@@ -182,12 +154,13 @@ Schedule ScheduleBuilder::finish(const std::vector<int>& block_lengths) && {
   for (int rank = 0; rank < plan.ranks; ++rank) {
     write_tile_tables(rank, block_lengths);
     RankSchedule& mine = schedule_.ranks[rank];
-    const auto rest = std::ranges::partition(mine.merges, [&](const kernels::MergeTask& merge) {
-      return merge.output_block < mine.lead_blocks;
-    });
-    mine.lead_merges = count_of(mine.merges) - count_of(rest);
-    if (shape.qk == QkFormat::int8) write_roundings(rank);
-    if (shape.wire == WireFormat::fp8 && plan.ranks > 1) write_conversions(rank);
+    const auto put_lead_first = [&](auto& tasks) {
+      const auto is_of_lead = [&](const auto& task) { return task.output_block < mine.lead_blocks; };
+      return count_of(tasks) - count_of(std::ranges::partition(tasks, is_of_lead));
+    };
+    mine.lead_merges = put_lead_first(mine.merges);
+    mine.lead_returning = put_lead_first(mine.returning);
+    mine.leaving_starts.resize(schedule_.exchanges.size() + 1, count_of(mine.leaving));
   }
   write_exchanges();
   return std::move(schedule_);

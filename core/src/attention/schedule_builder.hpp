@@ -5,8 +5,7 @@
 
 namespace sparsp {
 
-/// The bookkeeping that every kind of schedule needs. Keys and values must be given their tiles
-/// before anything else is.
+/// The bookkeeping that every kind of schedule needs.
 class ScheduleBuilder {
  public:
   // The first rows of every rank's filters.
@@ -14,7 +13,8 @@ class ScheduleBuilder {
   static constexpr int kLocalKeys = 1;
   static constexpr int kRemoteKeys = 2;
 
-  enum class Load : std::uint8_t { keys, rows, log_sums };
+  /// Finished `rows` travel in the tiles of their queries.
+  enum class Load : std::uint8_t { keys, rows, partial_rows, log_sums };
 
   struct TileCopy {
     Load load = Load::rows;
@@ -33,11 +33,14 @@ class ScheduleBuilder {
 
   /// The first of `tiles` new ones.
   int allocate(int rank, int tiles);
+  int allocate_result(int rank);
   int add_filter(int rank, Bits keys);
   void add_copy(const TileCopy& copy);
   void add_launches(int rank, const Launches& launches);
   /// Makes the block's output at its home from these tiles there.
   void add_merge(int head, int block, std::span<const int> parts);
+  /// Sends a finished row's result home. Calls come in the order of their exchanges.
+  void add_return(int exchange, int rank, int head, int block, int result_tile);
   void emit(Instruction::Kind kind, int index = 0, Lane lane = Lane::compute);
   void emit(Instruction::Kind kind, Instruction::Part part, int index = 0);
   /// Packs all of the rank's tokens, and makes the mask.
@@ -63,8 +66,6 @@ class ScheduleBuilder {
 
  private:
   void write_tile_tables(int rank, const std::vector<int>& block_lengths);
-  void write_conversions(int rank);
-  void write_roundings(int rank);
   void write_exchanges();
 
   std::vector<TileCopy> copies_;

@@ -35,7 +35,7 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
     }
   };
   const AttentionShape& shape = rig.layer.shape;
-  const DType type = rig.runtime.type;
+  const DType type = rig.runtime.arithmetic.type;
   const auto schedule = rig.schedule(plan, chunks);
   std::vector<Rank> ranks(rig.team.size());
   rig.team.run([&](int rank) {
@@ -46,10 +46,9 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
         ranks[rank] = {device.tensor(type, 3 * rows, width), device.tensor(type, rows, width),
                        std::make_unique<Executor>(device, transport, rank, shape)};
     fill_randomly(device, mine.input);
-    const std::size_t bytes = schedule->ranks[rank].memory_bytes;
-    mine.executor->reserve_memory(bytes);
-    fill_randomly(device, {mine.executor->tiles(0).data, type,
-                           static_cast<std::int64_t>(bytes / size_of(type)), 1});
+    // Tiles that never arrive must be finite too.
+    const kernels::TileArray tiles = mine.executor->tiles(schedule->ranks[rank]);
+    fill_randomly(device, {tiles.int8_inputs != nullptr ? tiles.int8_inputs : tiles.data, type, static_cast<std::int64_t>(schedule->ranks[rank].memory_bytes / size_of(type)), 1});
     mine.run(schedule);
   });
   return rig.seconds_of([&](int rank) { ranks[rank].run(schedule); });

@@ -10,6 +10,8 @@
 #include "sparsity/token_order.hpp"
 #include "support/bits.hpp"
 #include "support/require.hpp"
+#include "attention/tile_memory.hpp"
+#include "models/architecture.hpp"
 
 namespace sparsp {
 namespace {
@@ -44,16 +46,10 @@ double BenchLayer::kept_flops() const {
   return 4 * pairs * shape.head_size;
 }
 
-std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
+std::vector<BenchLayer> bench_layers(const BenchSetup& setup, Arithmetic arithmetic,
                                      const std::vector<double>& usual_densities) {
   const Workload& workload = setup.workload;
-  AttentionShape shape{workload.heads,
-                       workload.head_size,
-                       kBlockSize,
-                       static_cast<int>(size_of(type)),
-                       0,
-                       setup.wire,
-                       setup.qk};
+  AttentionShape shape = attention_shape(workload.heads, workload.head_size, kBlockSize, arithmetic);
   if (!setup.mask.empty()) {
     BlockMask mask = BlockMask::load(setup.mask);
     if (mask.heads() > 1) shape.heads = mask.heads();
@@ -79,13 +75,15 @@ std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
 std::string BenchLayer::describe() const {
   return fmt::format("{} tokens, {} heads of {}, {}",
                      std::accumulate(block_lengths.begin(), block_lengths.end(), 0), shape.heads,
-                     shape.head_size, shape.element_bytes == 4 ? "fp32" : "bf16");
+                     shape.head_size, shape.format == TileFormat::int8 ? "int8" : shape.element_bytes == 4 ? "fp32" : "bf16");
 }
 
 Runtime open_for_bench(const BenchSetup& setup) {
   require(!launched_rank(), "the benchmarks run in one process; start it without a launcher");
   Runtime runtime(setup.hardware);
-  runtime.require_support_for(setup.qk);
+  const Workload& workload = setup.workload;
+  const TransformerSizes sizes{workload.heads, workload.head_size, workload.layers, workload.mlp_width};
+  runtime.arithmetic.is_int8 = sizes.runs_in_int8(setup.hardware.precision, *runtime.devices.whole);
   return runtime;
 }
 

@@ -20,7 +20,7 @@ struct BenchLayer {
 };
 
 /// The setup's file, or its density, or else one random mask for each of `usual_densities`.
-[[nodiscard]] std::vector<BenchLayer> bench_layers(const BenchSetup& setup, DType type,
+[[nodiscard]] std::vector<BenchLayer> bench_layers(const BenchSetup& setup, Arithmetic arithmetic,
                                                    const std::vector<double>& usual_densities);
 
 /// The benchmarks run in one process.

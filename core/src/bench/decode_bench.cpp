@@ -13,7 +13,7 @@ BenchResult bench_decode(const BenchSetup& setup) {
   std::vector<std::unique_ptr<DecoderWeights>> weights;
   std::vector<DecodingDevice> decoders;
   for (Device* device : runtime.devices.wholes()) {
-    WeightLoader loader = random_loader(*device, runtime.type);
+    WeightLoader loader = random_loader(*device, runtime.arithmetic.type);
     decoders.push_back({device, weights.emplace_back(model.load_decoder(loader)).get()});
   }
   const std::size_t cards = decoders.size();

@@ -16,11 +16,12 @@ double time_kernel(Device& device, DType type, const BenchLayer& layer) {
   Team team({&device});
   const auto transport = make_copy_transport(team);
   Executor executor(device, *transport, 0, shape);
-  const int tiles = schedule->ranks[0].tile_count;
-  fill_randomly(device, executor.tiles(tiles).tile(0).reshaped(
-                            std::int64_t{tiles} * shape.block_size, shape.head_size));
   const Tensor output = device.tensor(type, std::int64_t{mask.blocks()} * shape.block_size,
                                       std::int64_t{shape.heads} * shape.head_size);
+  const Tensor input = device.tensor(type, 3 * output.rows, output.columns);
+  fill_randomly(device, input);
+  const auto part = [&](int index) { return input.row_range(index * output.rows, output.rows); };
+  executor.run(schedule, LayerWork().take({part(0)}, {part(1)}, part(2)), output);  // packs the tiles
   constexpr int kRepeats = 3;  // so that noticing the end does not count
   const auto attend = [&] { executor.run(schedule, {}, output); };
   return median_seconds([&] {
@@ -38,11 +39,10 @@ BenchResult bench_kernel(const BenchSetup& setup) {
   const Runtime runtime = open_for_bench(alone);
   Device& device = *runtime.devices.ranks[0];
   device.make_current();
-  const DType type = runtime.type;
   BenchResult result{.devices = device.info().name};
-  for (const BenchLayer& layer : bench_layers(setup, type, {0.1, 0.3, 1})) {
+  for (const BenchLayer& layer : bench_layers(setup, runtime.arithmetic, {0.1, 0.3, 1})) {
     result.title = "Attention kernel, " + layer.describe();
-    const double seconds = time_kernel(device, type, layer);
+    const double seconds = time_kernel(device, runtime.arithmetic.type, layer);
     result.rows.push_back({layer.name,
                            {{"density", layer.mask->density()},
                             {"seconds", seconds},

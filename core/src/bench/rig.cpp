@@ -11,7 +11,7 @@ namespace sparsp {
 
 Rig::Rig(const BenchSetup& setup)
     : runtime(open_for_bench(setup)),
-      layer(bench_layers(setup, runtime.type, {0.25})[0]),
+      layer(bench_layers(setup, runtime.arithmetic, {0.25})[0]),
       team(runtime.devices.pointers()),
       nccl(nccl_beside(runtime)) {
   require(team.size() > 1, "this benchmark needs several ranks; ask for them with --ranks");

@@ -7,6 +7,7 @@
 #include "sparsity/mask_tools.hpp"
 #include "sparsp/recording.hpp"
 #include "support/require.hpp"
+#include "sparsp/names.hpp"
 
 namespace sparsp {
 namespace {
@@ -44,8 +45,8 @@ BenchResult bench_step(const BenchSetup& setup) {
   for (Device* device : runtime.devices.pointers()) {
     auto& on_card = by_card[device->info().card];
     if (!on_card) {
-      WeightLoader loader = random_loader(*device, runtime.type);
-      on_card = model.load_transformer(loader, runtime.gemm_type, layers);
+      WeightLoader loader = random_loader(*device, runtime.arithmetic.type);
+      on_card = model.load_transformer(loader, runtime.arithmetic.gemm_type(), layers);
       device->synchronize();
     }
     weights.push_back(on_card.get());
@@ -58,15 +59,13 @@ BenchResult bench_step(const BenchSetup& setup) {
 
   const PassInput input{.step = shape.steps - 1, .timesteps = {500}, .latents = latents};
   BenchResult result{
-      fmt::format("One transformer pass of {}, {} of {} layers, {}", workload.name, layers,
-                  workload.layers,
+      fmt::format("One transformer pass of {}, {} of {} layers, {}, {}", workload.name, layers,
+                  workload.layers, name_of(runtime.arithmetic.precision()),
                   setup.mask.empty() ? workload.sparsity : setup.mask.filename().string()),
       describe_ranks(runtime)};
-  const auto make = [&](const Pattern& masks, PassOptions options, const Fabric& fabric) {
-    options.wire = setup.wire;
-    options.qk = setup.qk;
+  const auto make = [&](const Pattern& masks, const PassOptions& options, const Fabric& fabric) {
     auto transformer = std::make_unique<TransformerPass>(
-        fabric, model, runtime.type,
+        fabric, model, runtime.arithmetic,
         PassSetup{.shape = shape,
                   .pattern = masks,
                   .sequence = model.sequence_for(shape.grid, workload.text_tokens),

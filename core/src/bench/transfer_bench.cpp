@@ -17,7 +17,7 @@ BenchResult bench_transfer(const BenchSetup& setup) {
   rig.team.run([&](int rank) {
     Device& device = rig.team.device(rank);
     memory[rank] = device.allocate(schedule->ranks[rank].memory_bytes);
-    operands[rank] = device.tensor(rig.runtime.type, 3 * side, side);
+    operands[rank] = device.tensor(rig.runtime.arithmetic.type, 3 * side, side);
     fill_randomly(device, operands[rank]);
   });
   std::vector<std::array<std::unique_ptr<Event>, 2>> marks(rig.team.size());

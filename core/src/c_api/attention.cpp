@@ -23,14 +23,12 @@ AttentionLayout take_layout(NamedOptions& options, int usual_heads) {
   options.take_number("block-size", layout.shape.block_size);
   options.take_number("text-blocks", layout.shape.text_blocks);
   RunSettings settings{.hardware = {.precision = Precision::bf16}};
-  options.take({"precision", "wire", "qk", "strategy"}, settings);
-  layout.shape.wire = settings.request.wire;
-  layout.shape.qk = settings.request.qk;
+  options.take({"precision", "strategy"}, settings);
   layout.strategy = settings.request.strategy;
   const Precision precision = settings.hardware.precision;
-  require(precision == Precision::bf16 || precision == Precision::fp32,
-          "attention's precision must be bf16 or fp32");
-  layout.shape.element_bytes = precision == Precision::bf16 ? 2 : 4;
+  require(precision != Precision::automatic, "attention's precision must be bf16, fp32 or int8");
+  layout.shape.element_bytes = precision == Precision::fp32 ? 4 : 2;
+  if (precision == Precision::int8) layout.shape.format = TileFormat::int8;
   return layout;
 }
 

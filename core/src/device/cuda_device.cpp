@@ -21,7 +21,6 @@ using kernels::cuda::check;
 using kernels::cuda::Owned;
 
 constexpr int kOldestCapability = 80;
-constexpr int kOldestWithFp8 = 89;
 
 /// Once a stream is stuck, freeing any CUDA memory would wait for it for ever.
 std::atomic<bool> is_stuck{false};
@@ -223,6 +222,12 @@ double estimate_flops(const Card& card, int multiprocessors) {
   return 0.65 * per_clock * multiprocessors * kilohertz * 1e3;
 }
 
+/// GeForce cards multiply int8 four times as fast as bf16, and the others twice as fast. Softmax and
+/// the kernels between the products keep their pace.
+double estimate_int8_speedup(const Card& card) {
+  return card.name.find("GeForce") == std::string::npos ? 1.5 : 3;
+}
+
 /// Much of a context is a stack for each thread that the card can hold.
 std::size_t estimate_context_bytes(const Card& card) {
   return (200 + std::size_t{5} * card.multiprocessors / 2) << 20U;
@@ -276,7 +281,7 @@ Devices open_card(const Card& card, int slices) {
     devices.push_back(std::make_unique<CudaDevice>(
         DeviceInfo{fmt::format("cuda:{} ({}{})", card.index, card.name, part), card.index, share,
                    estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices,
-                   card.pci_address, card.capability >= kOldestWithFp8,
+                   card.pci_address, estimate_int8_speedup(card),
                    estimate_context_bytes(card)},
         slice));
   }

@@ -105,7 +105,7 @@ struct DeviceInfo {
   double flops = 0;                  ///< An estimate of the sustained rate in bf16.
   double link_bytes_per_second = 0;  ///< An estimate, each way.
   std::string pci_address;
-  bool has_fp8 = false;
+  double int8_speedup = 1;  ///< Over `flops`, likewise an estimate.
   /// An estimate of what the driver holds on the card for a process.
   std::size_t context_bytes = 0;
 };

@@ -12,9 +12,9 @@ bool is_one_of(const kernels::Op& op) {
 
 Activity activity_of(const kernels::Op& op) {
   using namespace kernels;
-  if (is_one_of<Matmul, Convolution>(op)) return Activity::matmul;
+  if (is_one_of<Matmul, Int8Matmul, Convolution>(op)) return Activity::matmul;
   if (is_one_of<SparseAttention>(op)) return Activity::attention;
-  if (is_one_of<PackTiles, ConvertTiles, MergeTiles>(op)) return Activity::pack;
+  if (is_one_of<PackTiles, PackInt8Tiles, ConvertInt8Tiles, MergeTiles>(op)) return Activity::pack;
   if (is_one_of<AverageRows, ProbeKeys, CalibrateLevels, SelectBlocks>(op))
     return Activity::choose_mask;
   return Activity::pointwise;

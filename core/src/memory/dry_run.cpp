@@ -42,7 +42,7 @@ StageNeed DryRun::encoding(const ResolvedRequest& resolved) {
     condition.image = std::make_shared<Image>(Image{1, 1, {0, 0, 0}});
   const auto [frames, rows, columns] = resolved.shape.grid;
   return measure([&] {
-    setup_ = EncodedRequest(model_, *runtime_.devices.whole, runtime_.type, resolved, pixels,
+    setup_ = EncodedRequest(model_, *runtime_.devices.whole, runtime_.arithmetic.type, resolved, pixels,
                             {std::min(frames, kEnoughFrames), rows, columns}, [](int, int) {})
                  .pass_setup(model_.architecture, resolved);
   });
@@ -52,7 +52,7 @@ StageNeed DryRun::denoising(double streamed_share, int pieces) {
   if (!pass_ || options_.pieces != pieces) {
     clear_cards();
     options_.pieces = pieces;
-    pass_ = std::make_unique<TransformerPass>(*runtime_.fabric, model_.architecture, runtime_.type,
+    pass_ = std::make_unique<TransformerPass>(*runtime_.fabric, model_.architecture, runtime_.arithmetic,
                                               setup_, options_);
   }
   StageNeed most;
@@ -61,9 +61,11 @@ StageNeed DryRun::denoising(double streamed_share, int pieces) {
     weights_.drop_transformer();
     LoadedWeights loaded;
     StageNeed need = measure(
-        [&] { pass_->use_weights(loaded = weights_.transformer(expert, streamed_share, [] {})); });
-    for (const StreamedLayer& layer : (*std::ranges::find_if(loaded, std::identity()))->streamed)
+        [&] { pass_->use_weights(loaded = weights_.transformer(expert, {streamed_share}, [] {})); });
+    for (const StreamedLayer& layer : (*std::ranges::find_if(loaded, std::identity()))->streamed) {
       need.streamed_bytes += layer.bytes;
+      for (const StreamedWeight& weight : layer.weights) need.converted_bytes += weight.converted ? weight.bytes() : 0;
+    }
     if (expert == 0 || need.weights[0] + need.work[0] > most.weights[0] + most.work[0]) most = need;
   }
   // The homes that a search finds may give a rank a little more than its share.

@@ -11,6 +11,7 @@ struct StageNeed {
   std::vector<std::size_t> work;     ///< [card]: the rest, at its peak.
   std::size_t pinned_bytes = 0;
   std::size_t streamed_bytes = 0;
+  std::size_t converted_bytes = 0;  ///< Those of them that no file holds.
   double flops = 0;         ///< Of the first card, in a stage without attention.
   bool is_blended = false;  ///< Strips of the picture do not join exactly.
 };

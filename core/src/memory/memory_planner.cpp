@@ -84,8 +84,8 @@ std::optional<int> MemoryPlanner::overfull_card(const Bytes& bytes) const {
 
 bool MemoryPlanner::choose_denoising(const Bytes& beside, FittedRun& run) {
   const auto fits_with = [&](int streamed_steps) {
-    run.streamed_share = 1.0 * streamed_steps / kShareSteps;
-    run.denoising = dry_run_.denoising(run.streamed_share, run.plan.pieces);
+    run.streaming.share = 1.0 * streamed_steps / kShareSteps;
+    run.denoising = dry_run_.denoising(run.streaming.share, run.plan.pieces);
     return fits(total(run.denoising) + beside);
   };
   for (const int pieces : {1, kSomePieces, kMostPieces}) {
@@ -190,10 +190,15 @@ void MemoryPlanner::complete(const VideoSize& size, const StageNeed& previews,
           model_.info.name, size.width, size.height, size.frames, format_bytes(plan.host_bytes),
           format_bytes(plan.host_limit_bytes));
 
-  if (plan.streamed_bytes > plan.host_limit_bytes - plan.host_bytes)
-    plan.notes.emplace_back(
-        "the streamed weights do not fit the computer's free memory either, so every pass reads "
-        "them from the disk; an FP8 or GGUF file is smaller");
+  const std::size_t spare_bytes = plan.host_limit_bytes - plan.host_bytes;
+  const std::size_t converted = run.denoising.converted_bytes;
+  // The files are read through the same memory, and other programs may want some.
+  run.streaming.is_from_disk = converted > spare_bytes / 4 * 3;
+  if (!run.streaming.is_from_disk) plan.host_bytes += converted;
+  if (run.streaming.is_from_disk)
+    plan.notes.push_back(fmt::format("the computer's memory is short, so {} of converted weights lie in {} during the run; an int8 ConvRot file without a LoRA needs none", format_bytes(converted), HostWeights::folder().string()));
+  if (plan.streamed_bytes > spare_bytes)
+    plan.notes.emplace_back("the streamed weights do not fit the computer's free memory either, so every pass reads them from the disk");
   if (run.decoding.is_blended)
     plan.notes.push_back(
         fmt::format("the picture is decoded in {} blended strips, which changes it a little",

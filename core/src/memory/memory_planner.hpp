@@ -8,7 +8,7 @@ namespace sparsp {
 /// A memory plan, with what it takes to follow it and to time it.
 struct FittedRun {
   MemoryPlan plan;
-  double streamed_share = 0;
+  Streaming streaming;
   int preview_rounds = 0;  ///< 0 for no previews.
   StageNeed encoding, denoising, decoding;
 };

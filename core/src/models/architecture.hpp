@@ -4,6 +4,7 @@
 #include "sampling/latents.hpp"
 #include "sparsp/request.hpp"
 #include "weights/weight_loader.hpp"
+#include "device/arithmetic.hpp"
 
 // What the pipeline knows of a model's transformer and decoder, whatever its family.
 
@@ -92,6 +93,9 @@ struct TransformerSizes {
   [[nodiscard]] std::int64_t width() const { return std::int64_t{heads} * head_size; }
   /// Throws InvalidArgument for sizes that the kernels do not take.
   void check(const std::string& origin) const;
+  /// What a precision means for this model on a GPU. Throws InvalidArgument if it cannot run so.
+  [[nodiscard]] Arithmetic on_gpu(Precision precision) const;
+  [[nodiscard]] bool runs_in_int8(Precision precision, const Device& device) const;
 };
 
 /// Architecture::load_transformer, for a family whose layers are all alike.

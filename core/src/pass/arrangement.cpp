@@ -7,6 +7,7 @@
 #include "plan/direct_plans.hpp"
 #include "sparsity/mask_tools.hpp"
 #include "support/bits.hpp"
+#include "plan/cost.hpp"
 
 namespace sparsp {
 namespace {
@@ -85,12 +86,10 @@ double layer_seconds(std::span<const WeightedMask> masks, const PassShape& pass,
 
 }  // namespace
 
-PassShape pass_shape(int heads, int head_size, int layers, int mlp_width, int block_size,
-                     kernels::DType type) {
-  const double width = 1.0 * heads * head_size;
-  return {{heads, head_size, block_size, static_cast<int>(size_of(type))},
-          layers,
-          2 * width * (6 * width + 2 * mlp_width)};
+PassShape pass_shape(const TransformerSizes& sizes, int block_size, Arithmetic arithmetic) {
+  const auto width = static_cast<double>(sizes.width());
+  return {attention_shape(sizes.heads, sizes.head_size, block_size, arithmetic), sizes.layers,
+          2 * width * (6 * width + 2 * sizes.mlp_width)};
 }
 
 bool depends_on_data(const Pattern& pattern, const VideoShape& shape) {
@@ -131,7 +130,7 @@ double local_seconds(const PassShape& pass, const RankGroup& group) {
   for (int rank = 0; rank < count_of(group.topology.ranks); ++rank) {
     const auto tokens =
         static_cast<double>(std::ranges::count(group.home, rank) * pass.attention.block_size);
-    slowest = std::max(slowest, tokens * pass.flops_per_token / group.topology.ranks[rank].flops);
+    slowest = std::max(slowest, tokens * pass.flops_per_token / flops_of(group.topology.ranks[rank], pass.attention));
   }
   return slowest;
 }

@@ -2,6 +2,8 @@
 
 #include "plan/planner.hpp"
 #include "sparsity/pattern.hpp"
+#include "models/architecture.hpp"
+#include "attention/tile_memory.hpp"
 
 namespace sparsp {
 
@@ -12,8 +14,7 @@ struct PassShape {
   double flops_per_token = 0;  ///< In one layer, outside self-attention.
 };
 
-[[nodiscard]] PassShape pass_shape(int heads, int head_size, int layers, int mlp_width,
-                                   int block_size, kernels::DType type);
+[[nodiscard]] PassShape pass_shape(const TransformerSizes& sizes, int block_size, Arithmetic arithmetic);
 
 /// Whether any of the run's masks is made from the queries and keys.
 [[nodiscard]] bool depends_on_data(const Pattern& pattern, const VideoShape& shape);

@@ -44,7 +44,7 @@ std::uint64_t bytes_of_baseline(Strategy strategy, const RunLayout& run) {
 
 }  // namespace
 
-TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model, DType type,
+TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic,
                                  PassSetup setup, PassOptions options)
     : fabric_(fabric),
 
@@ -55,11 +55,9 @@ TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model
   const TokenOrder& order = setup_.pattern.order;
   const std::vector<std::vector<int>> blocks = blocks_of(setup_);
   const int text_blocks = count_of(blocks) - order.blocks();
-  PassShape pass = pass_shape(shape.heads, model.sizes.head_size, shape.layers,
-                              model.sizes.mlp_width, order.block_size, type);
+  PassShape pass = pass_shape(model.sizes, order.block_size, arithmetic);
+  pass.layers = shape.layers;
   pass.attention.text_blocks = text_blocks;
-  pass.attention.wire = options_.wire;
-  pass.attention.qk = options_.qk;
   const int all_passes = count_of(setup_.prompts);
   const std::vector<RankGroup> layouts =
       arrange_ranks(typical_masks(setup_.pattern, shape, text_blocks), pass, fabric.topology(),

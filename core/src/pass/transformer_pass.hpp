@@ -17,12 +17,10 @@ using LoadedWeights = std::vector<const TransformerWeights*>;
 
 struct PassOptions {
   Strategy strategy = Strategy::automatic;
-  WireFormat wire = WireFormat::exact;
   /// Throws to stop. Called from the ranks' threads.
   std::function<void()> check_cancelled = [] {};
   /// If set, the devices are traced. Called on the thread that makes the pass or calls it.
   std::function<void(const Telemetry&)> on_telemetry;
-  QkFormat qk = QkFormat::exact;
   bool may_search = true;          ///< For better homes and sites, where the masks are known.
   bool may_split_guidance = true;  ///< Off if some steps take only one of the two passes.
   int pieces = 1;                  ///< Outside attention, a rank takes its tokens in this many.
@@ -55,7 +53,7 @@ struct PassTotals {
 /// the streaming of weights, tracing and cancelling.
 class TransformerPass {
  public:
-  TransformerPass(const Fabric& fabric, const Architecture& model, DType type, PassSetup setup,
+  TransformerPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic, PassSetup setup,
                   PassOptions options);
   TransformerPass(const TransformerPass&) = delete;
   TransformerPass& operator=(const TransformerPass&) = delete;

@@ -56,7 +56,7 @@ void Generation::progress(Stage stage, int done, int total) const {
 }
 
 LoadedWeights Generation::load(int expert) {
-  return weights_.transformer(expert, fitted_.streamed_share, [this] { check_cancelled(); });
+  return weights_.transformer(expert, fitted_.streaming, [this] { check_cancelled(); });
 }
 
 void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
@@ -66,7 +66,7 @@ void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
   const Stopwatch encoding;
   EncodedRequest encoded = [&] {
     const ProfilerRange range("encode text");
-    return EncodedRequest(model_, *runtime_.devices.whole, runtime_.type, resolved,
+    return EncodedRequest(model_, *runtime_.devices.whole, runtime_.arithmetic.type, resolved,
                           resolved.conditions, resolved.shape.grid, [this](int done, int total) {
                             progress(Stage::encode_text, done, total);
                           });
@@ -107,7 +107,7 @@ void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& enc
     };
   }
   options.pieces = fitted_.plan.pieces;
-  TransformerPass transformer(*runtime_.fabric, model_.architecture, runtime_.type,
+  TransformerPass transformer(*runtime_.fabric, model_.architecture, runtime_.arithmetic,
                               encoded.pass_setup(model_.architecture, resolved), options);
   for (const auto& [frame, clean] : encoded.given.clean_frames) state.latents.overlay(clean, frame);
   since_saving_ = {};

@@ -110,15 +110,14 @@ Request Model::request_for(const std::filesystem::path& latents) const {
   return completed.request;
 }
 
-std::uint64_t Model::estimate_memory(const Request& request, int ranks, int element_bytes) const {
-  require(ranks >= 1 && ranks <= kMostRanks && (element_bytes == 2 || element_bytes == 4),
-          "cannot estimate memory for {} ranks and {} bytes a value", ranks, element_bytes);
+std::uint64_t Model::estimate_memory(const Request& request, int ranks, Precision precision) const {
+  require(ranks >= 1 && ranks <= kMostRanks, "cannot estimate memory for {} ranks", ranks);
   const ResolvedRequest resolved(*state_->files, request);
   std::vector<DeviceInfo> cards(ranks);
   for (int rank = 0; rank < ranks; ++rank) cards[rank].card = rank;
-  const DType type = element_bytes == 2 ? DType::bf16 : DType::f32;
+  const Arithmetic arithmetic = state_->files->architecture.sizes.on_gpu(precision);
   DryRun dry_run(*state_->files,
-                 Runtime(cards, 0, {std::vector<RankSpeed>(ranks), {}}, type, type));
+                 Runtime(cards, 0, {std::vector<RankSpeed>(ranks), {}}, arithmetic));
   const StageNeed encoding = dry_run.encoding(resolved);
   const StageNeed denoising = dry_run.denoising(0, 1);
   const StageNeed decoding = dry_run.decoding(resolved.shape.grid, 1);

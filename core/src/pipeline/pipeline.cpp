@@ -24,7 +24,20 @@ struct Pipeline::State : Runtime {
         model(std::move(checked_model)),
         files(*model.state_->files),
         is_precision_chosen(hardware.precision != Precision::automatic),
-        weights(files, *this) {}
+        weights(files, *this) {
+    is_int8 = files.architecture.sizes.runs_in_int8(hardware.precision, *devices.whole);
+    if (first != nullptr) is_int8 = takes_int8(*first);
+  }
+
+  [[nodiscard]] Precision precision() const { return Arithmetic{arithmetic.type, is_int8}.precision(); }
+
+  /// Left to `auto`, a run that began without 8 bits goes on without them.
+  [[nodiscard]] bool takes_int8(const Request& request) const {
+    std::error_code error;
+    if (!is_int8 || is_precision_chosen || !is_first() || !exists(request.checkpoint_file, error)) return is_int8;
+    const std::optional<SavedRun> saved = read_saved_run(request.checkpoint_file);
+    return !saved || saved->precision == Precision::int8;
+  }
 
   /// As its files and the other processes know a run. `inputs` read from every file.
   [[nodiscard]] static StoredRun describe(const Model::State& source,
@@ -48,7 +61,6 @@ struct Pipeline::State : Runtime {
   }
 
   [[nodiscard]] ResolvedRequest accept(const Request& request) const {
-    require_support_for(request.qk);
     ResolvedRequest resolved(files, request);
     if (!is_first()) return resolved;
     const std::vector outputs{request.latents_file, request.checkpoint_file};
@@ -67,18 +79,21 @@ struct Pipeline::State : Runtime {
     const std::filesystem::path& file = request.checkpoint_file;
     StoredRun run =
         describe(*model.state_, resolved, !file.empty() || !request.latents_file.empty());
-    run.hardware.precision = precision();
+    const Precision now = run.hardware.precision = arithmetic.precision();
     RunState state(files, resolved, run);
     if (std::error_code error; !is_first() || !exists(file, error)) return state;
-    const Precision earlier = state.load(file);
-    if (earlier == Precision::automatic || earlier == precision() || state.is_finished())
-      return state;
-    // The CPU's own precision is the most exact, so that it can finish any card's run.
-    require(!is_precision_chosen && precision() == Precision::fp32,
+    const StoredRun saved = state.load(file);
+    const Precision earlier = saved.hardware.precision;
+    if (state.is_finished()) return state;
+    // `auto` may go on more exactly: the CPU can finish any card's run.
+    const bool is_more_exact = !is_precision_chosen && (now == Precision::fp32 || earlier == Precision::int8);
+    require(earlier == now || (earlier == Precision::automatic && now != Precision::int8) || is_more_exact,
             "{} is the checkpoint of another video: its precision is {}, not {}", file.string(),
-            name_of(earlier), name_of(precision()));
-    resolved.completed.notes.push_back(
-        fmt::format("the run began in {}, and goes on in fp32", name_of(earlier)));
+            earlier == Precision::automatic ? "bf16 or fp32" : name_of(earlier), name_of(now));
+    if (!saved.removed_arithmetic.empty() || (earlier != now && earlier != Precision::automatic)) {
+      resolved.completed.notes.push_back(fmt::format("the run began {}, and goes on in {}",
+          saved.removed_arithmetic.empty() ? fmt::format("in {}", name_of(earlier)) : "with " + saved.removed_arithmetic, name_of(now)));
+    }
     return state;
   }
 
@@ -101,6 +116,8 @@ struct Pipeline::State : Runtime {
 
   Report generate(const Request& request, const Callbacks& callbacks) {
     ResolvedRequest resolved = accept(request);
+    arithmetic.is_int8 = takes_int8(request);
+    if (cluster) arithmetic.is_int8 = !cluster->gather(arithmetic.is_int8 ? "int8" : "")[0].empty();
     const FittedRun fitted = fit(resolved, callbacks);
     RunState state = saved_state(resolved);
     if (cluster) {
@@ -139,6 +156,7 @@ struct Pipeline::State : Runtime {
   Model model;
   const VideoModel& files;
   bool is_precision_chosen;
+  bool is_int8 = false;  ///< For a new run. `arithmetic` is that of the latest.
   ResidentWeights weights;
   bool has_run = false;
 };
@@ -159,6 +177,7 @@ Precision Pipeline::precision() const { return state_->precision(); }
 
 Prediction Pipeline::predict(const Request& request, const Callbacks& callbacks) const {
   ResolvedRequest resolved = state_->accept(request);
+  state_->arithmetic.is_int8 = state_->takes_int8(request);
   const FittedRun fitted = state_->fit(resolved, callbacks);
   const int steps = resolved.size.steps - state_->saved_state(resolved).steps_done;
   return {fitted.plan, predict_seconds(state_->files, *state_, resolved, fitted, steps),

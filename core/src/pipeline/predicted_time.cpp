@@ -10,16 +10,16 @@ StageSeconds predict_seconds(const VideoModel& model, const Runtime& runtime,
   const Request& request = resolved.completed.request;
   const TransformerSizes& sizes = model.architecture.sizes;
   const Topology& topology = runtime.fabric->topology();
-  const Forecast run = forecast(
-      workload_of(model.info.name, sizes, resolved.prompts[0].joint_tokens, resolved.size, request),
-      topology, request.strategy);
+  Workload workload = workload_of(model.info.name, sizes, resolved.prompts[0].joint_tokens, resolved.size, request);
+  workload.precision = runtime.arithmetic.precision();
+  const Forecast run = forecast(workload, topology, request.strategy);
   const int passes = resolved.size.is_guided && !run.guidance_split ? 2 : 1;
   const double streaming = passes * static_cast<double>(fitted.plan.streamed_bytes) /
                            topology.ranks[0].link_bytes_per_second;
   double encoder_bytes = 0;
   for (const ModelPart& part : model.info.parts) {
     if (part.name.find("encoder") != std::string::npos)
-      encoder_bytes += static_cast<double>(part.parameters * size_of(runtime.type));
+      encoder_bytes += static_cast<double>(part.parameters * size_of(runtime.arithmetic.type));
   }
   const double flops = runtime.devices.whole->info().flops;
   return {

@@ -19,7 +19,7 @@ std::size_t RunState::history_size(int done) const {
              : solver.history_samples() * latents.values().size();
 }
 
-Precision RunState::load(const std::filesystem::path& file) {
+StoredRun RunState::load(const std::filesystem::path& file) {
   const WeightFile contents(file);
   const std::optional<StoredRun> saved = stored_run_in(contents);
   if (!saved) reject("{} is not a checkpoint of SparSP's", file.string());
@@ -33,7 +33,7 @@ Precision RunState::load(const std::filesystem::path& file) {
   require(solver.history().size() == history_size(steps_done) && are_finite(solver.history()),
           "{} is a damaged checkpoint: its solver's history does not fit its latents",
           file.string());
-  return saved->hardware.precision;
+  return *saved;
 }
 
 void RunState::write(PendingFile& file, bool may_be_shared) const {

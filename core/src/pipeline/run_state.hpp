@@ -11,9 +11,9 @@ class RunState {
   /// Zeros, before the first step. `resolved` must outlast it. `origin` describes it for its files.
   RunState(const VideoModel& model, const ResolvedRequest& resolved, StoredRun origin);
 
-  /// Returns the precision of the steps so far. Throws InvalidArgument, naming a difference, unless
+  /// Returns the run as it was stored. Throws InvalidArgument, naming a difference, unless
   /// the file is of this run.
-  Precision load(const std::filesystem::path& file);
+  StoredRun load(const std::filesystem::path& file);
   void save_checkpoint() const;
   /// Returns where other latents of that name were moved to, if anywhere.
   [[nodiscard]] std::filesystem::path save_latents() const;

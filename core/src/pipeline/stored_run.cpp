@@ -57,6 +57,7 @@ StoredRun run_from(const Json& json, int version, const WeightFile& contents) {
   forget_absent_parts(values);
   StoredRun run{read_stored_settings(values, version), json.at("inputs").get<Digests>(),
                 json.at("steps_done").get<int>()};
+  if (version == 1) run.removed_arithmetic = version_1::removed_arithmetic(values);
   require(run.steps_done >= 0 && run.request.steps >= run.steps_done,
           "it has done more steps than it has");
   if (json.at("is_demo").get<bool>()) run.model = demo_model();

@@ -11,6 +11,7 @@ namespace sparsp {
 struct StoredRun : RunSettings {
   Digests inputs;
   int steps_done = 0;
+  std::string removed_arithmetic;  ///< The options of an earlier release that its steps used.
 };
 
 /// Adds the description and a checksum. A file that `may_be_shared` names no folder.

@@ -7,6 +7,7 @@
 
 #include "support/numbers.hpp"
 #include "support/require.hpp"
+#include "kernels/int8_tiles.hpp"
 
 namespace sparsp {
 namespace {
@@ -74,10 +75,13 @@ class Traffic {
 };
 
 struct Crossings {
-  std::int64_t key_tiles = 0;
-  std::int64_t other_tiles = 0;
-  std::int64_t log_sums = 0;
+  std::int64_t tiles = 0;
+  std::int64_t partial_results = 0;  ///< Each is a further tile, with its log-sum-exps.
 };
+
+double partial_result_bytes(const AttentionShape& shape) {
+  return partial_tile_bytes(shape) + 1.0 * shape.block_size * sizeof(float);
+}
 
 Crossings count_crossings(const Plan& plan, const Routing& routing) {
   Crossings crossings;
@@ -85,10 +89,8 @@ Crossings count_crossings(const Plan& plan, const Routing& routing) {
     for (int block = 0; block < count_of(plan.home); ++block) {
       const RankSet others = ~bit(plan.home[block]);
       const std::int64_t sites = std::popcount(routing.query_ranks[head][block] & others);
-      crossings.key_tiles +=
-          std::int64_t{2} * std::popcount(routing.key_ranks[head][block] & others);
-      crossings.other_tiles += 2 * sites;
-      if (routing.is_split[block]) crossings.log_sums += sites;
+      crossings.tiles += std::int64_t{2} * std::popcount(routing.key_ranks[head][block] & others) + sites;
+      (routing.is_split[block] ? crossings.partial_results : crossings.tiles) += sites;
     }
   }
   return crossings;
@@ -126,9 +128,9 @@ void evaluate_ring(const Plan& plan, const BlockMask& mask, const AttentionShape
     for (int rank = 0; rank < ranks; ++rank) {
       const int origin = (rank - hop + ranks) % ranks;
       computing = std::max(
-          computing, work[rank][origin] * flops_per_entry(shape) / topology.ranks[rank].flops);
+          computing, work[rank][origin] * flops_per_entry(shape) / flops_of(topology.ranks[rank], shape));
       const double tiles = hop + 1 < ranks ? 2.0 * shape.heads * count_bits(held[origin]) : 0;
-      traffic.add(rank, bit((rank + 1) % ranks), tiles * key_tile_bytes(shape));
+      traffic.add(rank, bit((rank + 1) % ranks), tiles * tile_bytes(shape));
     }
     cost.predicted_seconds += std::max(computing, traffic.seconds(topology));
     total.add(traffic);
@@ -146,11 +148,10 @@ void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionSh
       const int home = plan.home[block];
       const RankSet key_ranks = routing.key_ranks[head][block] & ~bit(home);
       const RankSet query_ranks = routing.query_ranks[head][block] & ~bit(home);
-      const double log_sums = routing.is_split[block] ? 1 : 0;
-      inputs.add(home, key_ranks, 2 * key_tile_bytes(shape));
+      inputs.add(home, key_ranks, 2 * tile);
       inputs.add(home, query_ranks, tile);
       for_each_bit(query_ranks, [&](int site) {
-        outputs.add(site, bit(home), tile + log_sums * shape.block_size * sizeof(float));
+        outputs.add(site, bit(home), routing.is_split[block] ? partial_result_bytes(shape) : tile);
       });
     }
   }
@@ -183,14 +184,16 @@ void check_problem(const BlockMask& mask, const AttentionShape& shape, const Top
           mask.heads(), shape.heads);
   require(shape.text_blocks >= 0 && shape.text_blocks < mask.blocks(),
           "{} of the mask's {} blocks cannot be text", shape.text_blocks, mask.blocks());
-  require(shape.head_size > 0 && shape.block_size > 0 && shape.element_bytes > 0,
-          "the sizes of heads, blocks and elements must be positive");
+  constexpr int kLongestSide = 1 << 15;
+  require(std::min({shape.head_size, shape.block_size, shape.element_bytes}) > 0 &&
+              std::max(shape.head_size, shape.block_size) <= kLongestSide,
+          "the sizes of heads, blocks and elements must be positive, and at most {}", kLongestSide);
   const auto is_rate = [](double rate) { return rate > 0 && std::isfinite(rate); };
   const auto& pairs = topology.pair_bytes_per_second;
   require(pairs.empty() || count_of(pairs) == ranks, "the pair rates need {} rows", ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     require(
-        is_rate(topology.ranks[rank].flops) && is_rate(topology.ranks[rank].link_bytes_per_second),
+        is_rate(flops_of(topology.ranks[rank], shape)) && is_rate(topology.ranks[rank].link_bytes_per_second),
         "the speed and the link rate of rank {} must be positive", rank);
     for (int to = 0; to < ranks && !pairs.empty(); ++to) {
       require(count_of(pairs[rank]) == ranks && (to == rank || is_rate(pairs[rank][to])),
@@ -221,9 +224,7 @@ double total_link_rate(const Topology& topology) {
 
 std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const AttentionShape& shape) {
   const Crossings crossings = count_crossings(plan, routing);
-  return crossings.key_tiles * static_cast<std::uint64_t>(key_tile_bytes(shape)) +
-         crossings.other_tiles * static_cast<std::uint64_t>(tile_bytes(shape)) +
-         crossings.log_sums * shape.block_size * sizeof(float);
+  return crossings.tiles * static_cast<std::uint64_t>(tile_bytes(shape)) + crossings.partial_results * static_cast<std::uint64_t>(partial_result_bytes(shape));
 }
 
 int chunk_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
@@ -232,7 +233,7 @@ int chunk_count(const Plan& plan, const Routing& routing, const AttentionShape& 
   constexpr double kBalancedBytes = 350e3;  // what a link moves while a chunk's copies start
   double bytes_a_flop = 0;
   for (const RankSpeed& rank : topology.ranks)
-    bytes_a_flop += rank.link_bytes_per_second / rank.flops / plan.ranks;
+    bytes_a_flop += rank.link_bytes_per_second / flops_of(rank, shape) / plan.ranks;
   const auto entries =
       std::accumulate(routing.work.values().begin(), routing.work.values().end(), 0.0);
   const double overlapped_bytes = std::min(static_cast<double>(total_bytes(plan, routing, shape)),
@@ -254,12 +255,16 @@ std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks) {
 }
 
 double tile_bytes(const AttentionShape& shape) {
+  if (shape.format == TileFormat::exact) return partial_tile_bytes(shape);
+  return kernels::Int8TileFormat{shape.block_size, shape.head_size}.tile_bytes();
+}
+
+double partial_tile_bytes(const AttentionShape& shape) {
   return 1.0 * shape.block_size * shape.head_size * shape.element_bytes;
 }
 
-double key_tile_bytes(const AttentionShape& shape) {
-  if (shape.wire == WireFormat::exact) return tile_bytes(shape);
-  return shape.block_size * (1.0 * shape.head_size + sizeof(float));
+double flops_of(const RankSpeed& rank, const AttentionShape& shape) {
+  return shape.format == TileFormat::int8 ? rank.flops * rank.int8_speedup : rank.flops;
 }
 
 double flops_per_entry(const AttentionShape& shape) {
@@ -279,14 +284,14 @@ PlanCost evaluate_plan(const Plan& plan, const BlockMask& mask, const AttentionS
     for (int head = 0; head < shape.heads; ++head) {
       flops += static_cast<double>(routing.work[head][rank]) * flops_per_entry(shape);
     }
-    computing = std::max(computing, flops / topology.ranks[rank].flops);
+    computing = std::max(computing, flops / flops_of(topology.ranks[rank], shape));
     all_flops += flops;
-    all_speed += topology.ranks[rank].flops;
+    all_speed += flops_of(topology.ranks[rank], shape);
   }
   PlanCost cost{.compute_seconds = computing};
   const Crossings crossings = count_crossings(plan, routing);
-  cost.volume = static_cast<double>(crossings.key_tiles + crossings.other_tiles) +
-                static_cast<double>(crossings.log_sums) / 64;
+  cost.volume = static_cast<double>(crossings.tiles + crossings.partial_results) +
+                static_cast<double>(crossings.partial_results) / 64;
   if (all_flops > 0) cost.imbalance = computing / (all_flops / all_speed);
   if (plan.strategy == Strategy::ring) {
     evaluate_ring(plan, mask, shape, topology, cost);

@@ -29,9 +29,12 @@ void check_problem(const BlockMask& mask, const AttentionShape& shape, const Top
 /// [block]: the entries computed at its site, counting those of split text rows with their keys.
 [[nodiscard]] std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks);
 
+/// Of one tile of Q, K, V or finished O.
 [[nodiscard]] double tile_bytes(const AttentionShape& shape);
-/// Of one tile of keys or values, on the wire.
-[[nodiscard]] double key_tile_bytes(const AttentionShape& shape);
+/// Of a partial result, which is never rounded to 8 bits. Without its log-sum-exps.
+[[nodiscard]] double partial_tile_bytes(const AttentionShape& shape);
+/// The rank's sustained rate in the shape's format.
+[[nodiscard]] double flops_of(const RankSpeed& rank, const AttentionShape& shape);
 [[nodiscard]] double flops_per_entry(const AttentionShape& shape);
 
 }  // namespace sparsp

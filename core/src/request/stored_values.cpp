@@ -60,9 +60,9 @@ OptionValues compared_values(const RunSettings& settings) {
   OptionValues values = values_without_places(settings);
   std::erase_if(values, [](const auto& entry) {
     const Option& option = *find_option(entry.first);
-    // An image from memory has no name.
-    return option.scope != Option::Scope::request || option.effect != Option::Effect::result ||
-           option.name == "image";
+    // An image from memory has no name, and a run may go on in a more exact precision.
+    return option.scope == Option::Scope::model || option.effect != Option::Effect::result ||
+           option.name == "image" || option.name == "precision";
   });
   return values;
 }

@@ -34,6 +34,18 @@ void migrate(OptionValues& values) {
   for (std::string& sparsity : values["sparsity"]) {
     if (sparsity == "auto" || sparsity.starts_with("auto:")) sparsity.replace(0, 4, "calibrated");
   }
+  values.erase("wire");
+  values.erase("qk");
+  std::ranges::replace(values["precision"], std::string("fp8"), std::string("bf16"));
+}
+
+std::string removed_arithmetic(const OptionValues& values) {
+  std::vector<std::string> used;
+  for (const auto& [name, value] : {std::pair("wire", "fp8"), {"qk", "int8"}, {"precision", "fp8"}}) {
+    if (values.contains(name) && std::ranges::count(values.at(name), value) > 0)
+      used.push_back(fmt::format("--{} {}", name, value));
+  }
+  return fmt::to_string(fmt::join(used, " "));
 }
 
 std::string fingerprint(const VideoModel& model) {

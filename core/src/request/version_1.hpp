@@ -12,8 +12,11 @@ namespace sparsp::version_1 {
 /// `kFingerprint`, which version 1 had in their place.
 [[nodiscard]] Json upgrade_run(const Json& run, const std::string& stored_fingerprint);
 
-/// Resolves what a run left to that release's defaults.
+/// Resolves what a run left to that release's defaults, and replaces arithmetic that is gone by one
+/// at least as exact.
 void migrate(OptionValues& values);
+/// What migrate() replaces, as in "--qk int8". Empty if nothing.
+[[nodiscard]] std::string removed_arithmetic(const OptionValues& values);
 
 constexpr const char* kFingerprint = "fingerprint";
 /// A sum of CRC-32s over the first bytes of the transformer's and the LoRAs' tensors.

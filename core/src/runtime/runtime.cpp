@@ -27,13 +27,7 @@ Runtime::Runtime(const Hardware& hardware, const std::function<Cluster::Terms()>
   }
   devices = launch ? open_one_of(hardware.device, launch->local_rank)
                    : open_devices(hardware.device, hardware.ranks);
-  type = choose_type(*devices.whole, hardware.precision);
-  gemm_type = hardware.precision == Precision::fp8 ? DType::f8 : type;
-  for (const auto& device : devices.ranks) {
-    require(gemm_type != DType::f8 || device->info().has_fp8,
-            "fp8 needs an RTX 40, an H100 or a later card, which {} is not; use bf16",
-            device->info().name);
-  }
+  arithmetic = {choose_type(*devices.whole, hardware.precision), hardware.precision == Precision::int8};
   if (hardware.timeout_seconds) {
     for (const auto& device : devices.ranks) device->timeout().seconds = timeout;
     for (Device* device : devices.wholes()) device->timeout().seconds = timeout;
@@ -42,7 +36,7 @@ Runtime::Runtime(const Hardware& hardware, const std::function<Cluster::Terms()>
     Timeout& waiting = devices.ranks[0]->timeout();
     Cluster::Terms own = terms ? terms() : Cluster::Terms();
     own["device"] = devices.whole->is_cpu() ? "cpu" : "card";
-    own["precision"] = name_of(precision());
+    own["precision"] = name_of(hardware.precision == Precision::automatic && !devices.whole->is_cpu() ? hardware.precision : arithmetic.precision());
     cluster =
         std::make_unique<Cluster>(*launch, own, hardware.timeout_seconds.value_or(kJoiningSeconds));
     cluster->set_deadline(waiting.seconds);
@@ -52,8 +46,8 @@ Runtime::Runtime(const Hardware& hardware, const std::function<Cluster::Terms()>
 }
 
 Runtime::Runtime(const std::vector<DeviceInfo>& ranks, int first_rank, const Topology& topology,
-                 DType own_type, DType products)
-    : devices(meta_devices_for(ranks)), type(own_type), gemm_type(products) {
+                 Arithmetic own)
+    : devices(meta_devices_for(ranks)), arithmetic(own) {
   std::vector<Device*> all(topology.ranks.size());
   std::ranges::copy(devices.pointers(), all.begin() + first_rank);
   fabric = std::make_unique<Fabric>(all, topology);
@@ -63,17 +57,7 @@ Runtime Runtime::on_meta_devices() const {
   std::vector<DeviceInfo> ranks;
   ranks.reserve(devices.ranks.size());
   for (const auto& device : devices.ranks) ranks.push_back(device->info());
-  return {ranks, cluster ? cluster->launch().rank : 0, fabric->topology(), type, gemm_type};
-}
-
-Precision Runtime::precision() const {
-  if (gemm_type == DType::f8) return Precision::fp8;
-  return type == DType::f32 ? Precision::fp32 : Precision::bf16;
-}
-
-void Runtime::require_support_for(QkFormat qk) const {
-  require(qk == QkFormat::exact || (!devices.whole->is_cpu() && type == DType::bf16),
-          "int8 products of queries and keys need a GPU, and bf16 or fp8 as the precision");
+  return {ranks, cluster ? cluster->launch().rank : 0, fabric->topology(), arithmetic};
 }
 
 }  // namespace sparsp

@@ -2,6 +2,7 @@
 
 #include "device/open_devices.hpp"
 #include "transfer/fabric.hpp"
+#include "device/arithmetic.hpp"
 
 namespace sparsp {
 
@@ -11,20 +12,16 @@ struct Runtime {
   explicit Runtime(const Hardware& hardware, const std::function<Cluster::Terms()>& terms = {});
   /// Meta devices for this process's ranks, which are those of `topology` from `first_rank` on.
   Runtime(const std::vector<DeviceInfo>& ranks, int first_rank, const Topology& topology,
-          DType own_type, DType products);
+          Arithmetic own);
 
   [[nodiscard]] Runtime on_meta_devices() const;
 
   /// Whether this process decodes and writes.
   [[nodiscard]] bool is_first() const { return fabric->devices()[0] != nullptr; }
 
-  [[nodiscard]] Precision precision() const;
-  /// Throws InvalidArgument if the devices cannot do that.
-  void require_support_for(QkFormat qk) const;
-
   OpenDevices devices;
-  DType type = DType::f32;
-  DType gemm_type = DType::f32;  ///< Of the linear layers in the transformer's blocks.
+  /// Precision::automatic leaves 8 bits to whoever knows the model.
+  Arithmetic arithmetic;
   std::optional<std::uint64_t> max_memory_bytes;
   std::unique_ptr<Cluster> cluster;
   std::unique_ptr<Fabric> fabric;

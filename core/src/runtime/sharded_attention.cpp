@@ -23,7 +23,6 @@ AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runti
   const Topology& topology = runtime.fabric->topology();
   const int blocks = count_of(layout.block_lengths);
   check_problem(BlockMask(1, blocks), shape, topology);
-  runtime.require_support_for(shape.qk);
   for (const auto& [name, size] : {std::pair("head", shape.head_size), {"block", shape.block_size}})
     require(size == 64 || size == 128, "the {} size is {}; the attention kernels take 64 or 128",
             name, size);
@@ -74,7 +73,7 @@ struct ShardedAttention::State : Runtime {
   [[nodiscard]] Matrix matrix_of(int rank, const void* data) const {
     const AttentionSetup& setup = attention.setup();
     // A matrix is a view, through which inputs are only read.
-    return {const_cast<void*>(data), type,
+    return {const_cast<void*>(data), arithmetic.type,
             std::ranges::count(setup.home, rank) * setup.shape.block_size,
             std::int64_t{setup.shape.heads} * setup.shape.head_size};
   }

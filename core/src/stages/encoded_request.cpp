@@ -56,8 +56,6 @@ PassSetup EncodedRequest::pass_setup(const Architecture& model,
 PassOptions pass_options(const ResolvedRequest& resolved) {
   const Request& request = resolved.completed.request;
   return {.strategy = request.strategy,
-          .wire = request.wire,
-          .qk = request.qk,
           .may_split_guidance = std::ranges::min(resolved.guidances) > 1};
 }
 

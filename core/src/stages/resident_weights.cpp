@@ -2,20 +2,27 @@
 
 namespace sparsp {
 
-LoadedWeights ResidentWeights::transformer(int expert, double streamed_share,
+LoadedWeights ResidentWeights::transformer(int expert, Streaming streaming,
                                            const std::function<void()>& check_cancelled) {
   const Architecture& architecture = model_.architecture;
   const std::vector<Device*> loaders = runtime_.devices.wholes();
+  const Arithmetic arithmetic = runtime_.arithmetic;
+  const auto is_wanted = [&](const OnCard& held) {
+    return held.transformer && held.expert == expert && held.streamed_share == streaming.share && held.is_int8 == arithmetic.is_int8;
+  };
+  // All at once, since the cards share what lies on the host.
+  if (!std::ranges::all_of(cards_, is_wanted)) drop_transformer();
+  const auto host = std::make_shared<HostWeights>(streaming.is_from_disk);
   Team(loaders).run([&](int index) {
     OnCard& held = cards_[index];
-    if (held.transformer && held.expert == expert && held.streamed_share == streamed_share) return;
-    held.transformer.reset();
+    if (held.transformer) return;
     held.expert = expert;
-    held.streamed_share = streamed_share;
-    WeightLoader loader(model_.experts[expert], *loaders[index], runtime_.type, check_cancelled);
-    loader.rely_on_workspace(streamed_share, architecture.layer_of_weight);
+    held.streamed_share = streaming.share;
+    held.is_int8 = arithmetic.is_int8;
+    WeightLoader loader(model_.experts[expert], *loaders[index], runtime_.arithmetic.type, check_cancelled);
+    loader.rely_on_workspace(streaming.share, architecture.layer_of_weight, host);
     auto loaded =
-        architecture.load_transformer(loader, runtime_.gemm_type, architecture.sizes.layers);
+        architecture.load_transformer(loader, arithmetic.gemm_type(), architecture.sizes.layers);
     loaded->scratch_bytes = loader.scratch_bytes();
     loaded->streamed = loader.streamed_layers();
     if (!loaded->streamed.empty()) loaded->streamed.resize(architecture.sizes.layers);
@@ -35,7 +42,7 @@ std::vector<DecodingDevice> ResidentWeights::decoders() {
   Team(loaders).run([&](int index) {
     std::unique_ptr<DecoderWeights>& held = cards_[index].decoder;
     if (!held) {
-      WeightLoader loader(model_.vae, *loaders[index], runtime_.type);
+      WeightLoader loader(model_.vae, *loaders[index], runtime_.arithmetic.type);
       held = model_.architecture.load_decoder(loader);
       loaders[index]->synchronize();
     }

@@ -7,6 +7,12 @@
 
 namespace sparsp {
 
+/// How much of a transformer stays on the host.
+struct Streaming {
+  double share = 0;
+  bool is_from_disk = false;  ///< Where weights lie that were converted to 8 bits.
+};
+
 /// One copy of a model's weights on each card, from one video to the next. Experts take turns.
 class ResidentWeights {
  public:
@@ -14,7 +20,7 @@ class ResidentWeights {
       : model_(model), runtime_(runtime), cards_(runtime.devices.wholes().size()) {}
 
   /// These two load what is missing, on all cards at once. `check_cancelled` throws to stop.
-  LoadedWeights transformer(int expert, double streamed_share,
+  LoadedWeights transformer(int expert, Streaming streaming,
                             const std::function<void()>& check_cancelled);
   std::vector<DecodingDevice> decoders();
 
@@ -25,6 +31,7 @@ class ResidentWeights {
   struct OnCard {
     int expert = 0;
     double streamed_share = 0;
+    bool is_int8 = false;
     std::unique_ptr<TransformerWeights> transformer;
     std::unique_ptr<DecoderWeights> decoder;
   };

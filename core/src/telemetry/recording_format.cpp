@@ -21,7 +21,7 @@ namespace sparsp {
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
   }
 
-SPARSP_STORE_AS_JSON(AttentionShape, heads, head_size, block_size, element_bytes, text_blocks, wire)
+SPARSP_STORE_AS_JSON(AttentionShape, heads, head_size, block_size, element_bytes, text_blocks)
 SPARSP_STORE_AS_JSON(RankSpeed, flops, link_bytes_per_second, shared_link)
 SPARSP_STORE_AS_JSON(Topology, ranks, pair_bytes_per_second)
 SPARSP_STORE_AS_JSON(RunLayout, devices, topology, steps, passes, layers, shape, grid, tokens, home,
@@ -69,6 +69,9 @@ std::uint32_t checksum_of(std::string_view bytes) {
 std::string encode(const RunLayout& layout) {
   Json json = layout;
   json["settings"] = layout.settings;
+  json["shape"]["is_int8"] = layout.shape.format == TileFormat::int8;
+  for (int rank = 0; rank < count_of(layout.topology.ranks); ++rank)
+    json["topology"]["ranks"][rank]["int8_speedup"] = layout.topology.ranks[rank].int8_speedup;
   return json.dump();
 }
 
@@ -77,6 +80,10 @@ RunLayout decode_layout(std::string_view bytes, const std::string& origin) {
     const Json json = parse_json(bytes, origin);
     auto run = json.get<RunLayout>();
     run.settings = json.value("settings", run.settings);
+    if (json.at("shape").value("is_int8", false)) run.shape.format = TileFormat::int8;
+    if (json.at("shape").value("wire", 0) != 0) run.settings["wire"] = "fp8";  // from version 1
+    for (int rank = 0; RankSpeed& speed : run.topology.ranks)
+      speed.int8_speedup = json.at("topology").at("ranks").at(rank++).value("int8_speedup", speed.int8_speedup);
     return run;
   });
   require(is_sound(layout), "{} is damaged: the sizes of its run disagree", origin);

@@ -57,7 +57,7 @@ void Fabric::measure_topology() {
   names_.resize(everyone.size());
   for (const int rank : everyone.local_ranks()) {
     const DeviceInfo& info = devices_[rank]->info();
-    RankSpeed speed{info.flops, info.link_bytes_per_second};
+    RankSpeed speed{info.flops, info.link_bytes_per_second, -1, info.int8_speedup};
     // Fewer lanes, an older slot and a shared switch all cost a power of two.
     if (is_worth_measuring)
       speed.link_bytes_per_second *=

@@ -153,7 +153,7 @@ std::vector<float> ChangeLoader::squared_norms(const StoredTensor& source,
   const Tensor sums = device_.zeros(DType::f32, 1, by_row ? rows : columns);
   for (std::int64_t first = 0; first < rows; first += at_once) {
     const Matrix part = values.row_range(0, std::min(at_once, rows - first));
-    uploader_.read_into(source, part, 1, first * columns);
+    uploader_.read_into(source, part, first * columns);
     apply_changes(device_, changes, part, first, work.data());
     device_.kernels().elementwise({kernels::Operation::multiply, part, part, part});
     device_.kernels().matmul(

@@ -24,13 +24,13 @@ constexpr std::array<std::string_view, 16> kEncodingNames{
     "Q4_1", "Q5_0", "Q5_1", "Q2_K",    "Q3_K",    "Q4_K", "Q5_K", "Q6_K"};
 
 void read_row_wise(const StoredTensor& tensor, std::int64_t first, std::int64_t count, DType to,
-                   std::byte* out, float factor) {
+                   std::byte* out) {
   const std::int64_t width = tensor.row_size();
   const auto unpack_rows = [&](std::int64_t row, const kernels::Matrix& output) {
     kernels::cpu::unpack(
         {.blocks = tensor.bytes.data() + layout_of(tensor.encoding()).bytes_of(row * width),
          .encoding = tensor.encoding(),
-         .scale = tensor.scale * factor,
+         .scale = tensor.scale,
          .output = output,
          .row_scales = tensor.row_scales ? &(*tensor.row_scales)[row] : nullptr,
          .rotation_group = tensor.rotation_group});
@@ -50,27 +50,6 @@ void read_row_wise(const StoredTensor& tensor, std::int64_t first, std::int64_t 
     count -= done;
     out += done * size_of(to);
   }
-}
-
-/// The largest `measure` of any value, read a piece at a time on all threads.
-template <typename Measure>
-float largest_measure(const StoredTensor& tensor, const Measure& measure) {
-  const std::int64_t count = element_count(tensor.shape);
-  if (count == 0) return 0;
-  const std::int64_t at_once = tensor.is_row_wise() ? tensor.row_size() : 4096;
-  float result = 0;
-#pragma omp parallel reduction(max : result) if (count > at_once)
-  {
-    std::vector<float> values(at_once);
-#pragma omp for
-    for (std::int64_t first = 0; first < count; first += at_once) {
-      const std::int64_t part = std::min(at_once, count - first);
-      tensor.read(first, part, DType::f32, values.data());
-#pragma omp simd reduction(max : result)
-      for (std::int64_t i = 0; i < part; ++i) result = std::max(result, measure(values[i]));
-    }
-  }
-  return result;
 }
 
 }  // namespace
@@ -99,30 +78,32 @@ Encoding StoredTensor::encoding() const {
   return static_cast<Encoding>(found - kEncodingNames.begin());
 }
 
-void StoredTensor::read(std::int64_t first, std::int64_t count, DType to, void* out,
-                        float factor) const {
+bool StoredTensor::can_be_unpacked() const {
+  return is_quantised(encoding()) && row_size() % std::max(layout_of(encoding()).values, 8) == 0 &&
+         rotation_group <= kernels::kLargestRotationGroup;
+}
+
+void StoredTensor::read(std::int64_t first, std::int64_t count, DType to, void* out) const {
   const Encoding kind = encoding();
   if (is_row_wise()) {
-    read_row_wise(*this, first, count, to, static_cast<std::byte*>(out), factor);
+    read_row_wise(*this, first, count, to, static_cast<std::byte*>(out));
     return;
   }
   const kernels::BlockLayout layout = layout_of(kind);
-  const Encoding unchanged = to == DType::f32    ? Encoding::f32
-                             : to == DType::bf16 ? Encoding::bf16
-                                                 : Encoding::e4m3;
-  if (kind == unchanged && scale * factor == 1) {
+  const Encoding unchanged = to == DType::f32 ? Encoding::f32 : Encoding::bf16;
+  if (kind == unchanged && scale == 1) {
     copy(layout.bytes_of(first), layout.bytes_of(count), out);
     return;
   }
   const std::int64_t skipped = first % layout.values;
   const char* blocks = bytes.data() + layout.bytes_of(first - skipped);
   if (skipped == 0 && count % layout.values == 0) {
-    kernels::cpu::unpack({blocks, kind, scale * factor, {out, to, 1, count}});
+    kernels::cpu::unpack({blocks, kind, scale, {out, to, 1, count}});
     return;
   }
   std::vector<float> whole(round_up<std::int64_t>(skipped + count, layout.values));
   kernels::cpu::unpack({blocks, kind, scale, {whole.data(), DType::f32, 1, std::ssize(whole)}});
-  kernels::cpu::unpack({&whole[skipped], Encoding::f32, factor, {out, to, 1, count}});
+  kernels::cpu::unpack({&whole[skipped], Encoding::f32, 1, {out, to, 1, count}});
 }
 
 void StoredTensor::copy(std::size_t first, std::size_t count, void* out) const {
@@ -157,13 +138,23 @@ std::vector<float> StoredTensor::rows(std::span<const int> indices) const {
   return values;
 }
 
-float StoredTensor::largest() const {
-  return largest_measure(*this, [](float value) { return std::abs(value); });
-}
-
 bool StoredTensor::is_finite() const {
-  return largest_measure(*this, [](float value) { return std::isfinite(value) ? 0.0F : 1.0F; }) ==
-         0;
+  const std::int64_t count = element_count(shape);
+  if (count == 0) return true;
+  const std::int64_t at_once = is_row_wise() ? row_size() : 4096;
+  std::int64_t others = 0;
+#pragma omp parallel reduction(+ : others) if (count > at_once)
+  {
+    std::vector<float> values(at_once);
+#pragma omp for
+    for (std::int64_t first = 0; first < count; first += at_once) {
+      const std::int64_t part = std::min(at_once, count - first);
+      read(first, part, DType::f32, values.data());
+#pragma omp simd reduction(+ : others)
+      for (std::int64_t i = 0; i < part; ++i) others += std::isfinite(values[i]) ? 0 : 1;
+    }
+  }
+  return others == 0;
 }
 
 std::vector<float> StoredTensor::floats() const {

@@ -35,17 +35,16 @@ struct StoredTensor {
   [[nodiscard]] bool is_readable() const;
   /// Throws InvalidArgument unless the tensor is readable, as do the functions below.
   [[nodiscard]] kernels::Encoding encoding() const;
-  /// Converts `count` elements from `first` on, times `factor`, into host memory, on all threads.
-  void read(std::int64_t first, std::int64_t count, kernels::DType to, void* out,
-            float factor = 1) const;
+  /// Whether it is a quantised matrix that kernels::Unpack takes on every device.
+  [[nodiscard]] bool can_be_unpacked() const;
+  /// Converts `count` elements from `first` on into host memory, on all threads.
+  void read(std::int64_t first, std::int64_t count, kernels::DType to, void* out) const;
   /// Copies `count` of its bytes as they are, likewise.
   void copy(std::size_t first, std::size_t count, void* out) const;
   /// The values for one index of the first dimension.
   [[nodiscard]] std::int64_t row_size() const;
   /// A slice of the first dimension, which must start and end on whole blocks.
   [[nodiscard]] StoredTensor row_range(std::int64_t first, std::int64_t count) const;
-  /// The largest size of any value.
-  [[nodiscard]] float largest() const;
   [[nodiscard]] bool is_finite() const;
   [[nodiscard]] std::vector<float> floats() const;
   /// The listed rows of a table, one after another.

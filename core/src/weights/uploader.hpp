@@ -13,8 +13,8 @@ class Uploader {
  public:
   explicit Uploader(Device& device);
 
-  /// Fills `to` with the values after the `skipped` ones, times `factor`.
-  void read_into(const StoredTensor& source, const Matrix& to, float factor = 1,
+  /// Fills `to` with the values after the `skipped` ones.
+  void read_into(const StoredTensor& source, const Matrix& to,
                  std::int64_t skipped = 0);
   /// Copies the bytes as they are.
   void copy_into(const StoredTensor& source, void* to);

@@ -22,8 +22,7 @@ std::byte* place_in(const ArrivedLayers* layers, const StreamedWeight& weight) {
 void fetch_now(Device& device, const StreamedWeight& weight, std::int64_t first, const Matrix& to) {
   device.feed([&] {
     std::vector<std::byte> values(to.bytes());
-    weight.source.read(first * to.columns, to.rows * to.columns, to.type, values.data(),
-                       weight.factor);
+    weight.source.read(first * to.columns, to.rows * to.columns, to.type, values.data());
     device.copy(to.data, values.data(), values.size(), Lane::compute);
   });
 }
@@ -31,8 +30,7 @@ void fetch_now(Device& device, const StreamedWeight& weight, std::int64_t first,
 }  // namespace
 
 void StreamedWeight::read(std::byte* out) const {
-  type ? source.read(0, element_count(source.shape), *type, out, factor)
-       : source.copy(0, bytes(), out);
+  type && type != DType::i8 ? source.read(0, element_count(source.shape), *type, out) : source.copy(0, bytes(), out);
 }
 
 std::size_t Weight::scratch_bytes(std::int64_t count) const {
@@ -41,15 +39,23 @@ std::size_t Weight::scratch_bytes(std::int64_t count) const {
   return work == 0 ? own : round_up(own, kMatrixAlignment) + work;
 }
 
-std::pair<Matrix, float> Weight::rows(const Context& context, std::int64_t first,
+kernels::Int8Rows Weight::int8_rows(const Context& context, std::int64_t first, std::int64_t count) const {
+  return {.values = static_cast<std::int8_t*>(rows(context, first, count).data),
+          .scales = row_scales.floats() + first,
+          .rows = count,
+          .columns = values.columns,
+          .rotation = kernels::rotation_for(values.columns)};
+}
+
+Matrix Weight::rows(const Context& context, std::int64_t first,
                                       std::int64_t count) const {
   Device& device = context.device;
   const bool is_fetched_now = streamed && streamed->layer == kBeforeSteps;
   Matrix stored = values;
   if (streamed && !is_fetched_now) stored.data = place_in(workspace_of(context).arrived, *streamed);
-  if (!needs_scratch()) return {stored.row_range(first, count), scale};
+  if (!needs_scratch()) return stored.row_range(first, count);
 
-  const Matrix room = device.fit(workspace_of(context).scratch, DType::f8, 1,
+  const Matrix room = device.fit(workspace_of(context).scratch, DType::i8, 1,
                                  static_cast<std::int64_t>(scratch_bytes(count)));
   const Matrix ready{room.data, values.type, count, values.columns};
   if (is_fetched_now) {
@@ -68,7 +74,7 @@ std::pair<Matrix, float> Weight::rows(const Context& context, std::int64_t first
   }
   apply_changes(device, changes, ready, first,
                 static_cast<std::byte*>(room.data) + room.bytes() - work_bytes_of(changes, count));
-  return {ready, encoding ? 1 : scale};
+  return ready;
 }
 
 }  // namespace sparsp

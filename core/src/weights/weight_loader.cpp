@@ -1,10 +1,8 @@
 #include "weights/weight_loader.hpp"
 
 #include <algorithm>
-#include <numbers>
 #include <utility>
 
-#include "kernels/float8.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
 
@@ -36,12 +34,6 @@ std::vector<float> summed_on_host(const StoredTensor& source,
   return values;
 }
 
-float scale_into_fp8(Device& device, const StoredTensor& source) {
-  float scale = 1;
-  device.feed([&] { scale = std::max(source.largest(), 1e-20F) / kernels::Float8::kLargest; });
-  return scale;
-}
-
 std::vector<float> rearranged(const std::vector<float>& values, std::int64_t stored_columns,
                               const Rearrangement& order, const Matrix& to) {
   std::vector<float> result(to.rows * to.columns);
@@ -65,7 +57,8 @@ WeightLoader::WeightLoader(const WeightSet& weights, Device& device, DType type,
       type_(type),
       before_each_(std::move(before_each)),
       uploader_(std::make_unique<Uploader>(device)),
-      change_loader_(std::make_unique<ChangeLoader>(weights, device, *uploader_)) {}
+      change_loader_(std::make_unique<ChangeLoader>(weights, device, *uploader_)),
+ converter_(std::make_unique<Int8Converter>(device, *uploader_, *change_loader_)) {}
 
 const StoredTensor& WeightLoader::stored(const std::string& name, const Shape& shape) {
   const StoredTensor& tensor = weights_->find(name, shape);
@@ -110,71 +103,96 @@ Tensor WeightLoader::in_fp32(const StoredTensor& source, std::span<const TensorC
 
 Weight WeightLoader::weight(const std::string& name, const Shape& shape, DType type,
                             const Rearrangement& order) {
+  if (type == DType::i8) return int8_weight(name, shape);
   if (!has_workspace_ || !order.is_empty() || shape.size() != 2)
     return {matrix(name, shape, type, order)};
   const StoredTensor& source = stored(name, shape);
   if (device_ == nullptr) return {};
   const auto changes = weights_->changes_to(name);
-  if (type == DType::f8 && !changes.empty()) return narrowed_with_changes(name, source);
   if (std::ranges::any_of(changes, is_whole_difference)) return {matrix(name, shape, type)};
 
-  Weight weight = describe_weight(source, type);
-  if (!leave_in_file(name, source, weight)) {
-    if (weight.encoding) {
-      upload_blocks(source, weight);
-    } else if (type == DType::f8) {
-      weight.values = device_->tensor(type, shape[0], shape[1]);
-      uploader_->read_into(source, weight.values, 1 / weight.scale);
-    } else {
-      return {matrix(name, shape, type)};
-    }
+  Weight weight{{{nullptr, type, shape[0], shape[1]}, {}}};
+  const bool is_packed = source.can_be_unpacked();
+  // The CPU unpacks straight from the mapped file.
+  const std::optional<int> layer =
+      is_packed && device_->is_cpu() ? std::nullopt : streaming_layer(name, is_packed ? source.bytes.size() : weight.values.bytes());
+  if (!layer && !is_packed) return {matrix(name, shape, type)};
+  if (is_packed && layer != kBeforeSteps) {
+    weight.scale = source.scale;
+    weight.encoding = source.encoding();
+    weight.rotation_group = source.rotation_group;
+    if (source.row_scales) weight.row_scales = device_->upload(*source.row_scales, shape[0], DType::f32);
   }
-  if (weight.encoding && source.row_scales)
-    weight.row_scales = device_->upload(*source.row_scales, shape[0], DType::f32);
+  if (layer) {
+    weight.streamed = enlist({source, weight.encoding ? std::nullopt : std::optional(type), *layer});
+  } else {
+    upload_blocks(source, weight);
+  }
   weight.changes = change_loader_->load(changes, weight.values);
   if (weight.needs_scratch())
     scratch_bytes_ = std::max(scratch_bytes_, weight.scratch_bytes(shape[0]));
   return weight;
 }
 
-Weight WeightLoader::describe_weight(const StoredTensor& source, DType type) const {
-  Weight weight{{{nullptr, type, source.shape[0], source.shape[1]}, {}}};
-  const kernels::Encoding encoding = source.encoding();
-  const bool can_be_unpacked = source.shape[1] % std::max(layout_of(encoding).values, 8) == 0 &&
-                               source.rotation_group <= kernels::kLargestRotationGroup;
-  if (type == DType::f8) {
-    const bool is_ready = encoding == kernels::Encoding::e4m3 && !source.is_row_wise();
-    weight.scale = is_ready ? source.scale : scale_into_fp8(*device_, source);
-  } else if (is_quantised(encoding) && can_be_unpacked) {
-    weight.scale = source.scale;
-    weight.encoding = encoding;
-    weight.rotation_group = source.rotation_group;
+Weight WeightLoader::int8_weight(const std::string& name, const Shape& shape) {
+  const auto [outputs, inputs] = std::pair(shape[0], shape[1]);
+  Weight weight{{{nullptr, DType::i8, outputs, inputs}, {}}};
+  weight.row_scales = device_->tensor(DType::f32, 1, outputs);
+  const auto on_device = [&] {
+    weight.values = device_->tensor(DType::i8, outputs, inputs);
+    return weight.int8_rows(*device_, 0, outputs);
+  };
+  if (fill_) {
+    const Tensor exact = matrix(name, shape, type_);
+    device_->kernels().launch(kernels::QuantizeRows{exact, on_device()});
+    device_->synchronize();
+    return weight;
   }
+  const StoredTensor& source = stored(name, shape);
+  const auto changes = weights_->changes_to(name);
+  const std::optional<int> layer = streaming_layer(name, weight.values.bytes());
+  if (changes.empty() && is_int8_as_used(source)) {
+    std::vector<float> scales = source.row_scales ? *source.row_scales : std::vector(outputs, 1.0F);
+    for (float& scale : scales) scale *= source.scale;
+    device_->write(scales, weight.row_scales);
+    if (layer) {
+      weight.streamed = enlist({source, DType::i8, *layer});
+    } else {
+      uploader_->copy_into(source, on_device().values);
+    }
+    return weight;
+  }
+  converter_->convert(name, source, changes, on_device());
+  if (!layer) return weight;
+  StreamedWeight streamed{.source = {"I8", shape}, .type = DType::i8, .layer = *layer, .converted = nullptr};
+  device_->synchronize();
+  device_->feed([&] {
+    const auto [data, is_first] = host_->claim(name, streamed.bytes());
+    if (is_first) device_->copy(data.get(), weight.values.data, streamed.bytes(), Lane::compute);
+    streamed.source.bytes = {reinterpret_cast<const char*>(data.get()), streamed.bytes()};
+    streamed.converted = data;
+  });
+  weight.values = {{nullptr, DType::i8, outputs, inputs}, {}};
+  weight.streamed = enlist(streamed);
   return weight;
 }
 
-bool WeightLoader::leave_in_file(const std::string& name, const StoredTensor& source,
-                                 Weight& weight) {
+std::optional<int> WeightLoader::streaming_layer(const std::string& name, std::size_t bytes) {
   const std::optional<int> layer = streamed_share_ > 0 ? layer_of_(name) : std::nullopt;
-  if (!layer || (weight.encoding && device_->is_cpu())) return false;
-  if (*layer == kBeforeSteps && weight.encoding) weight = {std::move(weight.values)};
-  StreamedWeight streamed{source,
-                          weight.encoding ? std::nullopt : std::optional(weight.values.type),
-                          1 / weight.scale, *layer};
-  if (*layer != kBeforeSteps) {
-    // Every layer streams about as much, so that the link is used evenly.
-    const auto bytes = static_cast<double>(streamed.bytes());
-    bytes_to_stream_ += streamed_share_ * bytes;
-    if (bytes_to_stream_ < bytes) return false;
-    bytes_to_stream_ -= bytes;
-    streamed_.resize(std::max(count_of(streamed_), *layer + 1));
-    StreamedLayer& own = streamed_[*layer];
-    streamed.offset =
-        std::exchange(own.bytes, own.bytes + round_up(streamed.bytes(), kMatrixAlignment));
-    own.weights.push_back(streamed);
-  }
-  weight.streamed = std::move(streamed);
-  return true;
+  if (!layer || layer == kBeforeSteps) return layer;
+  // Every layer streams about as much, so that the link is used evenly.
+  bytes_to_stream_ += streamed_share_ * static_cast<double>(bytes);
+  if (bytes_to_stream_ < static_cast<double>(bytes)) return std::nullopt;
+  bytes_to_stream_ -= static_cast<double>(bytes);
+  return layer;
+}
+
+StreamedWeight WeightLoader::enlist(StreamedWeight weight) {
+  if (weight.layer == kBeforeSteps) return weight;
+  streamed_.resize(std::max(count_of(streamed_), weight.layer + 1));
+  StreamedLayer& own = streamed_[weight.layer];
+  weight.offset = std::exchange(own.bytes, own.bytes + round_up(weight.bytes(), kMatrixAlignment));
+  return own.weights.emplace_back(std::move(weight));
 }
 
 void WeightLoader::upload_blocks(const StoredTensor& source, Weight& weight) {
@@ -183,19 +201,6 @@ void WeightLoader::upload_blocks(const StoredTensor& source, Weight& weight) {
   weight.block_memory = device_->allocate(source.bytes.size());
   weight.blocks = weight.block_memory.data();
   uploader_->copy_into(source, weight.block_memory.data());
-}
-
-Weight WeightLoader::narrowed_with_changes(const std::string& name, const StoredTensor& source) {
-  // The factor leaves room for the change. It also moves FP8 values off their own grid, where
-  // rounding would undo any change of under half a step.
-  Weight weight{device_->tensor(DType::f8, source.shape[0], source.shape[1]),
-                scale_into_fp8(*device_, source) * std::numbers::phi_v<float>};
-  const Tensor exact = matrix(name, source.shape, DType::f32);
-  const Tensor factor =
-      device_->upload(std::vector(exact.columns, 1 / weight.scale), exact.columns, DType::f32);
-  device_->kernels().elementwise({kernels::Operation::multiply, exact, factor, weight.values});
-  device_->synchronize();
-  return weight;
 }
 
 Tensor WeightLoader::made(std::int64_t rows, std::int64_t columns,

@@ -3,7 +3,8 @@
 #include <functional>
 #include <set>
 
-#include "weights/change_loader.hpp"
+#include "weights/host_weights.hpp"
+#include "weights/int8_converter.hpp"
 #include "weights/weight.hpp"
 
 namespace sparsp {
@@ -38,8 +39,9 @@ class WeightLoader {
 
   /// From now on, weights are for a WeightWorkspace, and so may stay quantised. About
   /// `streamed_share` of each layer's stay in the files, and with any share above 0 all that are
-  /// used before the steps.
-  void rely_on_workspace(double streamed_share, LayerOfWeight layer_of) {
+  /// used before the steps. Those that must be converted first stay in `host`.
+  void rely_on_workspace(double streamed_share, LayerOfWeight layer_of, std::shared_ptr<HostWeights> host = std::make_shared<HostWeights>()) {
+    host_ = std::move(host);
     has_workspace_ = true;
     streamed_share_ = streamed_share;
     layer_of_ = std::move(layer_of);
@@ -73,12 +75,12 @@ class WeightLoader {
   void require_all_used(const std::vector<std::string_view>& ignored) const;
 
  private:
-  [[nodiscard]] Weight describe_weight(const StoredTensor& source, DType type) const;
-  /// Whether the weight stays in its file. If so, it is given its place among its layer's.
-  [[nodiscard]] bool leave_in_file(const std::string& name, const StoredTensor& source,
-                                   Weight& weight);
+  [[nodiscard]] Weight int8_weight(const std::string& name, const Shape& shape);
+  /// The layer that brings a weight of this size, or nothing if it is to stay on the device.
+  [[nodiscard]] std::optional<int> streaming_layer(const std::string& name, std::size_t bytes);
+  /// Gives the weight its place among its layer's.
+  StreamedWeight enlist(StreamedWeight weight);
   void upload_blocks(const StoredTensor& source, Weight& weight);
-  [[nodiscard]] Weight narrowed_with_changes(const std::string& name, const StoredTensor& source);
   /// The tensor with its changes made.
   [[nodiscard]] Tensor in_fp32(const StoredTensor& source, std::span<const TensorChange> changes);
 
@@ -97,6 +99,8 @@ class WeightLoader {
   std::vector<StreamedLayer> streamed_;
   std::unique_ptr<Uploader> uploader_;
   std::unique_ptr<ChangeLoader> change_loader_;
+  std::unique_ptr<Int8Converter> converter_;
+  std::shared_ptr<HostWeights> host_;
 };
 
 }  // namespace sparsp

@@ -1,5 +1,6 @@
 #include "plan/direct_plans.hpp"
 #include "tests/core/attention/attention_problem.hpp"
+#include <gmock/gmock.h>
 
 namespace sparsp::testing {
 namespace {
@@ -33,7 +34,7 @@ class AdaptiveMask : public AttentionTest {
     const std::vector<int> home = picks(kBlocks, 0, ranks - 1);
     SpreadProblem spread(open(ranks), problem, home);
     std::vector<std::unique_ptr<MaskMaker>> makers(ranks);
-    std::vector<Tensor> tiles(ranks);
+    std::vector<Buffer> tiles(ranks);
     const AttentionShape& shape = problem.shape;
     const auto dense = std::make_shared<const BlockMask>(BlockMask::dense(kBlocks));
     const Plan plan = direct_plan(*dense, shape, equal_ranks(ranks), Strategy::ulysses, home);
@@ -43,9 +44,9 @@ class AdaptiveMask : public AttentionTest {
       Device& device = spread.team().device(rank);
       makers[rank] = std::make_unique<MaskMaker>(spread.team(), spread.transport(), rank, shape,
                                                  home, problem.lengths, layout.ranks[rank]);
-      tiles[rank] = device.tensor(
-          type(), std::int64_t{layout.ranks[rank].tile_count} * shape.block_size, shape.head_size);
-      const kernels::TileArray array{tiles[rank].data, type(), shape.block_size, shape.head_size};
+      const TileMemory memory(shape, layout.ranks[rank].counts);
+      tiles[rank] = device.allocate(memory.bytes());
+      const RankTiles array = memory.tiles_at(tiles[rank].data());
       makers[rank]->set_rule(rule);
       makers[rank]->pack(array, {0, output.rows}, work.queries({0, output.rows}),
                          work.keys({0, output.rows}));
@@ -135,6 +136,24 @@ TEST_P(AdaptiveMask, WidensEachHeadUntilItKeepsTheTargetMass) {
     EXPECT_GE(count_bits(made.mask.row(0, 4)), kBlocks - 2);
     EXPECT_EQ(made.mask.row(1, 4)[0], bit(4) | bit(5));
     EXPECT_EQ(made.mask.row(2, 4)[0], bit(4) | bit(10));
+  }
+}
+
+TEST_P(AdaptiveMask, Int8TilesGiveTheMasksThatExactOnesDo) {
+  for (const auto& [head_size, block_size] : {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
+    auto problem = structured_problem(head_size, block_size);
+    for (const MaskRule& rule : {MaskRule(PooledSelection{Selection::by_level, 0.9}), MaskRule(PooledSelection{Selection::top_k, 0.5})}) {
+      problem.shape.format = TileFormat::exact;
+      const MadeMask exact = make(problem, rule, 1);
+      problem.shape.format = TileFormat::int8;
+      const MadeMask made = make(problem, rule, 3);
+      int differences = 0;
+      for (int row = 0; row < 3 * kBlocks; ++row)
+        differences += std::popcount(made.mask.words()[row] ^ exact.mask.words()[row]);
+      EXPECT_LE(differences, 3 * kBlocks * kBlocks / 20) << head_size << ", " << block_size;
+      EXPECT_THAT(made.kept_mass, ::testing::Pointwise(::testing::FloatNear(0.01F), exact.kept_mass));
+      EXPECT_EQ(make(problem, rule, 1).mask, made.mask);
+    }
   }
 }
 

@@ -113,59 +113,57 @@ TEST_P(SparseAttention, ManyTasksOfUnevenLengthShareTheMultiprocessors) {
     expect_exact(problem, mask, plan_for(problem, mask, ranks, Strategy::automatic));
 }
 
-TEST_P(SparseAttention, AnFp8WireHalvesTheKeysAndStaysWithinItsRounding) {
-  for (const int size : {64, 128}) {
-    auto problem = random_problem(3, size, size, {size, size, 17, size, size});
-    const BlockMask mask = random_mask(3, 5, 0.8, 4);
-    problem.shape.wire = WireFormat::fp8;
-    for (const Strategy strategy :
-         {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring}) {
-      // Three bits of fraction leave 2.7% in the keys, and as much in the values.
-      const Traffic traffic =
-          expect_exact(problem, mask, plan_for(problem, mask, 3, strategy), 0.04 / tolerance());
-      if (strategy == Strategy::ring) {
-        EXPECT_EQ(traffic[0][1], 2 * 3 * (2 + 1) * size * (size + 4));
-      }
-    }
+TEST_P(SparseAttention, Int8StaysWithinItsRoundingDespiteOutlyingChannels) {
+  for (const auto& [head_size, block_size] : {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
+    SCOPED_TRACE(::testing::Message() << "head " << head_size << ", block " << block_size);
+    auto problem = random_problem(3, head_size, block_size, {block_size, 1, block_size, 33, block_size - 1});
+    for (std::size_t i = 5; i < problem.keys.size(); i += head_size) problem.keys[i] *= 8;
+    problem.shape.format = TileFormat::int8;
+    problem.shape.text_blocks = 1;
+    const BlockMask mask = random_mask(3, 5, 0.7, 4);
+    expect_exact(problem, mask, plan_for(problem, mask, 1, Strategy::automatic), 0.02 / tolerance());
+    for (const Strategy strategy : {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring})
+      expect_exact(problem, mask, plan_for(problem, mask, 3, strategy), 0.02 / tolerance());
   }
 }
 
-TEST_P(SparseAttention, Int8LogitsStayWithinTheirRoundingDespiteOutlyingChannels) {
-  if (device().is_cpu() || type() != DType::bf16) GTEST_SKIP() << "needs a GPU and bf16";
-  for (const auto& [head_size, block_size] :
-       {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
-    SCOPED_TRACE(::testing::Message() << "head " << head_size << ", block " << block_size);
-    auto problem =
-        random_problem(3, head_size, block_size, {block_size, 1, block_size, 33, block_size - 1});
-    for (std::size_t i = 5; i < problem.keys.size(); i += head_size) problem.keys[i] *= 8;
-    problem.shape.qk = QkFormat::int8;
-    problem.shape.text_blocks = 1;
-    const BlockMask mask = random_mask(3, 5, 0.7, 4);
-    expect_exact(problem, mask, plan_for(problem, mask, 1, Strategy::automatic),
-                 0.025 / tolerance());
-    for (const Strategy strategy : {Strategy::automatic, Strategy::sparsp, Strategy::ring})
-      expect_exact(problem, mask, plan_for(problem, mask, 3, strategy), 0.025 / tolerance());
+TEST_P(SparseAttention, Int8FollowsAnyPlanInLittleOverAByteAValue) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    SCOPED_TRACE(::testing::Message() << "seed " << seed);
+    reseed(seed);
+    const int blocks = pick(3, 9);
+    const int heads = pick(1, 5);
+    const int ranks = pick(2, 5);
+    auto problem = random_problem(heads, 64, 64, picks(blocks, 20, 64));
+    const BlockMask mask = random_mask(heads, blocks, 0.1 * pick(3, 8), seed);
+    Plan plan{Strategy::automatic, ranks, picks(blocks, 0, ranks - 1), {}, {}};
+    for (int head = 0; head < heads; ++head) plan.site.push_back(picks(blocks, 0, ranks - 1));
+    const std::uint64_t values = total_of(demanded_bytes(plan, mask, problem.shape)) / size_of(type());
+    problem.shape.format = TileFormat::int8;
+    EXPECT_EQ(total_of(expect_exact(problem, mask, plan, 0.02 / tolerance())), values + values / 16);
+    plan.split_rows = {0, 2};
+    expect_exact(problem, mask, plan, 0.02 / tolerance());
   }
 }
 
 // Each query has one far better key, so that rounding cannot change the winner.
 TEST_P(SparseAttention, Int8LogitsMayBeInTheHundreds) {
-  if (device().is_cpu() || type() != DType::bf16) GTEST_SKIP() << "needs a GPU and bf16";
   auto problem = random_problem(2, 128, 128, {128, 128, 77}, 6);
   problem.queries = problem.keys;
   std::copy_n(problem.keys.begin(), problem.block_values(),
               problem.queries.end() - problem.block_values());
-  problem.shape.qk = QkFormat::int8;
+  problem.shape.format = TileFormat::int8;
   const BlockMask mask = BlockMask::dense(3);
-  expect_exact(problem, mask, plan_for(problem, mask, 2, Strategy::ring));
+  expect_exact(problem, mask, plan_for(problem, mask, 2, Strategy::ring), 0.01 / tolerance());
 }
 
 TEST_P(SparseAttention, AllocatesNothingOnceReservedWhateverTheMask) {
-  const auto problem = random_problem(5, 64, 64, picks(14, 1, 5));
+  auto problem = random_problem(5, 64, 64, picks(14, 1, 5));
   const std::vector<int> home = contiguous_homes(14, equal_ranks(4));
   const MaskRule adaptive = PooledSelection{kernels::Selection::top_k, 0.3};
-  for (const Strategy strategy :
-       {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring}) {
+  for (int turn = 0; turn < 8; ++turn) {
+    const auto strategy = static_cast<Strategy>(turn % 4);
+    problem.shape.format = turn < 4 ? TileFormat::exact : TileFormat::int8;
     SpreadProblem spread(open(4), problem, home);
     DistributedAttention attention(
         spread.team(), spread.transport(),

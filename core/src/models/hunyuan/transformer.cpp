@@ -166,12 +166,12 @@ class HunyuanTransformer final : public Transformer {
 
   /// `input` and `output` hold just these rows. Returns `output`.
   [[nodiscard]] Matrix apply(const Block& block, const Linear Stream::* layer, Rows rows,
-                             const Matrix& input, const Matrix& output,
+                             const LinearInput& input, const Matrix& output,
                              std::int64_t first = 0) const {
     const Rows video{0, block.own_text ? state_.video_part(rows).count : rows.count};
     const Rows text{video.count, rows.count - video.count};
-    (block.video.*layer).apply_rows(context_, video.of(input), video.of(output), first);
-    (block.text().*layer).apply_rows(context_, text.of(input), text.of(output), first);
+    (block.video.*layer).apply_rows(context_, input.row_range(0, video.count), video.of(output), first);
+    (block.text().*layer).apply_rows(context_, input.row_range(text.first, text.count), text.of(output), first);
     return output;
   }
 
@@ -190,7 +190,7 @@ class HunyuanTransformer final : public Transformer {
     const Matrix update = state_.update(rows);
     if (block.video.mlp && text.mlp) {
       state_.add_and_normalize(
-          rows, apply(block, &Stream::out, rows, state_.attended_for_product(rows), update),
+          rows, apply(block, &Stream::out, rows, state_.attended_input(rows), update),
           state_.vector(layer, kGate), state_.vector(layer, kMlpShift));
       const Rows video = state_.video_part(rows);
       state_.apply(*block.video.mlp, video);
@@ -200,9 +200,7 @@ class HunyuanTransformer final : public Transformer {
       const Matrix both = state_.hidden(rows, width + config_.mlp_width);
       device_.kernels().elementwise(
           {Operation::copy, rows.of(state_.attended()), {}, both.column_range(0, width)});
-      block.video.side->apply(context_, state_.normed(rows),
-                              both.column_range(width, config_.mlp_width), true);
-      block.video.out.apply(context_, both, update);
+      block.video.out.apply(context_, state_.expand(*block.video.side, rows, both), update);
     }
     state_.add_and_normalize(rows, update, state_.vector(layer, block.own_text ? kMlpGate : kGate),
                              state_.vector(layer + 1, kShift), layer + 1 == config_.layers);

@@ -1,23 +1,22 @@
 #include "models/layers/linear.hpp"
 
-#include "support/require.hpp"
-
 namespace sparsp {
 
 Linear::Linear(WeightLoader& loader, const std::string& name, const Shape& shape, DType input_type,
                DType output_type, const Rearrangement& order)
     : weight(loader.weight(name + ".weight", shape, input_type, order)),
       bias(loader.matrix(name + ".bias", {shape[0]}, output_type, {{}, order.rows})) {
-  require(input_type != DType::f8 || (shape[0] % 16 == 0 && shape[1] % 16 == 0),
-          "fp8 needs sizes that are multiples of 16, but \"{}\" is {}", name, describe(shape));
 }
 
-Matrix Linear::apply_rows(const Context& context, const Matrix& input, const Matrix& output,
+Matrix Linear::apply_rows(const Context& context, const LinearInput& input, const Matrix& output,
                           std::int64_t first, bool gelu) const {
-  if (input.rows == 0) return output;
-  const auto [rows, scale] = weight.rows(context, first, output.columns);
-  context.device.kernels().matmul(
-      {input, rows, output, bias.column_range(first, output.columns), scale, gelu});
+  if (output.rows == 0) return output;
+  const Matrix own_bias = bias.column_range(first, output.columns);
+  if (weight.values.type == DType::i8) {
+    context.device.kernels().launch(kernels::Int8Matmul{input.int8, weight.int8_rows(context, first, output.columns), output, own_bias});
+  } else {
+    context.device.kernels().matmul({.input = input.exact, .weight = weight.rows(context, first, output.columns), .output = output, .bias = own_bias, .gelu = gelu});
+  }
   return output;
 }
 

@@ -4,6 +4,35 @@
 
 namespace sparsp {
 
+/// What a linear layer reads: rows of the model's type, or else rows in 8 bits.
+struct LinearInput {
+  LinearInput(const Matrix& rows) : exact(rows) {}
+  LinearInput(const kernels::Int8Rows& rows) : int8(rows) {}
+
+  [[nodiscard]] LinearInput row_range(std::int64_t first, std::int64_t count) const {
+    return int8.values != nullptr ? LinearInput(int8.row_range(first, count)) : exact.row_range(first, count);
+  }
+
+  Matrix exact;
+  kernels::Int8Rows int8;
+};
+
+/// Memory for rows in 8 bits.
+class Int8Buffer {
+ public:
+  Int8Buffer() = default;
+  Int8Buffer(Device& device, std::int64_t rows, std::int64_t columns)
+      : values_(device.tensor(DType::i8, rows, columns)), scales_(device.tensor(DType::f32, 1, rows)) {}
+
+  /// From its start, in any shape that fits.
+  [[nodiscard]] kernels::Int8Rows shaped(std::int64_t rows, std::int64_t columns) const {
+    return {.values = static_cast<std::int8_t*>(values_.data), .scales = scales_.floats(), .rows = rows, .columns = columns, .rotation = kernels::rotation_for(columns)};
+  }
+
+ private:
+  Tensor values_, scales_;
+};
+
 /// A layer with a bias, stored as "NAME.weight" and "NAME.bias".
 struct Linear {
   /// `shape` is the weight's. Unless given, both tensors take the type that the model computes in.
@@ -12,13 +41,13 @@ struct Linear {
   Linear(WeightLoader& loader, const std::string& name, const Shape& shape, DType input_type,
          DType output_type, const Rearrangement& order = {});
 
-  /// Returns `output`.
-  Matrix apply(const Context& context, const Matrix& input, const Matrix& output,
+  /// Returns `output`. A layer in 8 bits takes no `gelu`.
+  Matrix apply(const Context& context, const LinearInput& input, const Matrix& output,
                bool gelu = false) const {
     return apply_rows(context, input, output, 0, gelu);
   }
   /// Computes only the outputs from `first` on, as many as `output` has columns.
-  Matrix apply_rows(const Context& context, const Matrix& input, const Matrix& output,
+  Matrix apply_rows(const Context& context, const LinearInput& input, const Matrix& output,
                     std::int64_t first, bool gelu = false) const;
 
   Weight weight;

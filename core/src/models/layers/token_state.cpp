@@ -17,8 +17,12 @@ TokenState::TokenState(const Context& context, const RankTokens& tokens, std::in
       modulations_(device_.zeros(DType::f32,
                                  set_count_ * layout.modulations * layout.modulation_rows, width)),
       ones_(device_.upload(std::vector(width, 1.0F), width, DType::f32)) {
-  if (layout.keeps_normed || layout.gemm_type != layout.type)
-    own_normed_ = device_.tensor(layout.gemm_type, state_.rows, width);
+  if (is_int8()) {
+    int8_normed_ = Int8Buffer(device_, state_.rows, width);
+    int8_hidden_ = Int8Buffer(device_, update_.rows, std::max(width, layout.hidden_width));
+  } else if (layout.keeps_normed) {
+    own_normed_ = device_.tensor(layout.type, state_.rows, width);
+  }
   std::vector<std::uint8_t> sets;
   for (const int token : tokens.tokens) {
     const int of_kind = std::ssize(sets) >= first_text_row_ ? 1 : 0;
@@ -62,9 +66,9 @@ void TokenState::embed(const Linear& patch_in, const Matrix& patches, const Matr
 
 void TokenState::add_and_normalize(Rows rows, const Matrix& update, const float* gate,
                                    const float* shift, bool is_last) {
-  device_.kernels().normalize(
+  const kernels::Normalize norm
       {.input = rows.of(state_),
-       .output = is_last ? rows.of(attended_) : normed(rows),
+       .output = is_last ? rows.of(attended_) : normed(rows).exact,
        .weight = shift + state_.columns,
        .bias = shift,
        .epsilon = layout_.epsilon,
@@ -72,20 +76,35 @@ void TokenState::add_and_normalize(Rows rows, const Matrix& update, const float*
        .update = update,
        .gate = gate,
        .sets = sets_.size() > 0 ? sets_.as<std::uint8_t>() + rows.first : nullptr,
-       .set_stride = layout_.modulation_rows * state_.columns});
+       .set_stride = layout_.modulation_rows * state_.columns};
+  if (is_int8() && !is_last) {
+    device_.kernels().launch(kernels::NormalizeInt8{norm, normed(rows).int8});
+  } else {
+    device_.kernels().normalize(norm);
+  }
 }
 
-Matrix TokenState::attended_for_product(Rows rows) const {
-  if (layout_.gemm_type == layout_.type) return rows.of(attended_);
-  const Matrix narrow = hidden(rows, state_.columns);
-  device_.kernels().elementwise({kernels::Operation::copy, rows.of(attended_), {}, narrow});
-  return narrow;
+LinearInput TokenState::normed(Rows rows) const {
+  if (is_int8()) return int8_normed_.shaped(state_.rows, state_.columns).row_range(rows.first, rows.count);
+  return rows.of(own_normed_ ? own_normed_ : attended_);
+}
+
+LinearInput TokenState::as_input(const Matrix& values, int first_gelu_column) const {
+  if (!is_int8()) return values;
+  const kernels::Int8Rows rounded = int8_hidden_.shaped(values.rows, values.columns);
+  device_.kernels().launch(kernels::QuantizeRows{values, rounded, first_gelu_column});
+  return rounded;
+}
+
+// A row's scale needs all of the row, so in 8 bits GELU waits for the kernel that quantises it.
+LinearInput TokenState::expand(const Linear& layer, Rows rows, const Matrix& hidden) const {
+  const std::int64_t first = hidden.columns - layer.bias.columns;
+  layer.apply(context_, normed(rows), hidden.column_range(first, layer.bias.columns), !is_int8());
+  return as_input(hidden, static_cast<int>(first));
 }
 
 Matrix TokenState::apply(const Mlp& mlp, Rows rows, std::int64_t first) const {
-  const Matrix inner =
-      mlp.in.apply(context_, normed(rows), hidden(rows, mlp.in.bias.columns), true);
-  return mlp.out.apply(context_, inner, update_.row_range(first, rows.count));
+  return mlp.out.apply(context_, expand(mlp.in, rows, hidden(rows, mlp.in.bias.columns)), update_.row_range(first, rows.count));
 }
 
 }  // namespace sparsp

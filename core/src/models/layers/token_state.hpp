@@ -75,23 +75,24 @@ class TokenState {
                          bool is_last = false);
 
   /// What the blocks' linear layers read.
-  [[nodiscard]] Matrix normed(Rows rows) const {
-    return rows.of(own_normed_ ? own_normed_ : attended_);
-  }
+  [[nodiscard]] LinearInput normed(Rows rows) const;
   [[nodiscard]] const Matrix& attended() const { return attended_; }
   [[nodiscard]] const Matrix& residual() const { return state_; }
 
   // The rest take one piece of rows, and reuse their memory for the next.
   [[nodiscard]] Matrix update(Rows rows) const { return update_.row_range(0, rows.count); }
-  /// These three share their memory. The first is room for queries, keys and values.
+  /// These two share their memory. The first is room for queries, keys and values.
   [[nodiscard]] Matrix third(int index, Rows rows) const {
     return wide_.reshaped(3 * rows.count, state_.columns).row_range(index * rows.count, rows.count);
   }
   [[nodiscard]] Matrix hidden(Rows rows, std::int64_t width) const {
-    return {wide_.data, layout_.gemm_type, rows.count, width};
+    return wide_.reshaped(rows.count, width);
   }
   /// Attention's output, as a linear layer takes it.
-  [[nodiscard]] Matrix attended_for_product(Rows rows) const;
+  [[nodiscard]] LinearInput attended_input(Rows rows) const { return as_input(rows.of(attended_), INT32_MAX); }
+  /// Writes GELU of the layer's output into the last columns of `hidden`, and returns all of that as
+  /// the next layer takes it.
+  [[nodiscard]] LinearInput expand(const Linear& layer, Rows rows, const Matrix& hidden) const;
 
   /// As LayerWork::values.
   [[nodiscard]] Matrix project_values(const Linear& value, Rows rows, std::int64_t first,
@@ -101,12 +102,15 @@ class TokenState {
   }
   /// These two return the update, of which the MLP writes the rows from `first` on.
   [[nodiscard]] Matrix project_out(const Linear& out, Rows rows) const {
-    return out.apply(context_, attended_for_product(rows), update(rows));
+    return out.apply(context_, attended_input(rows), update(rows));
   }
   // NOLINTNEXTLINE(modernize-use-nodiscard): two calls may fill one update
   Matrix apply(const Mlp& mlp, Rows rows, std::int64_t first = 0) const;
 
  private:
+  [[nodiscard]] bool is_int8() const { return layout_.gemm_type == DType::i8; }
+  [[nodiscard]] LinearInput as_input(const Matrix& values, int first_gelu_column) const;
+
   Context context_;
   Device& device_;
   RankTokens tokens_;
@@ -114,6 +118,7 @@ class TokenState {
   std::int64_t first_text_row_;
   std::int64_t set_count_;
   Tensor state_, attended_, update_, wide_, own_normed_, modulations_, ones_;
+  Int8Buffer int8_normed_, int8_hidden_;
   Buffer sets_;
 };
 
