@@ -68,7 +68,8 @@ struct Int8TileFormat {
                                                int channel) const {
     const float mean = role == TileRole::key ? mean_key(tile, channel) : 0;
     return static_cast<float>(tile[element(role, token, channel)]) *
-               *reinterpret_cast<const float*>(tile + scale(role, token, channel)) + mean;
+               *reinterpret_cast<const float*>(tile + scale(role, token, channel)) +
+           mean;
   }
   [[nodiscard]] SPARSP_HOST_DEVICE float mean_key(const std::int8_t* tile, int channel) const {
     return static_cast<float>(tile[key_mean(channel)]) *

@@ -5,11 +5,11 @@
 
 #include "kernels/block_selection.hpp"
 #include "kernels/encodings.hpp"
+#include "kernels/int8_linear.hpp"
+#include "kernels/int8_tiles.hpp"
 #include "kernels/matrix.hpp"
 #include "kernels/pictures.hpp"
 #include "kernels/tiles.hpp"
-#include "kernels/int8_linear.hpp"
-#include "kernels/int8_tiles.hpp"
 
 namespace sparsp::kernels {
 
@@ -142,10 +142,11 @@ struct ToRgb {
   std::uint8_t* rgb = nullptr;
 };
 
-using Op = std::variant<Matmul, Convolution, Normalize, Elementwise, Softmax, FlagNonFinite, Unpack,
-                        MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles,
-                        SparseAttention, MergeTiles, AverageRows, ProbeKeys, CalibrateLevels,
-                        SelectBlocks, QuantizeRows, NormalizeInt8, Int8Matmul, PackInt8Tiles, ConvertInt8Tiles, TuneInt8>;
+using Op =
+    std::variant<Matmul, Convolution, Normalize, Elementwise, Softmax, FlagNonFinite, Unpack,
+                 MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles, SparseAttention, MergeTiles,
+                 AverageRows, ProbeKeys, CalibrateLevels, SelectBlocks, QuantizeRows, NormalizeInt8,
+                 Int8Matmul, PackInt8Tiles, ConvertInt8Tiles, TuneInt8>;
 
 /// The operations that models are written against. Calls run in order, and may return early:
 /// the owning device says when they have finished. One thread uses an instance at a time.

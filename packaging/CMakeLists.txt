@@ -10,7 +10,7 @@ set_target_properties(sparsp PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
 install(TARGETS sparsp_core sparsp_encoders EXPORT SparSP
   LIBRARY COMPONENT library NAMELINK_COMPONENT headers)
 install(DIRECTORY ../assets/demo/model/ DESTINATION ${data}/sparsp/demo COMPONENT library)
-install(FILES ../LICENSE ../README.md DESTINATION ${docs} COMPONENT library)
+install(FILES ../CHANGELOG.md ../LICENSE ../README.md DESTINATION ${docs} COMPONENT library)
 install(DIRECTORY ../docs ../examples DESTINATION ${docs} COMPONENT library PATTERN __pycache__ EXCLUDE)
 
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/SparSP)

@@ -9,7 +9,8 @@
 
 namespace sparsp {
 
-std::shared_ptr<std::byte> map_scratch_file(const std::filesystem::path& folder, std::size_t bytes) {
+std::shared_ptr<std::byte> map_scratch_file(const std::filesystem::path& folder,
+                                            std::size_t bytes) {
   std::error_code ignored;  // making the file says why
   create_directories(folder, ignored);
   std::string name = folder / "scratch-XXXXXX";
@@ -27,7 +28,8 @@ std::shared_ptr<std::byte> map_scratch_file(const std::filesystem::path& folder,
     ::close(descriptor);
   }
   if (address == MAP_FAILED)
-    throw std::system_error(error, std::generic_category(), "cannot make room in " + folder.string());
+    throw std::system_error(error, std::generic_category(),
+                            "cannot make room in " + folder.string());
   return {static_cast<std::byte*>(address), [bytes](std::byte* data) { ::munmap(data, bytes); }};
 }
 

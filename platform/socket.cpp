@@ -34,18 +34,22 @@ void switch_on(int descriptor, int level, int option) {
   setsockopt(descriptor, level, option, &on, sizeof on);
 }
 
-std::pair<std::string, int> end_of(int descriptor, decltype(getsockname)& get_name) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
+std::pair<std::string, int> in_digits(const sockaddr* address, socklen_t size) {
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
-  if (get_name(descriptor, address, &size) != 0 ||
-      getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
+  if (getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
                   NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
     return {};
   }
   return {host.data(), std::stoi(port.data())};
+}
+
+std::pair<std::string, int> end_of(int descriptor, decltype(getsockname)& get_name) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  if (get_name(descriptor, address, &size) != 0) return {};
+  return in_digits(address, size);
 }
 
 }  // namespace
@@ -70,6 +74,11 @@ Socket Socket::listen(const std::string& host, int port) {
         port, std::generic_category().message(errno)));
   }
   return listener;
+}
+
+std::string Socket::address_of(const std::string& host) {
+  const Addresses address = resolve(host.c_str(), 0);
+  return in_digits(address->ai_addr, address->ai_addrlen).first;
 }
 
 std::optional<Socket> Socket::connect(const std::string& host, int port) {

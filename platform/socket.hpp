@@ -15,6 +15,8 @@ class Socket {
 
   /// On the address of `host` alone. Port 0 takes any free one.
   [[nodiscard]] static Socket listen(const std::string& host, int port);
+  /// The address in digits.
+  [[nodiscard]] static std::string address_of(const std::string& host);
   /// Nothing if no one answers within a moment.
   [[nodiscard]] static std::optional<Socket> connect(const std::string& host, int port);
   [[nodiscard]] std::optional<Socket> accept() const;

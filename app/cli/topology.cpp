@@ -20,9 +20,9 @@ struct KnownCard {
 // Estimates: about nine tenths of a GeForce card's published bf16 rate with fp32 sums, two thirds
 // of a data-centre card's, and what copies usually reach over PCIe 4 or 5 with 16 lanes.
 constexpr std::array kCards{
-    KnownCard{"3090", {64e12, 22e9}},  KnownCard{"4080", {88e12, 22e9}},
-    KnownCard{"4090", {150e12, 22e9}}, KnownCard{"5080", {101e12, 45e9}},
-    KnownCard{"5090", {189e12, 45e9}}, KnownCard{"a100", {208e12, 22e9, -1, 1.5}},
+    KnownCard{"3090", {64e12, 22e9}},           KnownCard{"4080", {88e12, 22e9}},
+    KnownCard{"4090", {150e12, 22e9}},          KnownCard{"5080", {101e12, 45e9}},
+    KnownCard{"5090", {189e12, 45e9}},          KnownCard{"a100", {208e12, 22e9, -1, 1.5}},
     KnownCard{"h100", {600e12, 45e9, -1, 1.5}},
 };
 
@@ -69,11 +69,13 @@ Topology read_file(const std::filesystem::path& path) {
   file.allow_only({"version", "ranks", "pair_gb_per_second", "cards", "pairs", "obstacle"});
   Topology topology;
   for (const Config& rank : file.sections("ranks")) {
-    rank.allow_only({"tflops", "int8_speedup", "link_gb_per_second", "shared_link", "device", "numa_node"});
+    rank.allow_only(
+        {"tflops", "int8_speedup", "link_gb_per_second", "shared_link", "device", "numa_node"});
     topology.ranks.push_back({positive_number(rank, "tflops") * 1e12,
                               positive_number(rank, "link_gb_per_second") * 1e9,
                               rank.get("shared_link", -1)});
-    if (rank.has("int8_speedup")) topology.ranks.back().int8_speedup = positive_number(rank, "int8_speedup");
+    if (rank.has("int8_speedup"))
+      topology.ranks.back().int8_speedup = positive_number(rank, "int8_speedup");
   }
   require(!topology.ranks.empty(), "{} lists no \"ranks\"", file.origin());
   topology.pair_bytes_per_second = read_pair_rates(file, topology.ranks.size());
@@ -85,8 +87,9 @@ Topology read_file(const std::filesystem::path& path) {
 Document describe_topology(const Topology& topology) {
   Document document{{"version", 1}};
   for (const RankSpeed& rank : topology.ranks) {
-    document["ranks"].push_back(
-        {{"tflops", rank.flops / 1e12}, {"int8_speedup", rank.int8_speedup}, {"link_gb_per_second", rank.link_bytes_per_second / 1e9}});
+    document["ranks"].push_back({{"tflops", rank.flops / 1e12},
+                                 {"int8_speedup", rank.int8_speedup},
+                                 {"link_gb_per_second", rank.link_bytes_per_second / 1e9}});
     if (rank.shared_link >= 0) document["ranks"].back()["shared_link"] = rank.shared_link;
   }
   for (std::vector<double> row : topology.pair_bytes_per_second) {

@@ -1,5 +1,4 @@
 #include "kernels/cpu/attention.hpp"
-#include "kernels/int8_tiles.hpp"
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,7 @@
 #include <memory>
 
 #include "kernels/cpu/vector_math.hpp"
+#include "kernels/int8_tiles.hpp"
 
 // Highway compiles the rest of this file once for each instruction set, and picks one at run time.
 #undef HWY_TARGET_INCLUDE
@@ -224,10 +224,13 @@ void probe_block(const ProbeKeys& args, std::int64_t head, std::int64_t block) {
     weigh_keys(args.tiles, args.tiles.data, keys, work);
   } else {
     const Int8TileFormat format{args.tiles.block_size, args.tiles.head_size};
-    const auto* tile = static_cast<const std::int8_t*>(args.tiles.int8_inputs) + format.start_of(keys.tile);
+    const auto* tile =
+        static_cast<const std::int8_t*>(args.tiles.int8_inputs) + format.start_of(keys.tile);
     for (int i = 0; i < keys.length * format.head_size; ++i)
-      work.keys_and_values[i] = format.value(tile, TileRole::key, i / format.head_size, i % format.head_size);
-    weigh_keys({.block_size = format.block_size, .head_size = format.head_size}, work.keys_and_values.data(), {0, keys.length}, work);
+      work.keys_and_values[i] =
+          format.value(tile, TileRole::key, i / format.head_size, i % format.head_size);
+    weigh_keys({.block_size = format.block_size, .head_size = format.head_size},
+               work.keys_and_values.data(), {0, keys.length}, work);
   }
   float* log_sums = args.log_sums + (block * args.heads + head) * kSamples;
   for (int q = 0; q < kQueries; ++q) log_sums[q] = work.largest[q] + std::log2(work.total[q]);

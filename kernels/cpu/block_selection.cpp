@@ -49,8 +49,9 @@ void load_input_row(const TileArray& tiles, const RowRange& range, int row,
   const auto* tile = static_cast<const std::int8_t*>(tiles.int8_inputs) +
                      format.start_of(range.first / tiles.block_size);
   for (int c = 0; c < tiles.head_size; ++c) {
-    values[c] = range.is_keys ? format.mean_key(tile, c)
-                              : format.value(tile, TileRole::query, range.first % tiles.block_size + row, c);
+    values[c] = range.is_keys
+                    ? format.mean_key(tile, c)
+                    : format.value(tile, TileRole::query, range.first % tiles.block_size + row, c);
   }
 }
 

@@ -39,7 +39,10 @@ class CpuKernels final : public Kernels {
   void run(const MeasureGroups& args) { cpu::measure_groups(args); }
   void run(const ToRgb& args) { cpu::to_rgb(args.input, args.rgb); }
   void run(const PackTiles& args) { cpu::pack_tiles(args); }
-  void run(const SparseAttention& args) { args.tiles.int8_inputs != nullptr ? attend_int8({args.tiles.int8_inputs, args}) : cpu::attend(args); }
+  void run(const SparseAttention& args) {
+    args.tiles.int8_inputs != nullptr ? attend_int8({args.tiles.int8_inputs, args})
+                                      : cpu::attend(args);
+  }
   void run(const MergeTiles& args) { cpu::merge_tiles(args); }
   void run(const AverageRows& args) { cpu::average_rows(args); }
   void run(const ProbeKeys& args) { cpu::probe_keys(args); }

@@ -35,7 +35,7 @@ void quantize_rows(const QuantizeRows& args) {
     std::vector<float> values(args.input.columns);
     load_row(args.input, row, values.data());
     for (std::int64_t column = args.first_gelu_column; column < args.input.columns; ++column)
- values[column] = tanh_gelu(values[column]);
+      values[column] = tanh_gelu(values[column]);
     quantize_row(values, args.output, row, args.stochastic);
   }
 }

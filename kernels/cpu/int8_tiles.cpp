@@ -166,7 +166,11 @@ void convert_int8_tiles(const ConvertInt8Tiles& args) {
 #pragma omp parallel for
   for (int i = 0; i < args.count; ++i) {
     const OutputTile& listed = args.listed[i];
-    const Matrix tile = args.output ? args.output.column_range(listed.head * head_size, head_size).row_range(std::int64_t{listed.output_block} * tiles.block_size, tiles.block_size) : tiles.tile(listed.result_tile);
+    const Matrix tile =
+        args.output
+            ? args.output.column_range(listed.head * head_size, head_size)
+                  .row_range(std::int64_t{listed.output_block} * tiles.block_size, tiles.block_size)
+            : tiles.tile(listed.result_tile);
     std::int8_t* bytes = args.bytes_of(listed);
     auto* scales = reinterpret_cast<float*>(bytes + tiles.block_size * head_size);
     std::vector<float> values(head_size);

@@ -201,8 +201,7 @@ void attend_mma(const SparseAttention& args, cudaStream_t stream) {
     small_blocks ? launch<64, 64>(args, stream) : launch<64, 128>(args, stream);
   } else {
     // With 32 keys at a time nothing spills, and two thread blocks share a GeForce's 100 KiB.
-    small_blocks ? launch<128, 64>(args, stream)
-                 : launch<128, 128, 32>(args, stream);
+    small_blocks ? launch<128, 64>(args, stream) : launch<128, 128, 32>(args, stream);
   }
 }
 

@@ -113,20 +113,16 @@ __device__ void fetch_tasks(const Launch& launch, Mailbox& mail, TileAddresses t
     KeyBlock block = cursor.next(args);
     fetch_tile<kGroupRows>(
         tiles.queries(task_turn), launch.query_map, task.query_tile,
-        mail.queries.claim(
-            task_turn,
-            {task, block.length > 0 ? Work::keys : Work::no_keys}));
+        mail.queries.claim(task_turn, {task, block.length > 0 ? Work::keys : Work::no_keys}));
     if (block.length == 0) ticket = atomicInc(launch.tickets, last_ticket);
     for (; block.length > 0; ++turn) {
       const KeyBlock following = cursor.next(args);
       const bool is_last = following.length == 0;
       if (is_last) ticket = atomicInc(launch.tickets, last_ticket);
-      fetch_tile<kSide>(
-          tiles.keys(turn), launch.key_map, block.tile,
-          mail.keys.claim(
-              turn, {block.length, block.last_key_copies, is_last}));
+      fetch_tile<kSide>(tiles.keys(turn), launch.key_map, block.tile,
+                        mail.keys.claim(turn, {block.length, block.last_key_copies, is_last}));
       fetch_tile<kSide>(tiles.values(turn), launch.key_map, block.tile + 1,
-                               mail.values.claim(turn, {}));
+                        mail.values.claim(turn, {}));
       block = following;
     }
   }
@@ -307,8 +303,8 @@ void attend_wgmma(const SparseAttention& args, unsigned* tickets, int multiproce
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
         "reserving shared memory for attention");
   kernel<<<std::min(multiprocessors, args.task_count), kComputingThreads + kWarpgroupThreads,
-           kBytes, stream>>>({map_tiles(args.tiles.data, kGroupRows),
-                              map_tiles(args.key_tiles, kSide), args, tickets});
+           kBytes, stream>>>(
+      {map_tiles(args.tiles.data, kGroupRows), map_tiles(args.key_tiles, kSide), args, tickets});
   check(cudaGetLastError(), "starting the attention kernel");
 }
 

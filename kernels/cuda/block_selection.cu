@@ -58,13 +58,15 @@ __global__ void average_int8_kernel(AverageRows args) {
 #pragma unroll 2
   for (int token = first / 16 * 16 + lane / 4; token < end; token += 16) {
     const auto scale_of = [&](int row) {
-      const auto* scale = reinterpret_cast<const float*>(tile + format.scale(TileRole::query, row, 0));
+      const auto* scale =
+          reinterpret_cast<const float*>(tile + format.scale(TileRole::query, row, 0));
       return row >= first && row < end ? *scale : 0;
     };
     const float scales[2] = {scale_of(token), scale_of(token + 8)};
 #pragma unroll
     for (int part = 0; part < HeadSize / 32; ++part) {
-      const auto values = load<16>(tile + format.element(TileRole::query, token, 32 * part + lane % 4 * 4));
+      const auto values =
+          load<16>(tile + format.element(TileRole::query, token, 32 * part + lane % 4 * 4));
 #pragma unroll
       for (int i = 0; i < 16; ++i) sums[2 * part + i / 8][i % 4] += values[i] * scales[i / 4 % 2];
     }
@@ -126,7 +128,8 @@ class Samples {
  public:
   __device__ Samples(const float* rows, int stride) : rows_(rows), stride_(stride) {}
 
-  __device__ void multiply_keys(const ProbedKeys<float, HeadSize>& tile, int first, Accumulator<kProbedKeys>& products) const {
+  __device__ void multiply_keys(const ProbedKeys<float, HeadSize>& tile, int first,
+                                Accumulator<kProbedKeys>& products) const {
     const float* keys = tile.rows + first * HeadSize;
     const int lane = threadIdx.x % 32;
     for (int c = 0; c < HeadSize; ++c) {
@@ -169,7 +172,7 @@ class Samples<__nv_bfloat16, HeadSize> {
 #pragma unroll
       for (int part = 0; part < HeadSize / 32; ++part) {
         const int key = first + 16 * across + lane / 4;
- const uint4 upper = keys.chunk(key, 32 * part + lane % 4 * 8);
+        const uint4 upper = keys.chunk(key, 32 * part + lane % 4 * 8);
         const uint4 lower = keys.chunk(key + 8, 32 * part + lane % 4 * 8);
         multiply(products, across, squares_[2 * part], {upper.x, upper.y, lower.x, lower.y});
         multiply(products, across, squares_[2 * part + 1], {upper.z, upper.w, lower.z, lower.w});
@@ -309,7 +312,11 @@ __global__ void select_kernel(SelectBlocks args) {
 void average_rows(const AverageRows& args, cudaStream_t stream) {
   if (args.range_count == 0) return;
   const bool narrow = args.tiles.head_size == 64;
-  const auto kernel = args.tiles.int8_inputs != nullptr ? (narrow ? average_int8_kernel<64> : average_int8_kernel<128>) : args.tiles.type == DType::f32 ? (narrow ? average_kernel<float, 64> : average_kernel<float, 128>)
+  const auto kernel =
+      args.tiles.int8_inputs != nullptr
+          ? (narrow ? average_int8_kernel<64> : average_int8_kernel<128>)
+      : args.tiles.type == DType::f32
+          ? (narrow ? average_kernel<float, 64> : average_kernel<float, 128>)
           : (narrow ? average_kernel<__nv_bfloat16, 64> : average_kernel<__nv_bfloat16, 128>);
   kernel<<<blocks_for(args.range_count, kWarps), kThreads, 0, stream>>>(args);
   check(cudaGetLastError(), "starting the pooling kernel");
@@ -318,7 +325,11 @@ void average_rows(const AverageRows& args, cudaStream_t stream) {
 void probe_keys(const ProbeKeys& args, cudaStream_t stream) {
   if (args.blocks == 0) return;
   const bool narrow = args.tiles.head_size == 64;
-  const auto kernel = args.tiles.int8_inputs != nullptr ? (narrow ? probe_kernel<std::int8_t, 64> : probe_kernel<std::int8_t, 128>) : args.tiles.type == DType::f32 ? (narrow ? probe_kernel<float, 64> : probe_kernel<float, 128>)
+  const auto kernel =
+      args.tiles.int8_inputs != nullptr
+          ? (narrow ? probe_kernel<std::int8_t, 64> : probe_kernel<std::int8_t, 128>)
+      : args.tiles.type == DType::f32
+          ? (narrow ? probe_kernel<float, 64> : probe_kernel<float, 128>)
           : (narrow ? probe_kernel<__nv_bfloat16, 64> : probe_kernel<__nv_bfloat16, 128>);
   kernel<<<dim3(blocks_for(args.blocks, kProbedBlocks), args.heads), kSamples * 2, 0, stream>>>(
       args);

@@ -146,9 +146,9 @@ void Cublas::matmul(const Matmul& args) {
   const auto launch = [&] {
     return cublasLtMatmul(handle_.get(), product.operation.get(), &args.scale, args.weight.data,
                           product.weight.get(), args.input.data, product.input.get(), &keep,
-                          args.output.data,
-                          product.output.get(), args.output.data, product.output.get(),
-                          &product.algorithms[0], workspace_.get(), kWorkspaceBytes, stream_);
+                          args.output.data, product.output.get(), args.output.data,
+                          product.output.get(), &product.algorithms[0], workspace_.get(),
+                          kWorkspaceBytes, stream_);
   };
   cublasStatus_t status = launch();
   for (; status != CUBLAS_STATUS_SUCCESS && product.algorithms.size() > 1; status = launch()) {

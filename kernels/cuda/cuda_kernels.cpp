@@ -1,14 +1,14 @@
 #include "kernels/cuda/cuda_kernels.hpp"
 
 #include <cstdlib>
+#include <tuple>
 
 #include "kernels/cuda/attention.hpp"
 #include "kernels/cuda/block_selection.hpp"
 #include "kernels/cuda/cublas.hpp"
 #include "kernels/cuda/cudnn.hpp"
-#include "kernels/cuda/rows.hpp"
 #include "kernels/cuda/int8.hpp"
-#include <tuple>
+#include "kernels/cuda/rows.hpp"
 
 namespace sparsp::kernels::cuda {
 namespace {

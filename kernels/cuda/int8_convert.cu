@@ -23,10 +23,12 @@ __global__ void convert_int8_kernel(ConvertInt8Tiles args) {
     flip_signs<HeadSize>(values);
 #pragma unroll
     for (int i = 0; i < kWide; ++i) values[i] *= scale * hadamard_scale(HeadSize);
-    store(values, args.output, std::int64_t{tile.output_block} * tiles.block_size + chunk / kTeam, tile.head * HeadSize + chunk % kTeam * kWide);
+    store(values, args.output, std::int64_t{tile.output_block} * tiles.block_size + chunk / kTeam,
+          tile.head * HeadSize + chunk % kTeam * kWide);
     return;
   }
-  auto values = load<kWide>(tiles.data, tiles.type, (std::int64_t{tile.result_tile} * chunks + chunk) * kWide);
+  auto values = load<kWide>(tiles.data, tiles.type,
+                            (std::int64_t{tile.result_tile} * chunks + chunk) * kWide);
   hadamard_rotate<HeadSize>(values);
   const float step = int8_step(reduce(largest_magnitude(values), kTeam, LargestMagnitude()));
   bytes[chunk] = round_to_steps(values, step);

@@ -33,8 +33,7 @@ def test_the_decode_benchmark_gives_time_and_memory(device):
         (("kernel", "--shape", "sora"), "wan-14b-720p"),
         (("kernel", "--density", 2), "at most 1"),
         (("attention", "--ranks", 1), "several ranks"),
-        (("kernel", "--device", "cpu", "--qk", "int8"), "need a GPU"),
-        (("step", "--device", "cpu", "--precision", "fp8"), "RTX 40"),
+        (("step", "--device", "cpu", "--precision", "fp8"), "int8"),
     ],
 )
 def test_a_bad_benchmark_gets_one_line(arguments, words):

@@ -7,7 +7,7 @@ from support.program import ROOT, TINY_VIDEO, Denoised, assert_refused, run
 # Another value for each option that changes the result, but for the files.
 OTHERS = {"prompt": "a ring", "negative-prompt": "blue", "width": 32, "height": 32, "frames": 9}
 OTHERS |= {"steps": 2, "guidance": 7, "sampler": "euler-even", "shift": 2, "seed": 1}
-OTHERS |= {"sparsity": "dense", "wire": "fp8"}
+OTHERS |= {"sparsity": "dense", "precision": "int8"}
 
 
 def test_the_manuals_page_is_the_programs():
@@ -20,8 +20,8 @@ def test_resuming_compares_what_the_table_marks(tmp_path):
     marked = re.findall(
         r"^\| `--(\S+) (?!FILE|FOLDER).*Changes the result", run("options-page").stdout, re.M
     )
-    # These need another model or device.
-    assert set(marked) == {*OTHERS, "guidance-2", "qk", "precision"}
+    # That one needs another model.
+    assert set(marked) == {*OTHERS, "guidance-2"}
     made = Denoised(tmp_path, *TINY_VIDEO, device="cpu")
     for name, value in OTHERS.items():
         result = run("generate", "--resume", made.file, f"--{name}", value, "--dry-run")

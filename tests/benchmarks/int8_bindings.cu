@@ -100,8 +100,9 @@ void attend(const void* queries, const void* key_tiles, void* output, Size block
 }
 
 void quantize(void* input, std::int8_t* values, float* scales, Size rows, Size columns, Size gelu) {
-  cuda::quantize_rows(
-      {bf16(input, rows, columns), rotated(values, scales, rows, columns), gelu != 0 ? 0 : INT32_MAX}, nullptr);
+  cuda::quantize_rows({bf16(input, rows, columns), rotated(values, scales, rows, columns),
+                       gelu != 0 ? 0 : INT32_MAX},
+                      nullptr);
 }
 
 /// `vector` serves as the weight, the bias and the gate.

@@ -325,10 +325,16 @@ TEST_P(Int8Attention, FinishedRowsComeBackFromEightBitsWithTheirSmallChannels) {
     for (std::size_t i = 0; i < rows.size(); i += 64) rows[i] *= 32;
     const Matrix sent = keep(rows, shape.head_size);
     const Matrix arrived = keep(std::vector<float>(rows.size()), shape.head_size);
-    const std::vector<kernels::OutputTile> listed{{.int8_tile = 0, .result_tile = 2, .output_block = 2}, {.int8_tile = 1}};
-    kernels::ConvertInt8Tiles args{.tiles = {.data = sent.data, .type = type(), .block_size = shape.block_size, .head_size = shape.head_size,
-                                             .int8_inputs = keep(std::vector<std::byte>(shape.start_of(2)))},
-                                   .listed = keep(listed), .count = 2};
+    const std::vector<kernels::OutputTile> listed{
+        {.int8_tile = 0, .result_tile = 2, .output_block = 2}, {.int8_tile = 1}};
+    kernels::ConvertInt8Tiles args{
+        .tiles = {.data = sent.data,
+                  .type = type(),
+                  .block_size = shape.block_size,
+                  .head_size = shape.head_size,
+                  .int8_inputs = keep(std::vector<std::byte>(shape.start_of(2)))},
+        .listed = keep(listed),
+        .count = 2};
     run(args);
     args.output = arrived;
     run(args);

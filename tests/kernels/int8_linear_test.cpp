@@ -133,11 +133,12 @@ TEST_P(Int8Linear, GeluComesBeforeTheRotation) {
   const auto x = random(std::int64_t{4} * 1280, 4);
   const Int8Rows rows = room(4, 1024, ConvRot::group_256);
   run(kernels::QuantizeRows{
-      .input = keep(x, 1280).column_range(256, 1024), .output = rows, .gelu = true});
+      .input = keep(x, 1280).column_range(256, 1024), .output = rows, .first_gelu_column = 256});
   std::vector<double> expected;
   for (std::size_t i = 0; i < x.size(); ++i) {
     const double inner = std::sqrt(2 / std::numbers::pi) * (x[i] + 0.044715 * std::pow(x[i], 3));
-    if (i % 1280 >= 256) expected.push_back(x[i] * (1 + std::tanh(inner)) / 2);
+    const std::size_t column = i % 1280;
+    if (column >= 256) expected.push_back(column < 512 ? x[i] : x[i] * (1 + std::tanh(inner)) / 2);
   }
   expect_rounded(rows, expected);
 }
@@ -154,17 +155,17 @@ TEST_P(Int8Linear, ANormQuantisesItsResultAfterTheGatedUpdate) {
     const Matrix state = keep(x, columns);
     const Int8Rows output =
         room(rows, columns, columns % 256 == 0 ? ConvRot::group_256 : ConvRot::group_64);
-    run({.input = state,
-         .output = {},
-         .weight = keep(weight),
-         .bias = keep(bias),
-         .epsilon = 1e-2F,
-         .subtract_mean = true,
-         .update = keep(update, columns),
-         .gate = keep(gate),
-         .sets = keep(sets),
-         .set_stride = columns},
-        output);
+    run(kernels::NormalizeInt8{{.input = state,
+                                .output = {},
+                                .weight = keep(weight),
+                                .bias = keep(bias),
+                                .epsilon = 1e-2F,
+                                .subtract_mean = true,
+                                .update = keep(update, columns),
+                                .gate = keep(gate),
+                                .sets = keep(sets),
+                                .set_stride = columns},
+                               output});
 
     auto sum = widened(x);
     auto expected = sum;

@@ -23,6 +23,8 @@ class Family:
     tokenizers: dict
     # How far Diffusers in bf16 lands from fp32 on such a model: the latents, and the frames in dB.
     drift: tuple
+    # What test_families.py makes with it: width, height, frames, and whether from an image.
+    clips: tuple = ()
 
 
 T5_SIZES = {"d_model": 4096, "d_kv": 64, "d_ff": 10240, "num_heads": 64, "num_layers": 24}
@@ -91,13 +93,13 @@ HUNYUAN = Part(
 )
 
 
-def wan(transformer, drift, index=None, **parts):
+def wan(transformer, drift, index=None, clips=(), **parts):
     parts = {"transformer": transformer, "vae": WAN_VAE, "text_encoder": UMT5} | parts
     index = {"_class_name": "WanPipeline"} | (index or {})
-    return Family(index, UNIPC, parts, {"tokenizer": vocabularies.write_umt5}, drift)
+    return Family(index, UNIPC, parts, {"tokenizer": vocabularies.write_umt5}, drift, clips)
 
 
-def cogvideox(transformer, shift, scaling, drift):
+def cogvideox(transformer, shift, scaling, drift, size):
     vae = Part("AutoencoderKLCogVideoX", {"scaling_factor": scaling}, TINY_VAE)
     return Family(
         {"_class_name": "CogVideoXPipeline"},
@@ -105,6 +107,7 @@ def cogvideox(transformer, shift, scaling, drift):
         {"transformer": transformer, "vae": vae, "text_encoder": T5},
         {"tokenizer": vocabularies.write_t5},
         drift,
+        ((*size, False),),
     )
 
 
@@ -113,14 +116,21 @@ WAN_I2V = WAN.but(in_channels=36)
 FAMILIES = {
     "wan-1.3b": wan(WAN.but(num_attention_heads=12, num_layers=30, ffn_dim=8960), (0.014, 47.7)),
     "wan-14b": wan(WAN, (0.014, 47.7)),
-    "wan-a14b": wan(WAN, (0.011, 47.9), {"boundary_ratio": 0.875}, transformer_2=WAN),
+    "wan-a14b": wan(
+        WAN, (0.011, 47.9), {"boundary_ratio": 0.875}, ((144, 112, 17, False),), transformer_2=WAN
+    ),
     "wan-a14b-i2v": wan(
-        WAN_I2V, (0.011, 47.9), FROM_IMAGE | {"boundary_ratio": 0.9}, transformer_2=WAN_I2V
+        WAN_I2V,
+        (0.011, 47.9),
+        FROM_IMAGE | {"boundary_ratio": 0.9},
+        ((144, 112, 17, True),),
+        transformer_2=WAN_I2V,
     ),
     "wan-i2v": wan(
         WAN_I2V.but({"image_dim": 160}, image_dim=1280, added_kv_proj_dim=5120),
         (0.014, 48.6),
         FROM_IMAGE,
+        ((144, 112, 17, True),),
         image_encoder=CLIP_VISION,
     ),
     "wan-5b": wan(
@@ -129,6 +139,7 @@ FAMILIES = {
         ),
         (0.019, 49.6),
         {"expand_timesteps": True},
+        ((224, 160, 21, False), (288, 256, 13, True)),
         vae=WAN_22_VAE,
     ),
     "hunyuan": Family(
@@ -138,12 +149,14 @@ FAMILIES = {
         | {"vae": Part("AutoencoderKLHunyuanVideo", {}, TINY_VAE)},
         {"tokenizer": vocabularies.write_llama, "tokenizer_2": vocabularies.write_clip},
         (0.027, 47.4),
+        ((112, 80, 29, False),),
     ),
-    "cogvideox-2b": cogvideox(COG, 3.0, 1.15258426, (0.034, 44.4)),
+    "cogvideox-2b": cogvideox(COG, 3.0, 1.15258426, (0.034, 44.4), (112, 80, 25)),
     "cogvideox-5b": cogvideox(
         COG.but(num_attention_heads=48, num_layers=42, use_rotary_positional_embeddings=True),
         1.0,
         0.7,
         (0.019, 48.9),
+        (80, 112, 25),
     ),
 }

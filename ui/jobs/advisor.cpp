@@ -13,7 +13,8 @@ double memory_for(const Model& model, const Request& request, const Hardware& ha
                                                 : 1;
   const bool is_fp32 = hardware.precision == Precision::automatic && cards == 0;
   return static_cast<double>(model.estimate_memory(
-      request, std::clamp(hardware.ranks.value_or(cards), 1, std::max(cards, 1)), is_fp32 ? Precision::fp32 : hardware.precision));
+      request, std::clamp(hardware.ranks.value_or(cards), 1, std::max(cards, 1)),
+      is_fp32 ? Precision::fp32 : hardware.precision));
 }
 
 QImage thumbnail_of(const Image& image) {

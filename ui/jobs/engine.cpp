@@ -99,7 +99,8 @@ void Engine::generate(Job& job) {
   job.settings.request = request;
   job.settings.request.image.reset();
   // A run that began without 8 bits goes on without them.
-  const bool stays_exact = saved && saved->precision != Precision::int8 && pipeline_->precision() == Precision::int8;
+  const bool stays_exact =
+      saved && saved->precision != Precision::int8 && pipeline_->precision() == Precision::int8;
   job.settings.hardware.precision = stays_exact ? Precision::bf16 : pipeline_->precision();
   request.checkpoint_file = path_of(job.checkpoint_file());
   QDir().mkpath(job.frame_folder());
@@ -143,8 +144,8 @@ void Engine::generate(Job& job) {
   job.error = recording.finish();
   QFile::remove(job.checkpoint_file());
   job.bytes_moved = total_of(report.traffic);
-  job.comment =
-      QString::fromStdString(request_as_json(model_->info(), request, job.settings.hardware.precision));
+  job.comment = QString::fromStdString(
+      request_as_json(model_->info(), request, job.settings.hardware.precision));
   job.seconds = 1e-3 * static_cast<double>(clock.elapsed());
 }
 

@@ -34,8 +34,8 @@ struct RankTensors {
 /// time.
 class SPARSP_API ShardedAttention {
  public:
-  /// The shape's element size and format decide the precision. Throws InvalidArgument if the devices cannot
-  /// be had, or do not take the layout.
+  /// The shape's element size and format decide the precision. Throws InvalidArgument if the
+  /// devices cannot be had, or do not take the layout.
   ShardedAttention(const Hardware& hardware, const AttentionLayout& layout);
   ShardedAttention(ShardedAttention&&) noexcept;
   ShardedAttention& operator=(ShardedAttention&&) noexcept;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "sparsp/request.hpp"
 #include "sparsp/hardware.hpp"
+#include "sparsp/request.hpp"
 
 // What a run would cost on ranks that need not exist. It takes no device and no weights.
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "sparsp/hardware.hpp"
 #include "sparsp/hub.hpp"
 #include "sparsp/request.hpp"
-#include "sparsp/hardware.hpp"
 
 namespace sparsp {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* SparSP's C API. docs/library.md lists the options.
+/* SparSP's C API. docs/options.md lists the options.
  *
  * Options are a null pointer, or a list of "name=value" strings that ends with one.
  * One thread uses an object at a time. Closing a null pointer does nothing. */

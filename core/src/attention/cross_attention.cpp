@@ -2,10 +2,10 @@
 
 #include <numeric>
 
+#include "attention/tile_packer.hpp"
 #include "sparsp/mask.hpp"
 #include "support/numbers.hpp"
 #include "support/table.hpp"
-#include "attention/tile_packer.hpp"
 
 namespace sparsp {
 
@@ -50,14 +50,20 @@ kernels::TileArray CrossAttention::key_tiles(int layer) const {
 }
 
 void CrossAttention::set_keys(int layer, const HeadRows& keys, const HeadRows& values) {
-  const TilePacker packer{.device = device_, .tiles = {key_tiles(layer)}, .heads = heads_, .key_tiles = key_places_.as<std::int32_t>()};
+  const TilePacker packer{.device = device_,
+                          .tiles = {key_tiles(layer)},
+                          .heads = heads_,
+                          .key_tiles = key_places_.as<std::int32_t>()};
   packer.pack(kernels::TileRole::key, keys);
   packer.pack(kernels::TileRole::value, values);
 }
 
 void CrossAttention::attend(int layer, const HeadRows& queries, const Matrix& scratch,
                             const Matrix& output) {
-  const TilePacker packer{.device = device_, .tiles = {tiles_at(scratch.data)}, .heads = heads_, .query_tiles = query_places_.as<std::int32_t>()};
+  const TilePacker packer{.device = device_,
+                          .tiles = {tiles_at(scratch.data)},
+                          .heads = heads_,
+                          .query_tiles = query_places_.as<std::int32_t>()};
   packer.pack(kernels::TileRole::query, queries);
   const auto task_count =
       static_cast<int>(output.rows / shape_.block_size * output.columns / shape_.head_size);

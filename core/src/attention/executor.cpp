@@ -46,7 +46,8 @@ void Executor::send_tables(const Schedule& schedule) {
   const std::vector<void*> tables = table_stream_.send(
       {bytes_of(mine.query_tiles.values()), bytes_of(mine.key_tiles.values()), bytes_of(mine.tasks),
        bytes_of(mine.keys.values()), bytes_of(schedule.mask->words()), bytes_of(mine.filters),
-       bytes_of(mine.merges), bytes_of(mine.merge_parts), bytes_of(mine.leaving), bytes_of(mine.returning), bytes_of(mine.block_lengths)});
+       bytes_of(mine.merges), bytes_of(mine.merge_parts), bytes_of(mine.leaving),
+       bytes_of(mine.returning), bytes_of(mine.block_lengths)});
   auto table = tables.begin();
   packer_.query_tiles = static_cast<const std::int32_t*>(*table++);
   packer_.key_tiles = static_cast<const std::int32_t*>(*table++);
@@ -76,10 +77,14 @@ void Executor::pack(const Instruction& instruction, const LayerWork& work) {
   const int first = kind == Kind::pack_values ? std::exchange(packed_heads, instruction.index) : 0;
   const std::int64_t size = shape_.head_size;
   rows_of(instruction.part).in_pieces(work.piece_rows, [&](Rows rows) {
-    if (kind == Kind::pack_keys && work.keys) packer_.pack(TileRole::key, work.keys(rows), rows.first);
-    if (kind == Kind::pack_queries && work.queries) packer_.pack(TileRole::query, work.queries(rows), rows.first);
+    if (kind == Kind::pack_keys && work.keys)
+      packer_.pack(TileRole::key, work.keys(rows), rows.first);
+    if (kind == Kind::pack_queries && work.queries)
+      packer_.pack(TileRole::query, work.queries(rows), rows.first);
     if (kind != Kind::pack_values || !work.values || first == instruction.index) return;
-    packer_.pack(TileRole::value, {work.values(rows, first * size, (instruction.index - first) * size)}, rows.first, first);
+    packer_.pack(TileRole::value,
+                 {work.values(rows, first * size, (instruction.index - first) * size)}, rows.first,
+                 first);
   });
 }
 
@@ -102,14 +107,17 @@ void Executor::merge(const RankSchedule& mine, Part part) {
     launch.task_count = count;
     device_.kernels().merge_tiles(launch);
   }
-  if (const auto [first, count] = range_of(mine.lead_returning, count_of(mine.returning)); count > 0)
-    device_.kernels().launch(kernels::ConvertInt8Tiles{merge_.tiles, returning_ + first, count, merge_.output});
+  if (const auto [first, count] = range_of(mine.lead_returning, count_of(mine.returning));
+      count > 0)
+    device_.kernels().launch(
+        kernels::ConvertInt8Tiles{merge_.tiles, returning_ + first, count, merge_.output});
 }
 
 void Executor::round_results(const RankSchedule& mine, int exchange, Lane lane) {
   const int first = mine.leaving_starts[exchange];
   if (const int count = mine.leaving_starts[exchange + 1] - first; count > 0)
-    device_.kernels(lane).launch(kernels::ConvertInt8Tiles{attention_.tiles, leaving_ + first, count});
+    device_.kernels(lane).launch(
+        kernels::ConvertInt8Tiles{attention_.tiles, leaving_ + first, count});
 }
 
 // A layer's lead keeps the device busy. More would delay cancelling, and fill the driver's queues,

@@ -3,8 +3,8 @@
 #include "attention/layer_work.hpp"
 #include "attention/mask_maker.hpp"
 #include "attention/schedule.hpp"
-#include "device/table_stream.hpp"
 #include "attention/tile_packer.hpp"
+#include "device/table_stream.hpp"
 
 namespace sparsp {
 

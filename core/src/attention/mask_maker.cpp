@@ -235,9 +235,13 @@ void MaskMaker::compare(const HeadChoice& rule, const kernels::TileArray& tiles)
   }
 }
 
-void MaskMaker::pack(const RankTiles& tiles, Rows rows, const HeadRows& queries, const HeadRows& keys) {
-  const TilePacker packer{.device = device_, .tiles = tiles, .heads = shape_.heads,
-                          .query_tiles = query_tiles_.as<std::int32_t>(), .key_tiles = key_tiles_.as<std::int32_t>(),
+void MaskMaker::pack(const RankTiles& tiles, Rows rows, const HeadRows& queries,
+                     const HeadRows& keys) {
+  const TilePacker packer{.device = device_,
+                          .tiles = tiles,
+                          .heads = shape_.heads,
+                          .query_tiles = query_tiles_.as<std::int32_t>(),
+                          .key_tiles = key_tiles_.as<std::int32_t>(),
                           .block_lengths = block_lengths_.as<std::int32_t>()};
   packer.pack(kernels::TileRole::query, queries, rows.first);
   packer.pack(kernels::TileRole::key, keys, rows.first);

@@ -2,8 +2,8 @@
 
 #include "attention/layer_work.hpp"
 #include "attention/schedule.hpp"
-#include "sparsity/pattern.hpp"
 #include "attention/tile_packer.hpp"
+#include "sparsity/pattern.hpp"
 
 namespace sparsp {
 
@@ -24,8 +24,7 @@ class MaskMaker {
 
   /// Every rank sets the same rule, which must not be a FixedMask. A rule allocates only once.
   void set_rule(const MaskRule& rule);
-  void pack(const RankTiles& tiles, Rows rows, const HeadRows& queries,
-            const HeadRows& keys);
+  void pack(const RankTiles& tiles, Rows rows, const HeadRows& queries, const HeadRows& keys);
   /// These two queue the work, within a round that the caller ends. What is queued between them
   /// runs while the block means travel.
   void pool(const kernels::TileArray& tiles);
@@ -81,7 +80,8 @@ class MaskMaker {
   Buffer memory_;
   Tensor scores_;
   Buffer candidate_scores_;
-  Buffer query_tiles_, key_tiles_, block_lengths_, keys_, ranges_, columns_, sample_columns_, text_columns_;
+  Buffer query_tiles_, key_tiles_, block_lengths_, keys_, ranges_, columns_, sample_columns_,
+      text_columns_;
   std::vector<Exchange> exchanges_;
   Buffer result_;
   std::unique_ptr<Event> result_ready_;

@@ -138,8 +138,11 @@ class RoutedSchedule {
       } else if (plan_.home[row.block] != rank) {
         // The result replaces the query, here and at the home, so it is in send order already.
         // An 8-bit query's tile takes it only once it is rounded.
-        task.result_tile = builder_.shape.format == TileFormat::exact ? task.query_tile : builder_.allocate_result(rank);
-        returns.push_back({exchange_of_result(row), task.query_tile, task.result_tile, row.head, row.block});
+        task.result_tile = builder_.shape.format == TileFormat::exact
+                               ? task.query_tile
+                               : builder_.allocate_result(rank);
+        returns.push_back(
+            {exchange_of_result(row), task.query_tile, task.result_tile, row.head, row.block});
       } else {
         task.output_block = builder_.place_at_home[row.block];
       }

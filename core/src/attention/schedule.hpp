@@ -2,10 +2,10 @@
 
 #include <memory>
 
+#include "attention/tile_memory.hpp"
 #include "kernels/int8_tiles.hpp"
 #include "plan/routing.hpp"
 #include "transfer/transport.hpp"
-#include "attention/tile_memory.hpp"
 
 namespace sparsp {
 
@@ -15,7 +15,7 @@ struct RankSchedule {
   int lead_blocks = 0;  ///< The first of this home's blocks; see Pipelining.
   std::size_t memory_bytes = 0;
   std::vector<std::int32_t> block_lengths;  ///< [block of this home]
-  Table<std::int32_t> query_tiles;  ///< [block of this home][head]
+  Table<std::int32_t> query_tiles;          ///< [block of this home][head]
   Table<std::int32_t> key_tiles;
   Table<kernels::KeyBlock> keys;  ///< [head][block]: all that are here or will arrive.
   std::vector<std::uint64_t> filters;

@@ -1,9 +1,8 @@
 #include "attention/schedule_builder.hpp"
 
 #include <algorithm>
-#include <utility>
-
 #include <array>
+#include <utility>
 
 namespace sparsp {
 
@@ -41,7 +40,8 @@ int ScheduleBuilder::allocate(int rank, int tiles) {
 }
 
 int ScheduleBuilder::allocate_result(int rank) {
-  return shape.format == TileFormat::exact ? allocate(rank, 1) : schedule_.ranks[rank].counts.results++;
+  return shape.format == TileFormat::exact ? allocate(rank, 1)
+                                           : schedule_.ranks[rank].counts.results++;
 }
 
 int ScheduleBuilder::add_filter(int rank, Bits keys) {
@@ -88,7 +88,8 @@ void ScheduleBuilder::add_return(int exchange, int rank, int head, int block, in
   RankSchedule& mine = schedule_.ranks[rank];
   mine.leaving_starts.resize(exchange + 1, count_of(mine.leaving));
   mine.leaving.push_back({.int8_tile = source, .result_tile = result_tile});
-  schedule_.ranks[home].returning.push_back({.int8_tile = place, .head = head, .output_block = place_at_home[block]});
+  schedule_.ranks[home].returning.push_back(
+      {.int8_tile = place, .head = head, .output_block = place_at_home[block]});
 }
 
 void ScheduleBuilder::emit(Instruction::Kind kind, int index, Lane lane) {
@@ -142,10 +143,12 @@ void ScheduleBuilder::write_exchanges() {
   for (const TileCopy& copy : copies_) {
     const auto offset = [&](int rank, int tile) {
       if (copy.load == Load::log_sums) return memories[rank].log_sums(tile);
-      return copy.load == Load::partial_rows ? memories[rank].result(tile) : memories[rank].input(tile);
+      return copy.load == Load::partial_rows ? memories[rank].result(tile)
+                                             : memories[rank].input(tile);
     };
     const std::size_t source = offset(copy.from, copy.source);
-    schedule_.exchanges[copy.exchange].add({copy.from, copy.to, source, offset(copy.to, copy.destination),
+    schedule_.exchanges[copy.exchange].add({copy.from, copy.to, source,
+                                            offset(copy.to, copy.destination),
                                             offset(copy.from, copy.source + copy.tiles) - source});
   }
 }
@@ -155,7 +158,9 @@ Schedule ScheduleBuilder::finish(const std::vector<int>& block_lengths) && {
     write_tile_tables(rank, block_lengths);
     RankSchedule& mine = schedule_.ranks[rank];
     const auto put_lead_first = [&](auto& tasks) {
-      const auto is_of_lead = [&](const auto& task) { return task.output_block < mine.lead_blocks; };
+      const auto is_of_lead = [&](const auto& task) {
+        return task.output_block < mine.lead_blocks;
+      };
       return count_of(tasks) - count_of(std::ranges::partition(tasks, is_of_lead));
     };
     mine.lead_merges = put_lead_first(mine.merges);

@@ -48,7 +48,9 @@ double time_attention(Rig& rig, const Plan& plan, Transport& transport,
     fill_randomly(device, mine.input);
     // Tiles that never arrive must be finite too.
     const kernels::TileArray tiles = mine.executor->tiles(schedule->ranks[rank]);
-    fill_randomly(device, {tiles.int8_inputs != nullptr ? tiles.int8_inputs : tiles.data, type, static_cast<std::int64_t>(schedule->ranks[rank].memory_bytes / size_of(type)), 1});
+    fill_randomly(
+        device, {tiles.int8_inputs != nullptr ? tiles.int8_inputs : tiles.data, type,
+                 static_cast<std::int64_t>(schedule->ranks[rank].memory_bytes / size_of(type)), 1});
     mine.run(schedule);
   });
   return rig.seconds_of([&](int rank) { ranks[rank].run(schedule); });

@@ -5,13 +5,13 @@
 #include <numeric>
 #include <random>
 
+#include "attention/tile_memory.hpp"
+#include "models/architecture.hpp"
 #include "sampling/noise.hpp"
 #include "sparsity/mask_tools.hpp"
 #include "sparsity/token_order.hpp"
 #include "support/bits.hpp"
 #include "support/require.hpp"
-#include "attention/tile_memory.hpp"
-#include "models/architecture.hpp"
 
 namespace sparsp {
 namespace {
@@ -49,7 +49,8 @@ double BenchLayer::kept_flops() const {
 std::vector<BenchLayer> bench_layers(const BenchSetup& setup, Arithmetic arithmetic,
                                      const std::vector<double>& usual_densities) {
   const Workload& workload = setup.workload;
-  AttentionShape shape = attention_shape(workload.heads, workload.head_size, kBlockSize, arithmetic);
+  AttentionShape shape =
+      attention_shape(workload.heads, workload.head_size, kBlockSize, arithmetic);
   if (!setup.mask.empty()) {
     BlockMask mask = BlockMask::load(setup.mask);
     if (mask.heads() > 1) shape.heads = mask.heads();
@@ -75,14 +76,18 @@ std::vector<BenchLayer> bench_layers(const BenchSetup& setup, Arithmetic arithme
 std::string BenchLayer::describe() const {
   return fmt::format("{} tokens, {} heads of {}, {}",
                      std::accumulate(block_lengths.begin(), block_lengths.end(), 0), shape.heads,
-                     shape.head_size, shape.format == TileFormat::int8 ? "int8" : shape.element_bytes == 4 ? "fp32" : "bf16");
+                     shape.head_size,
+                     shape.format == TileFormat::int8 ? "int8"
+                     : shape.element_bytes == 4       ? "fp32"
+                                                      : "bf16");
 }
 
 Runtime open_for_bench(const BenchSetup& setup) {
   require(!launched_rank(), "the benchmarks run in one process; start it without a launcher");
   Runtime runtime(setup.hardware);
   const Workload& workload = setup.workload;
-  const TransformerSizes sizes{workload.heads, workload.head_size, workload.layers, workload.mlp_width};
+  const TransformerSizes sizes{workload.heads, workload.head_size, workload.layers,
+                               workload.mlp_width};
   runtime.arithmetic.is_int8 = sizes.runs_in_int8(setup.hardware.precision, *runtime.devices.whole);
   return runtime;
 }

@@ -21,7 +21,8 @@ double time_kernel(Device& device, DType type, const BenchLayer& layer) {
   const Tensor input = device.tensor(type, 3 * output.rows, output.columns);
   fill_randomly(device, input);
   const auto part = [&](int index) { return input.row_range(index * output.rows, output.rows); };
-  executor.run(schedule, LayerWork().take({part(0)}, {part(1)}, part(2)), output);  // packs the tiles
+  executor.run(schedule, LayerWork().take({part(0)}, {part(1)}, part(2)),
+               output);        // packs the tiles
   constexpr int kRepeats = 3;  // so that noticing the end does not count
   const auto attend = [&] { executor.run(schedule, {}, output); };
   return median_seconds([&] {

@@ -5,9 +5,9 @@
 #include "pass/transformer_pass.hpp"
 #include "sampling/noise.hpp"
 #include "sparsity/mask_tools.hpp"
+#include "sparsp/names.hpp"
 #include "sparsp/recording.hpp"
 #include "support/require.hpp"
-#include "sparsp/names.hpp"
 
 namespace sparsp {
 namespace {

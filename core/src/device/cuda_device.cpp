@@ -222,8 +222,8 @@ double estimate_flops(const Card& card, int multiprocessors) {
   return 0.65 * per_clock * multiprocessors * kilohertz * 1e3;
 }
 
-/// GeForce cards multiply int8 four times as fast as bf16, and the others twice as fast. Softmax and
-/// the kernels between the products keep their pace.
+/// GeForce cards multiply int8 four times as fast as bf16, and the others twice as fast. Softmax
+/// and the kernels between the products keep their pace.
 double estimate_int8_speedup(const Card& card) {
   return card.name.find("GeForce") == std::string::npos ? 1.5 : 3;
 }
@@ -281,8 +281,7 @@ Devices open_card(const Card& card, int slices) {
     devices.push_back(std::make_unique<CudaDevice>(
         DeviceInfo{fmt::format("cuda:{} ({}{})", card.index, card.name, part), card.index, share,
                    estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices,
-                   card.pci_address, estimate_int8_speedup(card),
-                   estimate_context_bytes(card)},
+                   card.pci_address, estimate_int8_speedup(card), estimate_context_bytes(card)},
         slice));
   }
   return devices;

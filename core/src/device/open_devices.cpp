@@ -93,7 +93,8 @@ OpenDevices open_one_of(const std::string& choice, int turn) {
 }
 
 DType choose_type(const Device& device, Precision precision) {
-  if (precision == Precision::automatic || precision == Precision::int8) return device.is_cpu() ? DType::f32 : DType::bf16;
+  if (precision == Precision::automatic || precision == Precision::int8)
+    return device.is_cpu() ? DType::f32 : DType::bf16;
   if (precision == Precision::fp32) return DType::f32;
   require(!device.is_cpu() || kernels::cpu::supports_bf16(),
           "bf16 on the CPU needs AVX-512, which this processor lacks; use fp32");

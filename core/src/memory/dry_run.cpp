@@ -42,9 +42,10 @@ StageNeed DryRun::encoding(const ResolvedRequest& resolved) {
     condition.image = std::make_shared<Image>(Image{1, 1, {0, 0, 0}});
   const auto [frames, rows, columns] = resolved.shape.grid;
   return measure([&] {
-    setup_ = EncodedRequest(model_, *runtime_.devices.whole, runtime_.arithmetic.type, resolved, pixels,
-                            {std::min(frames, kEnoughFrames), rows, columns}, [](int, int) {})
-                 .pass_setup(model_.architecture, resolved);
+    setup_ =
+        EncodedRequest(model_, *runtime_.devices.whole, runtime_.arithmetic.type, resolved, pixels,
+                       {std::min(frames, kEnoughFrames), rows, columns}, [](int, int) {})
+            .pass_setup(model_.architecture, resolved);
   });
 }
 
@@ -52,19 +53,21 @@ StageNeed DryRun::denoising(double streamed_share, int pieces) {
   if (!pass_ || options_.pieces != pieces) {
     clear_cards();
     options_.pieces = pieces;
-    pass_ = std::make_unique<TransformerPass>(*runtime_.fabric, model_.architecture, runtime_.arithmetic,
-                                              setup_, options_);
+    pass_ = std::make_unique<TransformerPass>(*runtime_.fabric, model_.architecture,
+                                              runtime_.arithmetic, setup_, options_);
   }
   StageNeed most;
   for (int expert = 0; expert < count_of(model_.experts); ++expert) {
     pass_->drop_weights();
     weights_.drop_transformer();
     LoadedWeights loaded;
-    StageNeed need = measure(
-        [&] { pass_->use_weights(loaded = weights_.transformer(expert, {streamed_share}, [] {})); });
+    StageNeed need = measure([&] {
+      pass_->use_weights(loaded = weights_.transformer(expert, {streamed_share}, [] {}));
+    });
     for (const StreamedLayer& layer : (*std::ranges::find_if(loaded, std::identity()))->streamed) {
       need.streamed_bytes += layer.bytes;
-      for (const StreamedWeight& weight : layer.weights) need.converted_bytes += weight.converted ? weight.bytes() : 0;
+      for (const StreamedWeight& weight : layer.weights)
+        need.converted_bytes += weight.converted ? weight.bytes() : 0;
     }
     if (expert == 0 || need.weights[0] + need.work[0] > most.weights[0] + most.work[0]) most = need;
   }

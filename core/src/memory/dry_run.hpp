@@ -12,8 +12,8 @@ struct StageNeed {
   std::size_t pinned_bytes = 0;
   std::size_t streamed_bytes = 0;
   std::size_t converted_bytes = 0;  ///< Those of them that no file holds.
-  double flops = 0;         ///< Of the first card, in a stage without attention.
-  bool is_blended = false;  ///< Strips of the picture do not join exactly.
+  double flops = 0;                 ///< Of the first card, in a stage without attention.
+  bool is_blended = false;          ///< Strips of the picture do not join exactly.
 };
 
 /// Runs a stage's own code on meta devices to see what it allocates, so that no formula can drift

@@ -196,9 +196,14 @@ void MemoryPlanner::complete(const VideoSize& size, const StageNeed& previews,
   run.streaming.is_from_disk = converted > spare_bytes / 4 * 3;
   if (!run.streaming.is_from_disk) plan.host_bytes += converted;
   if (run.streaming.is_from_disk)
-    plan.notes.push_back(fmt::format("the computer's memory is short, so {} of converted weights lie in {} during the run; an int8 ConvRot file without a LoRA needs none", format_bytes(converted), HostWeights::folder().string()));
+    plan.notes.push_back(
+        fmt::format("the computer's memory is short, so {} of converted weights lie in {} during "
+                    "the run; an int8 ConvRot file without a LoRA needs none",
+                    format_bytes(converted), HostWeights::folder().string()));
   if (plan.streamed_bytes > spare_bytes)
-    plan.notes.emplace_back("the streamed weights do not fit the computer's free memory either, so every pass reads them from the disk");
+    plan.notes.emplace_back(
+        "the streamed weights do not fit the computer's free memory either, so every pass reads "
+        "them from the disk");
   if (run.decoding.is_blended)
     plan.notes.push_back(
         fmt::format("the picture is decoded in {} blended strips, which changes it a little",

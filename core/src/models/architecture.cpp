@@ -14,9 +14,12 @@ Arithmetic TransformerSizes::on_gpu(Precision precision) const {
   // Published models are at least 1536 wide. A toy would gain no time for its error.
   constexpr int kFullWidth = 1024;
   const bool can = mlp_width % kernels::Int8Rows::kColumnStep == 0;
-  require(can || precision != Precision::int8, "int8 needs an MLP whose width is a multiple of {}, but this model's is {}",
+  require(can || precision != Precision::int8,
+          "int8 needs an MLP whose width is a multiple of {}, but this model's is {}",
           kernels::Int8Rows::kColumnStep, mlp_width);
-  return {precision == Precision::fp32 ? DType::f32 : DType::bf16, precision == Precision::int8 || (precision == Precision::automatic && can && width() >= kFullWidth)};
+  return {precision == Precision::fp32 ? DType::f32 : DType::bf16,
+          precision == Precision::int8 ||
+              (precision == Precision::automatic && can && width() >= kFullWidth)};
 }
 
 bool TransformerSizes::runs_in_int8(Precision precision, const Device& device) const {

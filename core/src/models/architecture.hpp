@@ -1,10 +1,10 @@
 #pragma once
 
+#include "device/arithmetic.hpp"
 #include "models/sequence.hpp"
 #include "sampling/latents.hpp"
 #include "sparsp/request.hpp"
 #include "weights/weight_loader.hpp"
-#include "device/arithmetic.hpp"
 
 // What the pipeline knows of a model's transformer and decoder, whatever its family.
 

@@ -4,10 +4,10 @@
 #include <map>
 #include <numeric>
 
+#include "plan/cost.hpp"
 #include "plan/direct_plans.hpp"
 #include "sparsity/mask_tools.hpp"
 #include "support/bits.hpp"
-#include "plan/cost.hpp"
 
 namespace sparsp {
 namespace {
@@ -130,7 +130,8 @@ double local_seconds(const PassShape& pass, const RankGroup& group) {
   for (int rank = 0; rank < count_of(group.topology.ranks); ++rank) {
     const auto tokens =
         static_cast<double>(std::ranges::count(group.home, rank) * pass.attention.block_size);
-    slowest = std::max(slowest, tokens * pass.flops_per_token / flops_of(group.topology.ranks[rank], pass.attention));
+    slowest = std::max(slowest, tokens * pass.flops_per_token /
+                                    flops_of(group.topology.ranks[rank], pass.attention));
   }
   return slowest;
 }

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "attention/tile_memory.hpp"
+#include "models/architecture.hpp"
 #include "plan/planner.hpp"
 #include "sparsity/pattern.hpp"
-#include "models/architecture.hpp"
-#include "attention/tile_memory.hpp"
 
 namespace sparsp {
 
@@ -14,7 +14,8 @@ struct PassShape {
   double flops_per_token = 0;  ///< In one layer, outside self-attention.
 };
 
-[[nodiscard]] PassShape pass_shape(const TransformerSizes& sizes, int block_size, Arithmetic arithmetic);
+[[nodiscard]] PassShape pass_shape(const TransformerSizes& sizes, int block_size,
+                                   Arithmetic arithmetic);
 
 /// Whether any of the run's masks is made from the queries and keys.
 [[nodiscard]] bool depends_on_data(const Pattern& pattern, const VideoShape& shape);

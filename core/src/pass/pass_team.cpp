@@ -73,7 +73,8 @@ PassTeam::PassTeam(const Fabric& fabric, const PassSetup& setup, const PassOptio
              fabric.devices().begin() + layout.first_rank + count_of(layout.topology.ranks)},
             layout.first_rank),
       transport_(fabric.connect(
-          team_, TileMemory(shape, {.inputs = 4 * shape.heads * count_of(blocks) / team_.size()}).bytes())),
+          team_, TileMemory(shape, {.inputs = 4 * shape.heads * count_of(blocks) / team_.size()})
+                     .bytes())),
       attention_(team_, *transport_,
                  {shape, lengths_of(blocks), layout.topology, options.strategy, layout.home,
                   options.may_search}),

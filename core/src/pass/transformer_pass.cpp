@@ -44,8 +44,8 @@ std::uint64_t bytes_of_baseline(Strategy strategy, const RunLayout& run) {
 
 }  // namespace
 
-TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic,
-                                 PassSetup setup, PassOptions options)
+TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model,
+                                 Arithmetic arithmetic, PassSetup setup, PassOptions options)
     : fabric_(fabric),
 
       setup_(std::move(setup)),

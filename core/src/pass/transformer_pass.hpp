@@ -53,8 +53,8 @@ struct PassTotals {
 /// the streaming of weights, tracing and cancelling.
 class TransformerPass {
  public:
-  TransformerPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic, PassSetup setup,
-                  PassOptions options);
+  TransformerPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic,
+                  PassSetup setup, PassOptions options);
   TransformerPass(const TransformerPass&) = delete;
   TransformerPass& operator=(const TransformerPass&) = delete;
   ~TransformerPass();

@@ -51,7 +51,8 @@ Forecast forecast(const Workload& workload, const Topology& topology, Strategy s
     };
     shape.steps = 1;
   }
-  const TransformerSizes sizes{workload.heads, workload.head_size, workload.layers, workload.mlp_width};
+  const TransformerSizes sizes{workload.heads, workload.head_size, workload.layers,
+                               workload.mlp_width};
   PassShape pass = pass_shape(sizes, pattern.order.block_size, sizes.on_gpu(workload.precision));
   pass.attention.text_blocks = ceil_div(workload.text_tokens, pattern.order.block_size);
   const std::vector<WeightedMask> masks = typical_masks(pattern, shape, pass.attention.text_blocks);

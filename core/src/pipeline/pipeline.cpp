@@ -29,12 +29,15 @@ struct Pipeline::State : Runtime {
     if (first != nullptr) is_int8 = takes_int8(*first);
   }
 
-  [[nodiscard]] Precision precision() const { return Arithmetic{arithmetic.type, is_int8}.precision(); }
+  [[nodiscard]] Precision precision() const {
+    return Arithmetic{arithmetic.type, is_int8}.precision();
+  }
 
   /// Left to `auto`, a run that began without 8 bits goes on without them.
   [[nodiscard]] bool takes_int8(const Request& request) const {
     std::error_code error;
-    if (!is_int8 || is_precision_chosen || !is_first() || !exists(request.checkpoint_file, error)) return is_int8;
+    if (!is_int8 || is_precision_chosen || !is_first() || !exists(request.checkpoint_file, error))
+      return is_int8;
     const std::optional<SavedRun> saved = read_saved_run(request.checkpoint_file);
     return !saved || saved->precision == Precision::int8;
   }
@@ -86,13 +89,18 @@ struct Pipeline::State : Runtime {
     const Precision earlier = saved.hardware.precision;
     if (state.is_finished()) return state;
     // `auto` may go on more exactly: the CPU can finish any card's run.
-    const bool is_more_exact = !is_precision_chosen && (now == Precision::fp32 || earlier == Precision::int8);
-    require(earlier == now || (earlier == Precision::automatic && now != Precision::int8) || is_more_exact,
+    const bool is_more_exact =
+        !is_precision_chosen && (now == Precision::fp32 || earlier == Precision::int8);
+    require(earlier == now || (earlier == Precision::automatic && now != Precision::int8) ||
+                is_more_exact,
             "{} is the checkpoint of another video: its precision is {}, not {}", file.string(),
             earlier == Precision::automatic ? "bf16 or fp32" : name_of(earlier), name_of(now));
     if (!saved.removed_arithmetic.empty() || (earlier != now && earlier != Precision::automatic)) {
       resolved.completed.notes.push_back(fmt::format("the run began {}, and goes on in {}",
-          saved.removed_arithmetic.empty() ? fmt::format("in {}", name_of(earlier)) : "with " + saved.removed_arithmetic, name_of(now)));
+                                                     saved.removed_arithmetic.empty()
+                                                         ? fmt::format("in {}", name_of(earlier))
+                                                         : "with " + saved.removed_arithmetic,
+                                                     name_of(now)));
     }
     return state;
   }

@@ -10,7 +10,8 @@ StageSeconds predict_seconds(const VideoModel& model, const Runtime& runtime,
   const Request& request = resolved.completed.request;
   const TransformerSizes& sizes = model.architecture.sizes;
   const Topology& topology = runtime.fabric->topology();
-  Workload workload = workload_of(model.info.name, sizes, resolved.prompts[0].joint_tokens, resolved.size, request);
+  Workload workload =
+      workload_of(model.info.name, sizes, resolved.prompts[0].joint_tokens, resolved.size, request);
   workload.precision = runtime.arithmetic.precision();
   const Forecast run = forecast(workload, topology, request.strategy);
   const int passes = resolved.size.is_guided && !run.guidance_split ? 2 : 1;

@@ -5,9 +5,9 @@
 #include <map>
 #include <numeric>
 
+#include "kernels/int8_tiles.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
-#include "kernels/int8_tiles.hpp"
 
 namespace sparsp {
 namespace {
@@ -89,7 +89,8 @@ Crossings count_crossings(const Plan& plan, const Routing& routing) {
     for (int block = 0; block < count_of(plan.home); ++block) {
       const RankSet others = ~bit(plan.home[block]);
       const std::int64_t sites = std::popcount(routing.query_ranks[head][block] & others);
-      crossings.tiles += std::int64_t{2} * std::popcount(routing.key_ranks[head][block] & others) + sites;
+      crossings.tiles +=
+          std::int64_t{2} * std::popcount(routing.key_ranks[head][block] & others) + sites;
       (routing.is_split[block] ? crossings.partial_results : crossings.tiles) += sites;
     }
   }
@@ -127,8 +128,8 @@ void evaluate_ring(const Plan& plan, const BlockMask& mask, const AttentionShape
     double computing = 0;
     for (int rank = 0; rank < ranks; ++rank) {
       const int origin = (rank - hop + ranks) % ranks;
-      computing = std::max(
-          computing, work[rank][origin] * flops_per_entry(shape) / flops_of(topology.ranks[rank], shape));
+      computing = std::max(computing, work[rank][origin] * flops_per_entry(shape) /
+                                          flops_of(topology.ranks[rank], shape));
       const double tiles = hop + 1 < ranks ? 2.0 * shape.heads * count_bits(held[origin]) : 0;
       traffic.add(rank, bit((rank + 1) % ranks), tiles * tile_bytes(shape));
     }
@@ -192,9 +193,9 @@ void check_problem(const BlockMask& mask, const AttentionShape& shape, const Top
   const auto& pairs = topology.pair_bytes_per_second;
   require(pairs.empty() || count_of(pairs) == ranks, "the pair rates need {} rows", ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    require(
-        is_rate(flops_of(topology.ranks[rank], shape)) && is_rate(topology.ranks[rank].link_bytes_per_second),
-        "the speed and the link rate of rank {} must be positive", rank);
+    require(is_rate(flops_of(topology.ranks[rank], shape)) &&
+                is_rate(topology.ranks[rank].link_bytes_per_second),
+            "the speed and the link rate of rank {} must be positive", rank);
     for (int to = 0; to < ranks && !pairs.empty(); ++to) {
       require(count_of(pairs[rank]) == ranks && (to == rank || is_rate(pairs[rank][to])),
               "row {} of the pair rates needs {} positive values", rank, ranks);
@@ -224,7 +225,8 @@ double total_link_rate(const Topology& topology) {
 
 std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const AttentionShape& shape) {
   const Crossings crossings = count_crossings(plan, routing);
-  return crossings.tiles * static_cast<std::uint64_t>(tile_bytes(shape)) + crossings.partial_results * static_cast<std::uint64_t>(partial_result_bytes(shape));
+  return crossings.tiles * static_cast<std::uint64_t>(tile_bytes(shape)) +
+         crossings.partial_results * static_cast<std::uint64_t>(partial_result_bytes(shape));
 }
 
 int chunk_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,

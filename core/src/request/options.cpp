@@ -155,8 +155,10 @@ const std::vector<Option>& all_options() {
              .least = 1,
              .most = 64}),
       field(&Hardware::precision, {.name = "precision",
-                                   .help = "auto is int8 for full-size models on a GPU, bf16 for smaller ones, and fp32 on the CPU",
-.label = "Precision", .commands = "generate decode plan bench",
+                                   .help = "auto is int8 for full-size models on a GPU, bf16 for "
+                                           "smaller ones, and fp32 on the CPU",
+                                   .label = "Precision",
+                                   .commands = "generate decode plan bench",
                                    .effect = result}),
       field(&Hardware::transport, {.name = "transport",
                                    .help = "How data crosses between ranks",

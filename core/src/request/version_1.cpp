@@ -41,7 +41,8 @@ void migrate(OptionValues& values) {
 
 std::string removed_arithmetic(const OptionValues& values) {
   std::vector<std::string> used;
-  for (const auto& [name, value] : {std::pair("wire", "fp8"), {"qk", "int8"}, {"precision", "fp8"}}) {
+  for (const auto& [name, value] :
+       {std::pair("wire", "fp8"), {"qk", "int8"}, {"precision", "fp8"}}) {
     if (values.contains(name) && std::ranges::count(values.at(name), value) > 0)
       used.push_back(fmt::format("--{} {}", name, value));
   }

@@ -27,7 +27,8 @@ Runtime::Runtime(const Hardware& hardware, const std::function<Cluster::Terms()>
   }
   devices = launch ? open_one_of(hardware.device, launch->local_rank)
                    : open_devices(hardware.device, hardware.ranks);
-  arithmetic = {choose_type(*devices.whole, hardware.precision), hardware.precision == Precision::int8};
+  arithmetic = {choose_type(*devices.whole, hardware.precision),
+                hardware.precision == Precision::int8};
   if (hardware.timeout_seconds) {
     for (const auto& device : devices.ranks) device->timeout().seconds = timeout;
     for (Device* device : devices.wholes()) device->timeout().seconds = timeout;
@@ -36,7 +37,10 @@ Runtime::Runtime(const Hardware& hardware, const std::function<Cluster::Terms()>
     Timeout& waiting = devices.ranks[0]->timeout();
     Cluster::Terms own = terms ? terms() : Cluster::Terms();
     own["device"] = devices.whole->is_cpu() ? "cpu" : "card";
-    own["precision"] = name_of(hardware.precision == Precision::automatic && !devices.whole->is_cpu() ? hardware.precision : arithmetic.precision());
+    own["precision"] =
+        name_of(hardware.precision == Precision::automatic && !devices.whole->is_cpu()
+                    ? hardware.precision
+                    : arithmetic.precision());
     cluster =
         std::make_unique<Cluster>(*launch, own, hardware.timeout_seconds.value_or(kJoiningSeconds));
     cluster->set_deadline(waiting.seconds);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "device/arithmetic.hpp"
 #include "device/open_devices.hpp"
 #include "transfer/fabric.hpp"
-#include "device/arithmetic.hpp"
 
 namespace sparsp {
 

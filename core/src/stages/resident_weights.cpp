@@ -8,7 +8,8 @@ LoadedWeights ResidentWeights::transformer(int expert, Streaming streaming,
   const std::vector<Device*> loaders = runtime_.devices.wholes();
   const Arithmetic arithmetic = runtime_.arithmetic;
   const auto is_wanted = [&](const OnCard& held) {
-    return held.transformer && held.expert == expert && held.streamed_share == streaming.share && held.is_int8 == arithmetic.is_int8;
+    return held.transformer && held.expert == expert && held.streamed_share == streaming.share &&
+           held.is_int8 == arithmetic.is_int8;
   };
   // All at once, since the cards share what lies on the host.
   if (!std::ranges::all_of(cards_, is_wanted)) drop_transformer();
@@ -19,7 +20,8 @@ LoadedWeights ResidentWeights::transformer(int expert, Streaming streaming,
     held.expert = expert;
     held.streamed_share = streaming.share;
     held.is_int8 = arithmetic.is_int8;
-    WeightLoader loader(model_.experts[expert], *loaders[index], runtime_.arithmetic.type, check_cancelled);
+    WeightLoader loader(model_.experts[expert], *loaders[index], runtime_.arithmetic.type,
+                        check_cancelled);
     loader.rely_on_workspace(streaming.share, architecture.layer_of_weight, host);
     auto loaded =
         architecture.load_transformer(loader, arithmetic.gemm_type(), architecture.sizes.layers);

@@ -83,7 +83,8 @@ RunLayout decode_layout(std::string_view bytes, const std::string& origin) {
     if (json.at("shape").value("is_int8", false)) run.shape.format = TileFormat::int8;
     if (json.at("shape").value("wire", 0) != 0) run.settings["wire"] = "fp8";  // from version 1
     for (int rank = 0; RankSpeed& speed : run.topology.ranks)
-      speed.int8_speedup = json.at("topology").at("ranks").at(rank++).value("int8_speedup", speed.int8_speedup);
+      speed.int8_speedup =
+          json.at("topology").at("ranks").at(rank++).value("int8_speedup", speed.int8_speedup);
     return run;
   });
   require(is_sound(layout), "{} is damaged: the sizes of its run disagree", origin);

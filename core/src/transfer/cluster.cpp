@@ -57,6 +57,14 @@ std::string describe_difference(std::string_view ours, std::string_view theirs, 
       their_rank, our_rank, fmt::join(names, ", "));
 }
 
+bool is_loopback(std::string_view address) { return address.starts_with("127."); }
+
+/// Debian resolves a host's own name to a loopback address, which other hosts cannot reach.
+std::string listening_address(const Launch& launch, const std::string& address) {
+  const bool is_named = Socket::address_of(launch.host) != launch.host;
+  return launch.spans_hosts && is_named && is_loopback(address) ? "0.0.0.0" : address;
+}
+
 }  // namespace
 
 void Cluster::Peer::post(std::string_view message, bool is_farewell) {
@@ -93,7 +101,8 @@ Cluster::Cluster(Launch launch, Terms terms, double deadline_seconds)
 }
 
 void Cluster::join_as_first() {
-  const std::vector<int> ports = admit(Socket::listen(launch_.host, launch_.port));
+  const std::string address = listening_address(launch_, Socket::address_of(launch_.host));
+  const std::vector<int> ports = admit(Socket::listen(address, launch_.port));
   std::string directory;
   for (int rank = 0; rank < launch_.size; ++rank) {
     directory += fmt::format("{} {} ", peers_[rank].socket.peer_host(), ports[rank]);
@@ -103,13 +112,16 @@ void Cluster::join_as_first() {
 
 void Cluster::join_as_other() {
   peers_[0].socket = connect_to(0, launch_.host, launch_.port);
-  const Socket listener = Socket::listen(peers_[0].socket.own_host(), 0);
+  const Socket listener =
+      Socket::listen(listening_address(launch_, peers_[0].socket.own_host()), 0);
   greet(0, listener.port());
   const std::string reply = receive_from(0, 1);
   if (reply.starts_with(kRefusal)) reject("{}", reply.substr(1));
   const std::vector<std::string> directory = split(reply, ' ');
   for (int rank = 1; rank < launch_.rank; ++rank) {
-    peers_[rank].socket = connect_to(rank, directory.at(2 * std::size_t(rank)),
+    const std::string& address = directory.at(2 * std::size_t(rank));
+    const bool is_beside_the_first = launch_.spans_hosts && is_loopback(address);
+    peers_[rank].socket = connect_to(rank, is_beside_the_first ? launch_.host : address,
                                      std::stoi(directory.at(2 * rank + 1)));
     greet(rank, 0);
   }

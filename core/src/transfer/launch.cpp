@@ -62,8 +62,9 @@ std::optional<Launch> find_launch(const Environment& environment) {
     // torchrun itself listens on MASTER_PORT.
     launch.port = number("MASTER_PORT", 1, 65534, kUsualPort) + 1;
     launch.host = environment("MASTER_ADDR").value_or("");
-    if (launch.host.empty() && environment(names.local_size) == environment(names.size))
-      launch.host = "127.0.0.1";
+    const std::optional<std::string> local_size = environment(names.local_size);
+    launch.spans_hosts = local_size && local_size != environment(names.size);
+    if (launch.host.empty() && local_size && !launch.spans_hosts) launch.host = "127.0.0.1";
     if (launch.host.empty())
       launch.host = first_host(environment("SLURM_STEP_NODELIST").value_or(""));
     require(!launch.host.empty(), "set MASTER_ADDR to the host of rank 0, in all {} processes",

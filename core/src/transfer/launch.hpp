@@ -15,6 +15,7 @@ struct Launch {
   int local_rank = 0;  ///< Among the processes on this host.
   std::string host;    ///< Where rank 0 listens.
   int port = 0;
+  bool spans_hosts = false;  ///< If the launcher says so.
 };
 
 using Environment = std::function<std::optional<std::string>(const char* name)>;

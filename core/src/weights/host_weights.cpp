@@ -14,7 +14,8 @@ HostWeights::Claim HostWeights::claim(const std::string& name, std::size_t bytes
   if (is_on_disk_) {
     room = map_scratch_file(folder(), bytes);
   } else {
-    room.reset(static_cast<std::byte*>(::operator new(bytes)), [](void* data) { ::operator delete(data); });
+    room.reset(static_cast<std::byte*>(::operator new(bytes)),
+               [](void* data) { ::operator delete(data); });
   }
   return {room, true};
 }

@@ -21,7 +21,8 @@ Matrix Int8Converter::restore(const StoredTensor& rows) {
     return exact;
   }
   uploader_.copy_into(rows, arrived.data);
-  const Matrix scales = rows.row_scales ? device_.fit(row_scales_, DType::f32, 1, exact.rows) : Matrix();
+  const Matrix scales =
+      rows.row_scales ? device_.fit(row_scales_, DType::f32, 1, exact.rows) : Matrix();
   if (scales) device_.write(*rows.row_scales, scales);
   device_.kernels().unpack({.blocks = arrived.data,
                             .encoding = rows.encoding(),
@@ -33,15 +34,19 @@ Matrix Int8Converter::restore(const StoredTensor& rows) {
 }
 
 void Int8Converter::convert(const std::string& name, const StoredTensor& source,
-                            std::span<const TensorChange> changes, const kernels::Int8Rows& output) {
+                            std::span<const TensorChange> changes,
+                            const kernels::Int8Rows& output) {
   constexpr std::int64_t kValuesAtOnce = std::int64_t{1} << 23U;
-  const std::int64_t at_once = std::min(output.rows, round_up<std::int64_t>(ceil_div(kValuesAtOnce, output.columns), 8));
-  const std::vector<WeightChange> loaded = change_loader_.load(changes, {nullptr, DType::f32, output.rows, output.columns});
+  const std::int64_t at_once =
+      std::min(output.rows, round_up<std::int64_t>(ceil_div(kValuesAtOnce, output.columns), 8));
+  const std::vector<WeightChange> loaded =
+      change_loader_.load(changes, {nullptr, DType::f32, output.rows, output.columns});
   const std::size_t work_bytes = work_bytes_of(loaded, at_once);
   const Buffer work = work_bytes > 0 ? device_.allocate(work_bytes) : Buffer();
-  const std::uint32_t seed = std::accumulate(name.begin(), name.end(), 0U, [](std::uint32_t sum, unsigned char letter) {
-    return kernels::StochasticRounding::scramble(sum + letter);
-  });
+  const std::uint32_t seed =
+      std::accumulate(name.begin(), name.end(), 0U, [](std::uint32_t sum, unsigned char letter) {
+        return kernels::StochasticRounding::scramble(sum + letter);
+      });
   for (std::int64_t first = 0; first < output.rows; first += at_once) {
     const Matrix exact = restore(source.row_range(first, std::min(at_once, output.rows - first)));
     apply_changes(device_, loaded, exact, first, work.data());

@@ -16,8 +16,7 @@ Uploader::Uploader(Device& device) : device_(device) {
   }
 }
 
-void Uploader::read_into(const StoredTensor& source, const Matrix& to,
-                         std::int64_t skipped) {
+void Uploader::read_into(const StoredTensor& source, const Matrix& to, std::int64_t skipped) {
   const std::size_t size = size_of(to.type);
   upload(to.data, to.bytes(), [&](std::size_t first, std::size_t bytes, void* out) {
     source.read(skipped + static_cast<std::int64_t>(first / size),

@@ -14,8 +14,7 @@ class Uploader {
   explicit Uploader(Device& device);
 
   /// Fills `to` with the values after the `skipped` ones.
-  void read_into(const StoredTensor& source, const Matrix& to,
-                 std::int64_t skipped = 0);
+  void read_into(const StoredTensor& source, const Matrix& to, std::int64_t skipped = 0);
   /// Copies the bytes as they are.
   void copy_into(const StoredTensor& source, void* to);
 

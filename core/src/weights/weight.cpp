@@ -30,7 +30,8 @@ void fetch_now(Device& device, const StreamedWeight& weight, std::int64_t first,
 }  // namespace
 
 void StreamedWeight::read(std::byte* out) const {
-  type && type != DType::i8 ? source.read(0, element_count(source.shape), *type, out) : source.copy(0, bytes(), out);
+  type&& type != DType::i8 ? source.read(0, element_count(source.shape), *type, out)
+                           : source.copy(0, bytes(), out);
 }
 
 std::size_t Weight::scratch_bytes(std::int64_t count) const {
@@ -39,7 +40,8 @@ std::size_t Weight::scratch_bytes(std::int64_t count) const {
   return work == 0 ? own : round_up(own, kMatrixAlignment) + work;
 }
 
-kernels::Int8Rows Weight::int8_rows(const Context& context, std::int64_t first, std::int64_t count) const {
+kernels::Int8Rows Weight::int8_rows(const Context& context, std::int64_t first,
+                                    std::int64_t count) const {
   return {.values = static_cast<std::int8_t*>(rows(context, first, count).data),
           .scales = row_scales.floats() + first,
           .rows = count,
@@ -47,8 +49,7 @@ kernels::Int8Rows Weight::int8_rows(const Context& context, std::int64_t first, 
           .rotation = kernels::rotation_for(values.columns)};
 }
 
-Matrix Weight::rows(const Context& context, std::int64_t first,
-                                      std::int64_t count) const {
+Matrix Weight::rows(const Context& context, std::int64_t first, std::int64_t count) const {
   Device& device = context.device;
   const bool is_fetched_now = streamed && streamed->layer == kBeforeSteps;
   Matrix stored = values;

@@ -57,7 +57,7 @@ struct Weight {
   Tensor values;                              ///< Without data if it is quantised or streamed.
   float scale = 1;                            ///< Of the blocks.
   std::optional<kernels::Encoding> encoding;  ///< Set if it is quantised.
-  Tensor row_scales;       ///< One row of fp32, if it has a scale for each row.
+  Tensor row_scales;                          ///< One row of fp32, if it has a scale for each row.
   int rotation_group = 1;  ///< Above 1 if its blocks are rotated, as kernels::Unpack has it.
   const std::byte* blocks = nullptr;
   Buffer block_memory;  ///< Empty on the CPU, which reads the mapped file.
@@ -68,7 +68,8 @@ struct Weight {
   /// next call.
   [[nodiscard]] Matrix rows(const Context& context, std::int64_t first, std::int64_t count) const;
   /// The same for a weight whose values are 8-bit integers.
-  [[nodiscard]] kernels::Int8Rows int8_rows(const Context& context, std::int64_t first, std::int64_t count) const;
+  [[nodiscard]] kernels::Int8Rows int8_rows(const Context& context, std::int64_t first,
+                                            std::int64_t count) const;
   [[nodiscard]] bool needs_scratch() const {
     return encoding || !changes.empty() || (streamed && streamed->layer == kBeforeSteps);
   }

@@ -58,7 +58,7 @@ WeightLoader::WeightLoader(const WeightSet& weights, Device& device, DType type,
       before_each_(std::move(before_each)),
       uploader_(std::make_unique<Uploader>(device)),
       change_loader_(std::make_unique<ChangeLoader>(weights, device, *uploader_)),
- converter_(std::make_unique<Int8Converter>(device, *uploader_, *change_loader_)) {}
+      converter_(std::make_unique<Int8Converter>(device, *uploader_, *change_loader_)) {}
 
 const StoredTensor& WeightLoader::stored(const std::string& name, const Shape& shape) {
   const StoredTensor& tensor = weights_->find(name, shape);
@@ -115,16 +115,20 @@ Weight WeightLoader::weight(const std::string& name, const Shape& shape, DType t
   const bool is_packed = source.can_be_unpacked();
   // The CPU unpacks straight from the mapped file.
   const std::optional<int> layer =
-      is_packed && device_->is_cpu() ? std::nullopt : streaming_layer(name, is_packed ? source.bytes.size() : weight.values.bytes());
+      is_packed && device_->is_cpu()
+          ? std::nullopt
+          : streaming_layer(name, is_packed ? source.bytes.size() : weight.values.bytes());
   if (!layer && !is_packed) return {matrix(name, shape, type)};
   if (is_packed && layer != kBeforeSteps) {
     weight.scale = source.scale;
     weight.encoding = source.encoding();
     weight.rotation_group = source.rotation_group;
-    if (source.row_scales) weight.row_scales = device_->upload(*source.row_scales, shape[0], DType::f32);
+    if (source.row_scales)
+      weight.row_scales = device_->upload(*source.row_scales, shape[0], DType::f32);
   }
   if (layer) {
-    weight.streamed = enlist({source, weight.encoding ? std::nullopt : std::optional(type), *layer});
+    weight.streamed =
+        enlist({source, weight.encoding ? std::nullopt : std::optional(type), *layer});
   } else {
     upload_blocks(source, weight);
   }
@@ -164,7 +168,8 @@ Weight WeightLoader::int8_weight(const std::string& name, const Shape& shape) {
   }
   converter_->convert(name, source, changes, on_device());
   if (!layer) return weight;
-  StreamedWeight streamed{.source = {"I8", shape}, .type = DType::i8, .layer = *layer, .converted = nullptr};
+  StreamedWeight streamed{
+      .source = {"I8", shape}, .type = DType::i8, .layer = *layer, .converted = nullptr};
   device_->synchronize();
   device_->feed([&] {
     const auto [data, is_first] = host_->claim(name, streamed.bytes());

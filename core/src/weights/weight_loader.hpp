@@ -40,7 +40,8 @@ class WeightLoader {
   /// From now on, weights are for a WeightWorkspace, and so may stay quantised. About
   /// `streamed_share` of each layer's stay in the files, and with any share above 0 all that are
   /// used before the steps. Those that must be converted first stay in `host`.
-  void rely_on_workspace(double streamed_share, LayerOfWeight layer_of, std::shared_ptr<HostWeights> host = std::make_shared<HostWeights>()) {
+  void rely_on_workspace(double streamed_share, LayerOfWeight layer_of,
+                         std::shared_ptr<HostWeights> host = std::make_shared<HostWeights>()) {
     host_ = std::move(host);
     has_workspace_ = true;
     streamed_share_ = streamed_share;

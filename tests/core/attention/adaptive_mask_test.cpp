@@ -1,6 +1,7 @@
+#include <gmock/gmock.h>
+
 #include "plan/direct_plans.hpp"
 #include "tests/core/attention/attention_problem.hpp"
-#include <gmock/gmock.h>
 
 namespace sparsp::testing {
 namespace {
@@ -140,9 +141,11 @@ TEST_P(AdaptiveMask, WidensEachHeadUntilItKeepsTheTargetMass) {
 }
 
 TEST_P(AdaptiveMask, Int8TilesGiveTheMasksThatExactOnesDo) {
-  for (const auto& [head_size, block_size] : {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
+  for (const auto& [head_size, block_size] :
+       {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
     auto problem = structured_problem(head_size, block_size);
-    for (const MaskRule& rule : {MaskRule(PooledSelection{Selection::by_level, 0.9}), MaskRule(PooledSelection{Selection::top_k, 0.5})}) {
+    for (const MaskRule& rule : {MaskRule(PooledSelection{Selection::by_level, 0.9}),
+                                 MaskRule(PooledSelection{Selection::top_k, 0.5})}) {
       problem.shape.format = TileFormat::exact;
       const MadeMask exact = make(problem, rule, 1);
       problem.shape.format = TileFormat::int8;
@@ -151,7 +154,8 @@ TEST_P(AdaptiveMask, Int8TilesGiveTheMasksThatExactOnesDo) {
       for (int row = 0; row < 3 * kBlocks; ++row)
         differences += std::popcount(made.mask.words()[row] ^ exact.mask.words()[row]);
       EXPECT_LE(differences, 3 * kBlocks * kBlocks / 20) << head_size << ", " << block_size;
-      EXPECT_THAT(made.kept_mass, ::testing::Pointwise(::testing::FloatNear(0.01F), exact.kept_mass));
+      EXPECT_THAT(made.kept_mass,
+                  ::testing::Pointwise(::testing::FloatNear(0.01F), exact.kept_mass));
       EXPECT_EQ(make(problem, rule, 1).mask, made.mask);
     }
   }

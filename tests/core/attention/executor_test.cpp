@@ -114,15 +114,19 @@ TEST_P(SparseAttention, ManyTasksOfUnevenLengthShareTheMultiprocessors) {
 }
 
 TEST_P(SparseAttention, Int8StaysWithinItsRoundingDespiteOutlyingChannels) {
-  for (const auto& [head_size, block_size] : {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
+  for (const auto& [head_size, block_size] :
+       {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
     SCOPED_TRACE(::testing::Message() << "head " << head_size << ", block " << block_size);
-    auto problem = random_problem(3, head_size, block_size, {block_size, 1, block_size, 33, block_size - 1});
+    auto problem =
+        random_problem(3, head_size, block_size, {block_size, 1, block_size, 33, block_size - 1});
     for (std::size_t i = 5; i < problem.keys.size(); i += head_size) problem.keys[i] *= 8;
     problem.shape.format = TileFormat::int8;
     problem.shape.text_blocks = 1;
     const BlockMask mask = random_mask(3, 5, 0.7, 4);
-    expect_exact(problem, mask, plan_for(problem, mask, 1, Strategy::automatic), 0.02 / tolerance());
-    for (const Strategy strategy : {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring})
+    expect_exact(problem, mask, plan_for(problem, mask, 1, Strategy::automatic),
+                 0.02 / tolerance());
+    for (const Strategy strategy :
+         {Strategy::automatic, Strategy::sparsp, Strategy::ulysses, Strategy::ring})
       expect_exact(problem, mask, plan_for(problem, mask, 3, strategy), 0.02 / tolerance());
   }
 }
@@ -138,9 +142,11 @@ TEST_P(SparseAttention, Int8FollowsAnyPlanInLittleOverAByteAValue) {
     const BlockMask mask = random_mask(heads, blocks, 0.1 * pick(3, 8), seed);
     Plan plan{Strategy::automatic, ranks, picks(blocks, 0, ranks - 1), {}, {}};
     for (int head = 0; head < heads; ++head) plan.site.push_back(picks(blocks, 0, ranks - 1));
-    const std::uint64_t values = total_of(demanded_bytes(plan, mask, problem.shape)) / size_of(type());
+    const std::uint64_t values =
+        total_of(demanded_bytes(plan, mask, problem.shape)) / size_of(type());
     problem.shape.format = TileFormat::int8;
-    EXPECT_EQ(total_of(expect_exact(problem, mask, plan, 0.02 / tolerance())), values + values / 16);
+    EXPECT_EQ(total_of(expect_exact(problem, mask, plan, 0.02 / tolerance())),
+              values + values / 16);
     plan.split_rows = {0, 2};
     expect_exact(problem, mask, plan, 0.02 / tolerance());
   }

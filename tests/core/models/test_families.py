@@ -18,16 +18,10 @@ from support.program import (
     run,
 )
 
-# The family, its width, height and frames, and whether it gets an image. Each has four heads.
 CASES = {
-    "a14b": ("wan-a14b", (144, 112, 17), False),
-    "a14b from an image": ("wan-a14b-i2v", (144, 112, 17), True),
-    "5b": ("wan-5b", (224, 160, 21), False),
-    "5b from an image": ("wan-5b", (288, 256, 13), True),
-    "2.1 from an image": ("wan-i2v", (144, 112, 17), True),
-    "hunyuan": ("hunyuan", (112, 80, 29), False),
-    "cogvideox-2b": ("cogvideox-2b", (112, 80, 25), False),
-    "cogvideox-5b": ("cogvideox-5b", (80, 112, 25), False),
+    f"{name}{' from an image' * has_image}": (name, size, has_image)
+    for name, family in FAMILIES.items()
+    for *size, has_image in family.clips
 }
 SMALL = {
     "prompt": "a fox",
@@ -72,10 +66,10 @@ def test_bf16_on_the_gpu_stays_within_twice_the_drift_of_diffusers(case, ranks, 
     assert psnr(video.frames, case.expected.frames) > decibels - 6
 
 
-def test_eight_bit_products_stay_within_their_rounding(case, gpu, tmp_path):
-    options = {"device": gpu, "ranks": 3, "sparsity": "dense", "precision": "fp8", "qk": "int8"}
+def test_eight_bit_products_stay_within_their_rounding(case, device, tmp_path):
+    options = {"device": device, "ranks": 3, "sparsity": "dense", "precision": "int8"}
     video = Denoised(tmp_path, **options, **case.settings)
-    assert relative_error(video.latents, case.expected.latents) < 0.3
+    assert relative_error(video.latents, case.expected.latents) < 3 * FAMILIES[case.family].drift[0]
 
 
 @pytest.mark.parametrize(

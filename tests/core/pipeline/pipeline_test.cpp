@@ -100,7 +100,8 @@ TEST_P(Generation, TheMemoryEstimateIsNearTheMeasuredPeak) {
   const Report report = pipeline.generate(small_request(), {.on_frame = [](const Frame&) {}});
   const auto estimate = static_cast<double>(
       Model(SPARSP_DEMO_MODEL)
-          .estimate_memory(small_request(), 1, type() == DType::f32 ? Precision::fp32 : Precision::bf16));
+          .estimate_memory(small_request(), 1,
+                           type() == DType::f32 ? Precision::fp32 : Precision::bf16));
   EXPECT_NEAR(estimate / static_cast<double>(report.peak_memory_bytes[0]), 1, 0.15);
 }
 

@@ -68,13 +68,11 @@ def test_bf16_on_the_gpu_stays_close(case, ranks, gpu, tmp_path):
     assert psnr(video.frames, case.expected.frames) > 40
 
 
-@pytest.mark.parametrize(
-    ("option", "limit"), [({"qk": "int8"}, 0.05), ({"precision": "fp8"}, 0.25)]
-)
-def test_eight_bit_products_stay_within_their_rounding(case, option, limit, gpu, tmp_path):
-    options = {"device": gpu, "ranks": 3, "sparsity": "dense"} | option
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_int8_stays_within_its_rounding(case, ranks, device, tmp_path):
+    options = {"device": device, "ranks": ranks, "precision": "int8", "sparsity": "dense"}
     video = Denoised(tmp_path, model=case.model, **options, **case.settings)
-    assert relative_error(video.latents, case.expected.latents) < limit
+    assert relative_error(video.latents, case.expected.latents) < 0.04
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def outcomes(processes):
         (4, ()),
         (4, ("--strategy", "sparsp", "--sparsity", "svg")),
         (3, ("--strategy", "ring")),
-        (3, ("--strategy", "ring", "--wire", "fp8")),
+        (3, ("--strategy", "ring", "--precision", "int8")),
     ],
 )
 def test_processes_reproduce_the_latents_of_one(count, options, device, launch, tmp_path):
@@ -83,9 +83,9 @@ def test_processes_reproduce_the_latents_of_one(count, options, device, launch, 
     expected = Denoised(tmp_path / "one", *arguments, ranks=count).latents
     error = relative_error(load_file(tmp_path / "latents.safetensors")["latents"], expected)
     print(f"{count} processes: relative error {error:.1e}")
-    # A slice sums its products in another order than a whole card does, and rounding to FP8 grows
-    # a change in the last bit to about 4e-3.
-    assert error < (1e-2 if "fp8" in options and device != "cpu" else 1e-4)
+    # A slice sums its products in another order than a whole card does, and rounding to 8 bits
+    # makes much of a change in the last bit.
+    assert error < (3e-2 if "int8" in options and device != "cpu" else 1e-4)
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP, signal.SIGINT])
@@ -159,6 +159,16 @@ def test_a_job_listens_at_its_address_alone_and_outlasts_a_stranger(launch, tmp_
     assert f"0200007F:{port}" in listening and f"00000000:{port}" not in listening
     launch(2, *request, ranks=[1], place=place)
     assert outcomes([first])[0][2] == 0 and (tmp_path / "video.y4m").exists()
+
+
+def test_other_hosts_reach_one_that_resolves_its_own_name_to_loopback(launch, tmp_path):
+    request = (*REQUEST, "--steps", 1, "--device", "cpu", "--timeout", 20)
+    place = {"MASTER_ADDR": "localhost", "MASTER_PORT": free_port() - 1, "LOCAL_WORLD_SIZE": 2}
+    launch(3, *request, ranks=[0, 1], place=place)
+    from_afar = place | {"MASTER_ADDR": "127.0.0.2", "LOCAL_WORLD_SIZE": 1}
+    for _, errors, status in outcomes(launch(3, *request, ranks=[2], place=from_afar)):
+        assert status == 0, errors
+    assert (tmp_path / "video.y4m").exists()
 
 
 @pytest.mark.parametrize(("rank", "words"), [(0, "for rank 1 to join"), (1, "not reach rank 0")])

@@ -6,7 +6,6 @@ from support.program import (
     TINY_VIDEO,
     Denoised,
     assert_refused,
-    relative_error,
     run,
     run_json,
 )
@@ -22,17 +21,6 @@ def test_peer_copies_give_the_bits_of_staged_ones(device, tmp_path):
     assert staged.report["transport"] == "staged"
     assert np.array_equal(staged.latents, peer.latents)
     assert staged.report["traffic"] == peer.report["traffic"]
-
-
-def test_an_fp8_wire_moves_less_and_stays_close(device, tmp_path):
-    exact, small = (
-        Denoised(tmp_path, device=device, wire=wire, **REQUEST) for wire in ("exact", "fp8")
-    )
-    assert small.report["bytes_moved"] == small.report["planned_bytes"]
-    row_bytes = 64 * (4 if device == "cpu" else 2)
-    assert small.report["bytes_moved"] * row_bytes == exact.report["bytes_moved"] * (64 + 4)
-    assert 0 < relative_error(small.latents, exact.latents) < 0.05
-    assert small.report["request"]["wire"] == "fp8"
 
 
 def test_measured_links_feed_the_planner(device, tmp_path):
@@ -52,7 +40,6 @@ def test_measured_links_feed_the_planner(device, tmp_path):
     [
         (("--transport", "nccl", "--ranks", 2), "a card for each rank"),
         (("--timeout", 0), "above 0"),
-        (("--wire", "fp4"), "exact|fp8"),
     ],
 )
 def test_what_cannot_be_joined_gets_one_line(arguments, words, tmp_path):

@@ -170,8 +170,10 @@ class HunyuanTransformer final : public Transformer {
                              std::int64_t first = 0) const {
     const Rows video{0, block.own_text ? state_.video_part(rows).count : rows.count};
     const Rows text{video.count, rows.count - video.count};
-    (block.video.*layer).apply_rows(context_, input.row_range(0, video.count), video.of(output), first);
-    (block.text().*layer).apply_rows(context_, input.row_range(text.first, text.count), text.of(output), first);
+    (block.video.*layer)
+        .apply_rows(context_, input.row_range(0, video.count), video.of(output), first);
+    (block.text().*layer)
+        .apply_rows(context_, input.row_range(text.first, text.count), text.of(output), first);
     return output;
   }
 

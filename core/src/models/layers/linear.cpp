@@ -5,17 +5,21 @@ namespace sparsp {
 Linear::Linear(WeightLoader& loader, const std::string& name, const Shape& shape, DType input_type,
                DType output_type, const Rearrangement& order)
     : weight(loader.weight(name + ".weight", shape, input_type, order)),
-      bias(loader.matrix(name + ".bias", {shape[0]}, output_type, {{}, order.rows})) {
-}
+      bias(loader.matrix(name + ".bias", {shape[0]}, output_type, {{}, order.rows})) {}
 
 Matrix Linear::apply_rows(const Context& context, const LinearInput& input, const Matrix& output,
                           std::int64_t first, bool gelu) const {
   if (output.rows == 0) return output;
   const Matrix own_bias = bias.column_range(first, output.columns);
   if (weight.values.type == DType::i8) {
-    context.device.kernels().launch(kernels::Int8Matmul{input.int8, weight.int8_rows(context, first, output.columns), output, own_bias});
+    context.device.kernels().launch(kernels::Int8Matmul{
+        input.int8, weight.int8_rows(context, first, output.columns), output, own_bias});
   } else {
-    context.device.kernels().matmul({.input = input.exact, .weight = weight.rows(context, first, output.columns), .output = output, .bias = own_bias, .gelu = gelu});
+    context.device.kernels().matmul({.input = input.exact,
+                                     .weight = weight.rows(context, first, output.columns),
+                                     .output = output,
+                                     .bias = own_bias,
+                                     .gelu = gelu});
   }
   return output;
 }

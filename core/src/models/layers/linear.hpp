@@ -10,7 +10,8 @@ struct LinearInput {
   LinearInput(const kernels::Int8Rows& rows) : int8(rows) {}
 
   [[nodiscard]] LinearInput row_range(std::int64_t first, std::int64_t count) const {
-    return int8.values != nullptr ? LinearInput(int8.row_range(first, count)) : exact.row_range(first, count);
+    return int8.values != nullptr ? LinearInput(int8.row_range(first, count))
+                                  : exact.row_range(first, count);
   }
 
   Matrix exact;
@@ -22,11 +23,16 @@ class Int8Buffer {
  public:
   Int8Buffer() = default;
   Int8Buffer(Device& device, std::int64_t rows, std::int64_t columns)
-      : values_(device.tensor(DType::i8, rows, columns)), scales_(device.tensor(DType::f32, 1, rows)) {}
+      : values_(device.tensor(DType::i8, rows, columns)),
+        scales_(device.tensor(DType::f32, 1, rows)) {}
 
   /// From its start, in any shape that fits.
   [[nodiscard]] kernels::Int8Rows shaped(std::int64_t rows, std::int64_t columns) const {
-    return {.values = static_cast<std::int8_t*>(values_.data), .scales = scales_.floats(), .rows = rows, .columns = columns, .rotation = kernels::rotation_for(columns)};
+    return {.values = static_cast<std::int8_t*>(values_.data),
+            .scales = scales_.floats(),
+            .rows = rows,
+            .columns = columns,
+            .rotation = kernels::rotation_for(columns)};
   }
 
  private:

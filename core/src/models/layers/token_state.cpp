@@ -66,17 +66,17 @@ void TokenState::embed(const Linear& patch_in, const Matrix& patches, const Matr
 
 void TokenState::add_and_normalize(Rows rows, const Matrix& update, const float* gate,
                                    const float* shift, bool is_last) {
-  const kernels::Normalize norm
-      {.input = rows.of(state_),
-       .output = is_last ? rows.of(attended_) : normed(rows).exact,
-       .weight = shift + state_.columns,
-       .bias = shift,
-       .epsilon = layout_.epsilon,
-       .subtract_mean = true,
-       .update = update,
-       .gate = gate,
-       .sets = sets_.size() > 0 ? sets_.as<std::uint8_t>() + rows.first : nullptr,
-       .set_stride = layout_.modulation_rows * state_.columns};
+  const kernels::Normalize norm{
+      .input = rows.of(state_),
+      .output = is_last ? rows.of(attended_) : normed(rows).exact,
+      .weight = shift + state_.columns,
+      .bias = shift,
+      .epsilon = layout_.epsilon,
+      .subtract_mean = true,
+      .update = update,
+      .gate = gate,
+      .sets = sets_.size() > 0 ? sets_.as<std::uint8_t>() + rows.first : nullptr,
+      .set_stride = layout_.modulation_rows * state_.columns};
   if (is_int8() && !is_last) {
     device_.kernels().launch(kernels::NormalizeInt8{norm, normed(rows).int8});
   } else {
@@ -85,7 +85,8 @@ void TokenState::add_and_normalize(Rows rows, const Matrix& update, const float*
 }
 
 LinearInput TokenState::normed(Rows rows) const {
-  if (is_int8()) return int8_normed_.shaped(state_.rows, state_.columns).row_range(rows.first, rows.count);
+  if (is_int8())
+    return int8_normed_.shaped(state_.rows, state_.columns).row_range(rows.first, rows.count);
   return rows.of(own_normed_ ? own_normed_ : attended_);
 }
 
@@ -104,7 +105,8 @@ LinearInput TokenState::expand(const Linear& layer, Rows rows, const Matrix& hid
 }
 
 Matrix TokenState::apply(const Mlp& mlp, Rows rows, std::int64_t first) const {
-  return mlp.out.apply(context_, expand(mlp.in, rows, hidden(rows, mlp.in.bias.columns)), update_.row_range(first, rows.count));
+  return mlp.out.apply(context_, expand(mlp.in, rows, hidden(rows, mlp.in.bias.columns)),
+                       update_.row_range(first, rows.count));
 }
 
 }  // namespace sparsp

@@ -89,9 +89,11 @@ class TokenState {
     return wide_.reshaped(rows.count, width);
   }
   /// Attention's output, as a linear layer takes it.
-  [[nodiscard]] LinearInput attended_input(Rows rows) const { return as_input(rows.of(attended_), INT32_MAX); }
-  /// Writes GELU of the layer's output into the last columns of `hidden`, and returns all of that as
-  /// the next layer takes it.
+  [[nodiscard]] LinearInput attended_input(Rows rows) const {
+    return as_input(rows.of(attended_), INT32_MAX);
+  }
+  /// Writes GELU of the layer's output into the last columns of `hidden`, and returns all of that
+  /// as the next layer takes it.
   [[nodiscard]] LinearInput expand(const Linear& layer, Rows rows, const Matrix& hidden) const;
 
   /// As LayerWork::values.
