@@ -36,12 +36,12 @@ void add_rows(const Document& document, const std::string& indent,
   }
 }
 
-/// On one card in bf16, for a video of the model's usual size.
+/// On one card, for a video of the model's usual size.
 std::uint64_t usual_memory(const Model& model) {
   Request request = model.info().defaults;
   if (model.info().image_use == ImageUse::required)
     request.image = std::make_shared<Image>(Image{1, 1, {0, 0, 0}});
-  return model.estimate_memory(request, 1, 2);
+  return model.estimate_memory(request, 1, Precision::automatic);
 }
 
 Document describe_model(const Model& model) {

@@ -49,8 +49,8 @@ def print_row(*cells):
     print("|", " | ".join(texts), "|", flush=True)
 
 
-def bench(*arguments, kernel=""):
-    environment = os.environ | {"SPARSP_ATTENTION_KERNEL": kernel}
+def bench(*arguments, kernels=""):
+    environment = os.environ | {"SPARSP_KERNELS": kernels}
     return run_json("bench", *arguments, env=environment)["results"]
 
 
@@ -97,7 +97,8 @@ def compare_attention(*names):
     print("TFLOP/s on kept blocks; cuDNN and FlashAttention-2 are dense")
     print_row("Shape", "Mask", "wgmma", "mma.sync", "FlexAttention", "cuDNN", "FlashAttention-2")
     for arguments, tokens, masks in (*random_cases(), *file_cases(names)):
-        ours = [bench("kernel", *arguments, kernel=kernel) for kernel in ("", "mma")]
+        exact = ("kernel", *arguments, "--precision", "bf16")
+        ours = [bench(*exact, kernels=kernels) for kernels in ("", "geforce")]
         for kept, wgmma, mma in zip(masks, *ours, strict=True):
             backends = (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION)
             dense = [dense_rate(backend, len(kept), tokens) for backend in backends]
@@ -120,9 +121,8 @@ def diffusers_pass_seconds(size, latent_shape, layers):
 def compare_pass():
     top = "top-k:keep=0.25,dense-layers=0"
     variants = {
-        "Dense": ("--sparsity", "dense"),
-        "25% kept": ("--sparsity", top),
-        "25%, fp8 and int8": ("--sparsity", top, "--precision", "fp8", "--qk", "int8"),
+        "Dense": ("--sparsity", "dense", "--precision", "bf16"),
+        "25% kept": ("--sparsity", top, "--precision", "bf16"),
     }
     print("Seconds a pass")
     print_row("Shape", "Layers", "Diffusers", "Compiled", *variants)

@@ -49,6 +49,12 @@ def test_one_with_fp8_weights_and_a_lora_resumes(tmp_path):
     assert relative_error(resumed.latents, whole.latents) < 1e-3
 
 
+def test_one_with_an_fp8_wire_goes_on_exactly_and_says_so(tmp_path):
+    resumed = resume("version-1-wire.checkpoint", tmp_path)
+    assert "the run began with --wire fp8, and goes on in fp32" in resumed.report["warnings"]
+    assert relative_error(resumed.latents, Denoised(tmp_path, steps=30, **RING).latents) < 0.05
+
+
 def test_latents_of_version_1_decode(tmp_path):
     run_json("decode", HERE / "version-1.latents", "-o", tmp_path / "a.y4m", "--device", "cpu")
     assert psnr(read_y4m(tmp_path / "a.y4m"), read_y4m(HERE / "version-1.y4m")) > 50

@@ -1,6 +1,6 @@
-"""Print how far each 8-bit option moves the demo model's dense result from fp32, on a GPU.
+"""Print how far each precision moves the demo model's dense result from fp32, on a GPU.
 
-PYTHONPATH=tests python tests/benchmarks/narrow_formats.py
+PYTHONPATH=tests python tests/benchmarks/precisions.py
 """
 
 import tempfile
@@ -13,10 +13,8 @@ from support.program import Video, psnr, relative_error
 
 OPTIONS = (
     "--precision bf16",
-    "--wire fp8 --ranks 4 --strategy sparsp",
-    "--qk int8",
-    "--precision fp8",
-    "--precision fp8 --qk int8",
+    "--precision int8",
+    "--precision int8 --ranks 4 --strategy ulysses",
 )
 
 
