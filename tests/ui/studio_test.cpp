@@ -322,7 +322,7 @@ TEST_F(Studio, OpensItsFilesOfVersion1Whole) {
             "--image cat.jpg --preset distilled --width 832 --height 480 --frames 33 --fps 24 "
             "--steps 6 --guidance 4.5 --guidance-2 3 --sampler euler --shift 5 "
             "--seed 18446744073709551615 --sparsity top-k:keep=0.3 --strategy sparsp "
-            "--device cuda:1 --ranks 2 --precision bf16 --transport staged "
+            "--device cuda:1 --ranks 2 --transport staged "
             "--max-vram 22.5 -o video.mp4");
 }
 

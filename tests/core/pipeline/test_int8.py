@@ -29,7 +29,7 @@ SMALL |= {"sparsity": "dense", "precision": "int8"}
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return write_tiny_model(tmp_path_factory.mktemp("model"), 1, 2, ffn_dim=512, num_layers=8)
+    return write_tiny_model(tmp_path_factory.mktemp("model"), 1, 2, ffn_dim=2048, num_layers=8)
 
 
 @pytest.fixture(scope="module")
@@ -97,10 +97,13 @@ def test_a_convrot_file_gives_the_result_of_the_weights_that_it_holds(convrot, d
 @pytest.mark.parametrize("is_packed", [True, False])
 def test_a_lora_of_a_tenth_of_a_step_keeps_its_effect(is_packed, model, convrot, tmp_path):
     packed, _, steps = convrot
-    lora = draw_lora(linear_layers_of(model), 0)
-    for layer, step in steps.items():
-        up = lora[f"{layer}.lora_B.weight"]
-        up *= step / 10 / (up @ lora[f"{layer}.lora_A.weight"]).std()
+    # GELU's outputs have a mean, so a change along it stands out from the noise of rounding.
+    torch.manual_seed(0)
+    lora = {}
+    for layer, (outputs, inputs) in linear_layers_of(model).items():
+        if layer.endswith("ffn.net.2"):
+            lora[f"{layer}.lora_A.weight"] = torch.ones(1, inputs)
+            lora[f"{layer}.lora_B.weight"] = torch.randn(outputs, 1).sign() * steps[layer] / 10
     file = save(lora, tmp_path / "weak.safetensors")
     settings = SMALL | {"model": packed if is_packed else model, "device": "cpu"}
 
@@ -112,7 +115,9 @@ def test_a_lora_of_a_tenth_of_a_step_keeps_its_effect(is_packed, model, convrot,
         return (more.latents - less.latents).ravel()
 
     exact = effect("fp32")
-    assert effect("int8") @ exact / (exact @ exact) == pytest.approx(1, abs=0.1)
+    kept = effect("int8") @ exact / (exact @ exact)
+    print(f"{kept:.1%} of the effect")
+    assert kept == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("form", ["as it is", "converted", "adapted"])

@@ -112,7 +112,7 @@ TEST(Patterns, StayDenseForTheFirstStepsAndLayers) {
 TEST(Patterns, NameWhatIsWrongWithTheirOptions) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "unknown sparsity pattern"},
-      {"sliding", "use one of auto, dense"},
+      {"sliding", "use one of auto, calibrated, dense"},
       {"auto:0.9", "key=value"},
       {"auto:quality=1.5", "at most 1"},
       {"auto:quality=nan", "at most 1"},
