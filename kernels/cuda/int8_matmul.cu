@@ -174,7 +174,7 @@ void launch(const Int8Matmul& args, cudaStream_t stream) {
 }  // namespace
 
 void matmul_int8(const Int8Matmul& args, cudaStream_t stream, int variant) {
-  constexpr std::array kLaunches{launch<TileShape<2, 4, 3>>, launch<TileShape<2, 4, 4>>,
+  constexpr std::array kLaunches{launch<TileShape<2, 4, 4>>, launch<TileShape<2, 4, 3>>,
                                  launch<TileShape<4, 2, 3>>, launch<TileShape<2, 2, 3>>};
   static_assert(kLaunches.size() == kInt8MatmulVariants);
   kLaunches.at(variant)(args, stream);

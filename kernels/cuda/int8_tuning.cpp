@@ -54,6 +54,9 @@ class Trial {
       check(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), kDoing);
       best[variant] = std::min(best[variant], milliseconds);
     }
+    // The first hides latency best, which counts for more on real operands than on these.
+    constexpr float kClearGain = 0.97F;
+    best[0] *= kClearGain;
     return static_cast<int>(std::ranges::min_element(best) - best.begin());
   }
 

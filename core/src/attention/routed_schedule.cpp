@@ -195,9 +195,10 @@ class RoutedSchedule {
     builder_.emit(Kind::attend, 0);
     // On alternate lanes, a chunk takes the multiprocessors that the one before leaves idle.
     builder_.emit(Kind::catch_up, 0, Lane::second_compute);
-    for (int chunk = 0; chunk < count_; ++chunk) {
-      emit_chunk(chunk, chunk % 2 == 1 ? Lane::second_compute : Lane::compute);
-    }
+    // But rounding a chunk's results for the wire would wait for all of the next chunk.
+    const bool alternates = builder_.shape.format == TileFormat::exact;
+    for (int chunk = 0; chunk < count_; ++chunk)
+      emit_chunk(chunk, alternates && chunk % 2 == 1 ? Lane::second_compute : Lane::compute);
     builder_.emit(Kind::catch_up);
   }
 
