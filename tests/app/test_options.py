@@ -2,7 +2,8 @@
 
 import re
 
-from support.program import ROOT, TINY_VIDEO, Denoised, assert_refused, run
+from support.interrupted import interrupt
+from support.program import ROOT, TINY_VIDEO, assert_refused, run
 
 # Another value for each option that changes the result, but for the files.
 OTHERS = {"prompt": "a ring", "negative-prompt": "blue", "width": 32, "height": 32, "frames": 9}
@@ -22,7 +23,8 @@ def test_resuming_compares_what_the_table_marks(tmp_path):
     )
     # That one needs another model.
     assert set(marked) == {*OTHERS, "guidance-2"}
-    made = Denoised(tmp_path, *TINY_VIDEO, device="cpu")
+    checkpoint = tmp_path / "a.y4m.checkpoint"
+    interrupt(checkpoint, *TINY_VIDEO, "--steps", 100, "--device", "cpu", "-o", "a.y4m")
     for name, value in OTHERS.items():
-        result = run("generate", "--resume", made.file, f"--{name}", value, "--dry-run")
+        result = run("generate", "--resume", checkpoint, f"--{name}", value, "--dry-run")
         assert_refused(result, f"its {name} is")

@@ -32,7 +32,7 @@ def test_a_run_moves_what_sparsp_plan_says_for_its_mask(strategy, tmp_path):
     plan = run_json("plan", "--mask", mask, "--heads", 4, "--ranks", 3, "--strategy", strategy)
     calls, tile_bytes = 5 * 5, 64 * 64 * 4
     assert report["bytes_moved"] == plan["volume"] * calls * tile_bytes
-    assert report["request"]["sparsity"] == mask.name
+    assert report["request"]["sparsity"].endswith(f",file={mask.name}")
 
 
 def test_auto_skips_blocks_reports_its_kept_mass_and_stays_close_to_dense(tmp_path):
