@@ -31,7 +31,7 @@ def group_of(source: Path) -> Path:
         return ROOT / parts[0] / "stand-ins"
     if parts[0] == "core":
         return ROOT / "core" / ("lower" if parts[2] in LOWER_CORE else "upper")
-    if parts[0] == "tests" and parts[1] != "ui":
+    if parts[0] == "tests" and parts[1] not in ("ui", "encoders"):
         return ROOT / "tests"
     return ROOT / "ui" if parts[0] == "ui" else source.parent
 

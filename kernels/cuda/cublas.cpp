@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20U;
 
-void check(cublasStatus_t status) {
+void check_cublas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS) {
     throw std::runtime_error(std::string("cuBLASLt failed: ") + cublasLtGetStatusString(status));
   }
@@ -17,14 +17,14 @@ void check(cublasStatus_t status) {
 
 template <typename Value>
 void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name, Value value) {
-  check(cublasLtMatmulDescSetAttribute(operation, name, static_cast<const void*>(&value),
-                                       sizeof value));
+  check_cublas(cublasLtMatmulDescSetAttribute(operation, name, static_cast<const void*>(&value),
+                                              sizeof value));
 }
 
 template <typename Value>
 void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t name,
          Value value) {
-  check(cublasLtMatmulPreferenceSetAttribute(preference, name, &value, sizeof value));
+  check_cublas(cublasLtMatmulPreferenceSetAttribute(preference, name, &value, sizeof value));
 }
 
 cudaDataType_t type_of(const Matrix& matrix) {
@@ -56,26 +56,26 @@ Cublas::Cublas(cudaStream_t stream, int multiprocessors)
       multiprocessors_(multiprocessors),
       workspace_(allocate_workspace(kWorkspaceBytes)) {
   cublasLtHandle_t handle = nullptr;
-  check(cublasLtCreate(&handle));
+  check_cublas(cublasLtCreate(&handle));
   handle_.reset(handle);
 }
 
 // cuBLAS is column-major, so it sees each matrix transposed and computes weight * input^T.
 Cublas::Layout Cublas::layout_of(const Matrix& matrix, int repeats) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, type_of(matrix), matrix.columns, matrix.rows,
-                                   matrix.stride));
+  check_cublas(cublasLtMatrixLayoutCreate(&layout, type_of(matrix), matrix.columns, matrix.rows,
+                                          matrix.stride));
   Layout owner(layout);
-  check(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &repeats,
-                                         sizeof repeats));
-  check(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
-                                         &matrix.columns, sizeof matrix.columns));
+  check_cublas(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                                                &repeats, sizeof repeats));
+  check_cublas(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                                &matrix.columns, sizeof matrix.columns));
   return owner;
 }
 
 Cublas::Product Cublas::prepare(const Matmul& args) const {
   cublasLtMatmulDesc_t operation = nullptr;
-  check(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+  check_cublas(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
   Product product{decltype(Product::operation)(operation), layout_of(args.weight, args.repeats),
                   layout_of(args.input, args.repeats), layout_of(args.output, args.repeats)};
   set(operation, CUBLASLT_MATMUL_DESC_TRANSA,
@@ -85,7 +85,7 @@ Cublas::Product Cublas::prepare(const Matmul& args) const {
   set(operation, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, multiprocessors_);
 
   cublasLtMatmulPreference_t preference = nullptr;
-  check(cublasLtMatmulPreferenceCreate(&preference));
+  check_cublas(cublasLtMatmulPreferenceCreate(&preference));
   const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> owner(preference);
   set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes);
   // Split sums must stay in fp32.
@@ -98,10 +98,10 @@ Cublas::Product Cublas::prepare(const Matmul& args) const {
   constexpr int kChoicesOnSlice = 32;
   std::vector<cublasLtMatmulHeuristicResult_t> choices(is_on_slice_ ? kChoicesOnSlice : 1);
   int found = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(
+  check_cublas(cublasLtMatmulAlgoGetHeuristic(
       handle_.get(), operation, product.weight.get(), product.input.get(), product.output.get(),
       product.output.get(), preference, static_cast<int>(choices.size()), choices.data(), &found));
-  if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
+  if (found == 0) check_cublas(CUBLAS_STATUS_NOT_SUPPORTED);
   for (int i = 0; i < found; ++i) product.algorithms.push_back(choices[i].algo);
   if (is_on_slice_) suit_to_slice(product);
   return product;
@@ -155,7 +155,7 @@ void Cublas::matmul(const Matmul& args) {
     cudaGetLastError();
     product.algorithms.pop_front();
   }
-  check(status);
+  check_cublas(status);
 }
 
 }  // namespace sparsp::kernels::cuda

@@ -9,7 +9,7 @@ namespace {
 // The only one that adds a bias without an activation. Others want far larger workspaces too.
 constexpr auto kAlgorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
 
-void check(cudnnStatus_t status) {
+void check_cudnn(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS) {
     throw std::runtime_error(std::string("cuDNN failed: ") + cudnnGetErrorString(status));
   }
@@ -18,7 +18,7 @@ void check(cudnnStatus_t status) {
 template <typename Owner, typename Create>
 void create(Owner& owner, Create make) {
   typename Owner::pointer handle = nullptr;
-  check(make(&handle));
+  check_cudnn(make(&handle));
   owner.reset(handle);
 }
 
@@ -29,7 +29,7 @@ class IdleHandles {
     const std::scoped_lock lock(mutex_);
     if (const auto idle = by_card_.extract(card)) return idle.mapped();
     cudnnHandle_t handle = nullptr;
-    check(cudnnCreate(&handle));
+    check_cudnn(cudnnCreate(&handle));
     return handle;
   }
 
@@ -59,10 +59,10 @@ void Cudnn::HandleReturn::operator()(cudnnHandle_t handle) const {
 Cudnn::Cudnn(cudaStream_t stream) {
   const int card = current_card();
   handle_ = {idle_handles().take(card), {card}};
-  check(cudnnSetStream(handle_.get(), stream));
+  check_cudnn(cudnnSetStream(handle_.get(), stream));
   create(identity_, cudnnCreateActivationDescriptor);
-  check(cudnnSetActivationDescriptor(identity_.get(), CUDNN_ACTIVATION_IDENTITY,
-                                     CUDNN_PROPAGATE_NAN, 0));
+  check_cudnn(cudnnSetActivationDescriptor(identity_.get(), CUDNN_ACTIVATION_IDENTITY,
+                                           CUDNN_PROPAGATE_NAN, 0));
 }
 
 Cudnn::Prepared Cudnn::describe(const Convolution& args) {
@@ -78,7 +78,8 @@ Cudnn::Prepared Cudnn::describe(const Convolution& args) {
     const auto sizes = is_flat ? std::array{count, channels, height, width, 0}
                                : std::array{1, channels, count, height, width};
     create(tensor, cudnnCreateTensorDescriptor);
-    check(cudnnSetTensorNdDescriptorEx(tensor.get(), CUDNN_TENSOR_NHWC, type, rank, sizes.data()));
+    check_cudnn(
+        cudnnSetTensorNdDescriptorEx(tensor.get(), CUDNN_TENSOR_NHWC, type, rank, sizes.data()));
   };
 
   Prepared prepared;
@@ -88,31 +89,31 @@ Cudnn::Prepared Cudnn::describe(const Convolution& args) {
   const int outputs = static_cast<int>(args.output.columns);
   const std::array bias{1, outputs, 1, 1, 1};
   create(prepared.bias, cudnnCreateTensorDescriptor);
-  check(cudnnSetTensorNdDescriptorEx(prepared.bias.get(), CUDNN_TENSOR_NHWC, type, rank,
-                                     bias.data()));
+  check_cudnn(cudnnSetTensorNdDescriptorEx(prepared.bias.get(), CUDNN_TENSOR_NHWC, type, rank,
+                                           bias.data()));
   const auto filter = is_flat ? std::array{outputs, inputs, rows, columns, 0}
                               : std::array{outputs, inputs, frames, rows, columns};
   create(prepared.filter, cudnnCreateFilterDescriptor);
-  check(cudnnSetFilterNdDescriptor(prepared.filter.get(), type, CUDNN_TENSOR_NHWC, rank,
-                                   filter.data()));
+  check_cudnn(cudnnSetFilterNdDescriptor(prepared.filter.get(), type, CUDNN_TENSOR_NHWC, rank,
+                                         filter.data()));
   const std::array padding{0, args.padding(1), args.padding(2)};
   const std::array strides{1, args.stride, args.stride};
   const std::array ones{1, 1, 1};
   create(prepared.convolution, cudnnCreateConvolutionDescriptor);
-  check(cudnnSetConvolutionNdDescriptor(prepared.convolution.get(), rank - 2,
-                                        &padding[is_flat ? 1 : 0], &strides[is_flat ? 1 : 0],
-                                        ones.data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+  check_cudnn(cudnnSetConvolutionNdDescriptor(
+      prepared.convolution.get(), rank - 2, &padding[is_flat ? 1 : 0], &strides[is_flat ? 1 : 0],
+      ones.data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
   // Left to itself, cuDNN would round fp32 operands to TF32.
-  check(cudnnSetConvolutionMathType(prepared.convolution.get(),
-                                    is_fp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
+  check_cudnn(cudnnSetConvolutionMathType(prepared.convolution.get(),
+                                          is_fp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
   return prepared;
 }
 
 void Cudnn::reserve_workspace(const Prepared& prepared) {
   std::size_t bytes = 0;
-  check(cudnnGetConvolutionForwardWorkspaceSize(handle_.get(), prepared.input.get(),
-                                                prepared.filter.get(), prepared.convolution.get(),
-                                                prepared.output.get(), kAlgorithm, &bytes));
+  check_cudnn(cudnnGetConvolutionForwardWorkspaceSize(
+      handle_.get(), prepared.input.get(), prepared.filter.get(), prepared.convolution.get(),
+      prepared.output.get(), kAlgorithm, &bytes));
   if (bytes <= workspace_bytes_) return;
   workspace_ = allocate_workspace(bytes);
   workspace_bytes_ = bytes;
@@ -133,7 +134,7 @@ void Cudnn::convolve(const Convolution& args) {
   const Prepared& prepared = found->second;
   const float scale = 1;
   const float keep = args.accumulate ? 1 : 0;
-  check(cudnnConvolutionBiasActivationForward(
+  check_cudnn(cudnnConvolutionBiasActivationForward(
       handle_.get(), &scale, prepared.input.get(), args.input.data, prepared.filter.get(),
       args.weight.data, prepared.convolution.get(), kAlgorithm, workspace_.get(), workspace_bytes_,
       &keep, prepared.output.get(), args.output.data, prepared.bias.get(), args.bias.data,

@@ -16,7 +16,7 @@ RING = {"prompt": "a red ring", "width": 32, "height": 32, "frames": 1, "seed": 
 
 
 def adapted_demo(folder):
-    """The demo model in scaled FP8, and a LoRA for it, with the same bytes wherever they are made."""
+    """The demo model in scaled FP8, and a LoRA for it, with the same bytes on every computer."""
     model = shutil.copytree(DEMO, folder / "model")
     weights = read_weights(model / "transformer")
     write_weights(model / "transformer", to_fp8(weights, torch.float8_e4m3fn, ".scale_weight")[0])

@@ -26,7 +26,7 @@ constexpr const char* kFuzzedText =
 
 /// In the current folder, which the script that starts us has made for it.
 fs::path file_with(std::string_view contents, const std::string& name = "input") {
-  const fs::path path = fs::path(std::to_string(::getpid())) / name;
+  fs::path path = fs::path(std::to_string(::getpid())) / name;
   fs::create_directories(path.parent_path());
   std::ofstream(path, std::ios::binary) << contents;
   return path;

@@ -14,6 +14,7 @@ import torch
 from reference import vocabularies
 from reference.single_files import save, to_fp8, write_gguf, write_t5_gguf
 from safetensors import safe_open
+from safetensors.torch import load_file
 from support.program import ROOT, run_json
 
 FUZZER = ROOT / "build-sanitized" / "bin" / "sparsp-fuzz"
@@ -57,7 +58,7 @@ def seed_checkpoint(seeds, _scratch):
     # Version 1 has no checksum to stop a change at the door.
     old = Path(__file__).parents[1] / "formats" / "version-1.checkpoint"
     with safe_open(old, "pt") as file:
-        metadata, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}
+        metadata, tensors = file.metadata(), load_file(old)
     save(tensors, seeds / "unfinished", metadata)
     run = json.loads(metadata["sparsp_run"])
     run |= {"image": [97, 255], "loras": [{"file": "a", "strength": 1, "strength_2": None}]}

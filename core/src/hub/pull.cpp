@@ -14,12 +14,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Paths = std::vector<std::string>;
+using RepoPaths = std::vector<std::string>;
 
 /// The names in one of the repository's folders, which is empty or ends in a slash.
-Paths listed_in(const hub::Repository& repository, const std::string& folder,
-                const std::string& pattern) {
-  Paths paths;
+RepoPaths listed_in(const hub::Repository& repository, const std::string& folder,
+                    const std::string& pattern) {
+  RepoPaths paths;
   for (const auto& entry : repository.files()) {
     const std::string& path = entry.first;
     if (path.starts_with(folder) &&
@@ -32,13 +32,13 @@ Paths listed_in(const hub::Repository& repository, const std::string& folder,
 }
 
 /// Fetches the folder's small files, and adds the weights that it needs to `weights`.
-void fetch_settings(hub::Repository& repository, const std::string& folder, Paths& weights) {
+void fetch_settings(hub::Repository& repository, const std::string& folder, RepoPaths& weights) {
   repository.fetch(
       listed_in(repository, folder,
                 R"((?<!\.index)(?<!\.index\.fp16)\.json|merges\.txt|vocab\.txt|\.model)"));
-  const Paths indices = listed_in(repository, folder, R"(\.safetensors\.index\.(.*\.)?json)");
+  const RepoPaths indices = listed_in(repository, folder, R"(\.safetensors\.index\.(.*\.)?json)");
   if (indices.empty()) {
-    const Paths files = listed_in(repository, folder, R"(\.safetensors)");
+    const RepoPaths files = listed_in(repository, folder, R"(\.safetensors)");
     require(!files.empty() || listed_in(repository, folder, R"(\.(bin|pth|pt|ckpt))").empty(),
             "the weights in \"{}\" are pickles, which could run code and are never opened; use a "
             "repository with safetensors",
@@ -58,11 +58,11 @@ void fetch_settings(hub::Repository& repository, const std::string& folder, Path
   }
 }
 
-Paths fetch_pipeline_settings(hub::Repository& repository) {
+RepoPaths fetch_pipeline_settings(hub::Repository& repository) {
   repository.fetch({"model_index.json"});
   const Config index(repository.snapshot() / "model_index.json");
   std::ignore = family_of(index);  // before the large files
-  Paths weights;
+  RepoPaths weights;
   for (const std::string& part : index.keys()) fetch_settings(repository, part + "/", weights);
   if (repository.files().contains("sparsp.json")) repository.fetch({"sparsp.json"});
   return weights;
@@ -70,7 +70,7 @@ Paths fetch_pipeline_settings(hub::Repository& repository) {
 
 [[noreturn]] void ask_for_a_file(const hub::Repository& repository, const hub::Id& id) {
   constexpr std::size_t kMostNamed = 30;
-  Paths choices;
+  RepoPaths choices;
   for (const auto& entry : repository.files()) {
     if (choices.size() < kMostNamed && has_match(entry.first, R"(\.(safetensors|gguf)$)"))
       choices.push_back(entry.first);
@@ -122,7 +122,7 @@ fs::path whole_in_cache(const hub::Settings& settings, const hub::Id& id, const 
     throw hub::Unavailable(
         fmt::format("{} is not in {}, and HF_HUB_OFFLINE is set", name, settings.cache.string()));
   }
-  const Paths missing = hub::missing_from(*cached);
+  const RepoPaths missing = hub::missing_from(*cached);
   require(missing.empty(), "{} is only partly in {}, and HF_HUB_OFFLINE is set; it lacks {}", name,
           settings.cache.string(), fmt::join(missing, ", "));
   return *cached;
@@ -132,7 +132,7 @@ fs::path download(const hub::Settings& settings, const hub::Id& id,
                   const PullCallbacks& callbacks) {
   hub::Repository repository(settings, id, callbacks);
   const auto& files = repository.files();
-  Paths weights;
+  RepoPaths weights;
   if (files.contains(id.file)) {
     weights.push_back(id.file);
   } else if (id.file.empty() && files.contains("model_index.json")) {

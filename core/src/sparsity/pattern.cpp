@@ -51,9 +51,12 @@ FixedMask dense_mask(int blocks) {
   return {"dense", [blocks] { return BlockMask::dense(blocks); }};
 }
 
-std::function<MaskRule(int, int)> always(BlockMask mask) {
+Pattern always(const TokenOrder& order, BlockMask mask, double dense_share_of_steps,
+               int dense_layers) {
   const auto shared = std::make_shared<const BlockMask>(std::move(mask));
-  return [shared](int, int) { return FixedMask{"sparse", [shared] { return *shared; }}; };
+  Pattern pattern{order, {}, dense_share_of_steps, dense_layers};
+  pattern.rule = [shared](int, int) { return FixedMask{"sparse", [shared] { return *shared; }}; };
+  return pattern;
 }
 
 Pattern with_text(Pattern video, int text_blocks) {

@@ -53,7 +53,8 @@ struct Pattern {
 [[nodiscard]] FixedMask dense_mask(int blocks);
 
 /// A rule that gives the same mask at every step and layer.
-[[nodiscard]] std::function<MaskRule(int, int)> always(BlockMask mask);
+[[nodiscard]] Pattern always(const TokenOrder& order, BlockMask mask,
+                             double dense_share_of_steps = 0, int dense_layers = 0);
 
 /// Reads "PATTERN[:OPTIONS]". The result's rule has the dense steps and layers applied.
 [[nodiscard]] Pattern make_pattern(const std::string& text, const VideoShape& shape);

@@ -47,6 +47,7 @@ struct Linear {
   Linear(WeightLoader& loader, const std::string& name, const Shape& shape, DType input_type,
          DType output_type, const Rearrangement& order = {});
 
+  // NOLINTBEGIN(modernize-use-nodiscard): the result only serves to chain layers
   /// Returns `output`. A layer in 8 bits takes no `gelu`.
   Matrix apply(const Context& context, const LinearInput& input, const Matrix& output,
                bool gelu = false) const {
@@ -55,6 +56,7 @@ struct Linear {
   /// Computes only the outputs from `first` on, as many as `output` has columns.
   Matrix apply_rows(const Context& context, const LinearInput& input, const Matrix& output,
                     std::int64_t first, bool gelu = false) const;
+  // NOLINTEND(modernize-use-nodiscard)
 
   Weight weight;
   Tensor bias;
@@ -66,6 +68,7 @@ struct Embedder {
            std::int64_t outputs);
 
   /// `work` is one row, at least as wide as the inputs and outputs together. Returns `output`.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): as for Linear
   Matrix apply(const Context& context, std::span<const float> input, const Matrix& work,
                const Matrix& output) const;
 

@@ -20,7 +20,7 @@ Pattern make_from_file(PatternOptions& options, const VideoShape& shape, int blo
   for (const int size : {block_size, 128, 64, 256, 384, 512}) {
     if (ceil_div(tokens, size) != mask.blocks()) continue;
     const TokenOrder order = tiled_order(shape.grid, tile, std::min(size, 128));
-    return {order, always(refine(mask, size / order.block_size, order.blocks()))};
+    return always(order, refine(mask, size / order.block_size, order.blocks()));
   }
   reject("{} has {} blocks, but this video's {} tokens make {} blocks of 128 or {} of 64", *path,
          mask.blocks(), tokens, ceil_div(tokens, 128), ceil_div(tokens, 64));

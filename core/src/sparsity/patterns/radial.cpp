@@ -68,7 +68,7 @@ Pattern make_radial(PatternOptions& options, const VideoShape& shape, int block_
         mask.keep(0, queries.block, keys.block);
     }
   }
-  return {order, always(std::move(mask)), 0.24, 1};
+  return always(order, std::move(mask), 0.24, 1);
 }
 
 }  // namespace sparsp

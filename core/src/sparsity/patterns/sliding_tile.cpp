@@ -104,7 +104,7 @@ Pattern make_sliding_tile(PatternOptions& options, const VideoShape& shape, int 
   const auto table_path = options.text("file");
   const TokenOrder order = tiled_order(shape.grid, tile, block_size);
   const auto windows = std::make_shared<Windows>(order, tile);
-  if (!table_path) return {order, always(windows->mask({window})), 0.24};
+  if (!table_path) return always(order, windows->mask({window}), 0.24);
 
   // A table says itself which steps are dense.
   const auto table =
