@@ -55,11 +55,17 @@ struct InspectOptions : RunSettings {
   bool json = false;
 };
 
+/// The output, if any, shows the two side by side.
+struct CompareOptions : VideoOptions {
+  std::filesystem::path a, b;
+};
+
 void generate(GenerateOptions options);
 void decode(const std::filesystem::path& latents, VideoOptions options);
 void plan(const PlanOptions& options);
 void bench(const BenchOptions& options);
 void inspect(const InspectOptions& options);
+void compare(const CompareOptions& options);
 void pull_model(const std::string& id, bool json);
 void list_devices(const Hardware& hardware, bool json);
 

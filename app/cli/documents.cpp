@@ -1,11 +1,21 @@
 #include "documents.hpp"
 
-#include <nlohmann/json.hpp>
+#include "support/json.hpp"
 
 namespace sparsp::cli {
 
 Document describe_request(const ModelInfo& model, const Request& request, Precision precision) {
   return Document::parse(request_as_json(model, request, precision));
+}
+
+Document request_in(const VideoFileInfo& video) {
+  const std::string& comment = video.settings.comment;
+  try {
+    return parse_json(comment, "the comment").contains("generator") ? Document::parse(comment)
+                                                                    : Document();
+  } catch (const InvalidArgument&) {
+    return nullptr;
+  }
 }
 
 Document describe_run(const Report& report, double total_seconds) {

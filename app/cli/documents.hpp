@@ -2,6 +2,7 @@
 
 #include "console.hpp"
 #include "sparsp/pipeline.hpp"
+#include "sparsp/video.hpp"
 
 // The JSON that the program writes. docs/formats.md describes it.
 
@@ -10,6 +11,9 @@ namespace sparsp::cli {
 /// What a video's metadata holds. `request` must be complete.
 [[nodiscard]] Document describe_request(const ModelInfo& model, const Request& request,
                                         Precision precision);
+
+/// What a video's metadata held. Null for another program's, or none.
+[[nodiscard]] Document request_in(const VideoFileInfo& video);
 
 [[nodiscard]] Document describe_run(const Report& report, double total_seconds);
 [[nodiscard]] Document describe_memory(const MemoryPlan& plan);

@@ -7,7 +7,7 @@
 #include "platform/same_file.hpp"
 #include "sparsp/recording.hpp"
 #include "sparsp/video.hpp"
-#include "support/json.hpp"
+#include "support/require.hpp"
 
 namespace sparsp::cli {
 namespace {
@@ -86,17 +86,14 @@ Document describe_weights(const WeightFileInfo& file, const InspectOptions& opti
 
 Document describe_video(const VideoFileInfo& info) {
   const VideoSettings& video = info.settings;
-  Document document{
-      {"kind", "video"},       {"codec", video.codec},
-      {"width", video.width},  {"height", video.height},
-      {"frames", info.frames}, {"fps", video.fps > 0 ? Document(video.fps) : Document()},
-      {"request", nullptr}};
-  try {
-    if (parse_json(video.comment, "the comment").contains("generator"))
-      document["request"] = Document::parse(video.comment);
-  } catch (const InvalidArgument&) {
-    document["comment"] = video.comment;  // another program's
-  }
+  Document document{{"kind", "video"},
+                    {"codec", video.codec},
+                    {"width", video.width},
+                    {"height", video.height},
+                    {"frames", info.frames},
+                    {"fps", video.fps > 0 ? Document(video.fps) : Document()},
+                    {"request", request_in(info)}};
+  if (document["request"].is_null()) document["comment"] = video.comment;  // another program's
   return document;
 }
 

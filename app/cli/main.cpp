@@ -151,6 +151,22 @@ void add_inspect(CLI::App& app, InspectOptions& options) {
   command->callback([&options] { inspect(options); });
 }
 
+void add_compare(CLI::App& app, CompareOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("compare", "Measure how far two videos differ, and say what made them so");
+  add_path(command, "a", options.a, "A video")->required();
+  add_path(command, "b", options.b, "Another, of the same size and length")->required();
+  add_path(command, "-o,--output", options.output, "Write the two side by side, as a video");
+  command->add_flag("--overwrite", options.request.overwrite,
+                    "Replace a different clip of that name, which is otherwise moved aside");
+  add_json(command, options.json);
+  options.omits_metadata = true;
+  command->callback([&options, command] {
+    require_given_once(*command, {"-o"});
+    compare(options);
+  });
+}
+
 int run(int argc, char** argv) {
   CLI::App app("SparSP generates video with block-sparse attention on one or more GPUs.", "sparsp");
   app.set_version_flag("--version", "sparsp " SPARSP_VERSION);
@@ -164,6 +180,8 @@ int run(int argc, char** argv) {
   std::filesystem::path latents;
   VideoOptions decode_options;
   add_decode(app, latents, decode_options);
+  CompareOptions compare_options;
+  add_compare(app, compare_options);
   add_plan(app, plan_options);
   add_bench(app, bench_options);
 

@@ -1,10 +1,8 @@
-#include <cmath>
 #include <limits>
 #include <map>
 
 #include "frame_encoder.hpp"
 #include "image_comments.hpp"
-#include "platform/mapped_file.hpp"
 #include "platform/pending_file.hpp"
 #include "sink.hpp"
 #include "support/require.hpp"
@@ -14,9 +12,7 @@ namespace {
 
 using ffmpeg::allocated;
 using ffmpeg::check;
-
-/// With the prefix, FFmpeg takes no part of a name for a protocol.
-std::string url_of(const std::filesystem::path& path) { return "file:" + path.string(); }
+using ffmpeg::url_of;
 
 void close_output(AVFormatContext** muxer) {
   avio_closep(&(*muxer)->pb);
@@ -110,40 +106,6 @@ class ContainerSink final : public Sink {
 std::unique_ptr<Sink> open_container(const std::filesystem::path& path,
                                      const VideoSettings& settings) {
   return std::make_unique<ContainerSink>(path, settings);
-}
-
-VideoFileInfo inspect_container(const std::filesystem::path& path) {
-  ffmpeg::silence();
-  const MappedFile file(path);
-  const bool is_png = file.contents().starts_with("\x89PNG");
-  AVFormatContext* demuxer = nullptr;
-  AVDictionary* options = nullptr;
-  // Playlists are left out, because they would make us open whatever they name.
-  av_dict_set(&options, "format_whitelist", "mov,matroska,gif,png_pipe", 0);
-  const int status =
-      avformat_open_input(&demuxer, url_of(path).c_str(),
-                          is_png ? av_find_input_format("png_pipe") : nullptr, &options);
-  av_dict_free(&options);
-  const ffmpeg::Owned<AVFormatContext, avformat_close_input> owner(demuxer);
-  const int index = status < 0 || avformat_find_stream_info(demuxer, nullptr) < 0
-                        ? -1
-                        : av_find_best_stream(demuxer, AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
-  require(index >= 0, "{} is not a video that SparSP can read", path.string());
-
-  const AVStream& stream = *demuxer->streams[index];
-  const AVRational rate = stream.avg_frame_rate;
-  VideoFileInfo info{{stream.codecpar->width, stream.codecpar->height,
-                      rate.den > 0 && !is_png ? static_cast<int>(std::lround(av_q2d(rate))) : 0,
-                      avcodec_get_name(stream.codecpar->codec_id)}};
-  if (const auto* tag = av_dict_get(demuxer->metadata, "comment", nullptr, 0))
-    info.settings.comment = tag->value;
-  if (is_png) info.settings.comment = read_png_comment(file.contents());
-  if (info.settings.codec == "gif") info.settings.comment = read_gif_comment(file.contents());
-  for (const ffmpeg::Packet packet(allocated(av_packet_alloc()));
-       av_read_frame(demuxer, packet.get()) >= 0; av_packet_unref(packet.get())) {
-    if (packet->stream_index == index) ++info.frames;
-  }
-  return info;
 }
 
 }  // namespace sparsp

@@ -7,6 +7,7 @@ extern "C" {
 }
 
 #include <array>
+#include <filesystem>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -25,6 +26,12 @@ template <typename Object, auto Free>
 using Owned = std::unique_ptr<Object, Freer<Free>>;
 
 using Packet = Owned<AVPacket, av_packet_free>;
+using Picture = Owned<AVFrame, av_frame_free>;
+
+/// With the prefix, FFmpeg takes no part of a name for a protocol.
+inline std::string url_of(const std::filesystem::path& path) { return "file:" + path.string(); }
+
+inline bool is_drained(int status) { return status == AVERROR(EAGAIN) || status == AVERROR_EOF; }
 
 /// Passes on a status that is no error.
 inline int check(int status, const std::string& doing) {

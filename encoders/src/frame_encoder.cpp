@@ -1,8 +1,6 @@
 #include "frame_encoder.hpp"
 
 extern "C" {
-#include <libavfilter/buffersink.h>
-#include <libavfilter/buffersrc.h>
 #include <libavutil/imgutils.h>
 }
 
@@ -12,8 +10,6 @@ extern "C" {
 
 namespace sparsp::ffmpeg {
 namespace {
-
-using Picture = Owned<AVFrame, av_frame_free>;
 
 struct Encoder {
   std::string_view codec;
@@ -38,8 +34,7 @@ std::string filters_for(AVPixelFormat pixels) {
   // One palette for the whole clip does not flicker, though the frames must wait for it.
   if (pixels == AV_PIX_FMT_PAL8) return "split[a][b];[a]palettegen[p];[b][p]paletteuse";
   if (pixels == AV_PIX_FMT_RGB24) return "null";
-  return "scale=out_color_matrix=bt709:out_range=tv:flags=bicubic+accurate_rnd+full_chroma_int+"
-         "full_chroma_inp,format=yuv420p";
+  return fmt::format("scale=out_color_matrix=bt709:out_range=tv:{},format=yuv420p", kExactScaling);
 }
 
 /// Null if the encoder is missing or does not open.
@@ -70,8 +65,6 @@ Owned<AVCodecContext, avcodec_free_context> try_to_open(const Encoder& encoder,
   return status < 0 ? nullptr : std::move(context);
 }
 
-bool is_drained(int status) { return status == AVERROR(EAGAIN) || status == AVERROR_EOF; }
-
 }  // namespace
 
 FrameEncoder::FrameEncoder(const std::string& codec, const VideoSettings& settings,
@@ -93,19 +86,8 @@ FrameEncoder::FrameEncoder(const std::string& codec, const VideoSettings& settin
   }
   require(context_ != nullptr, "this FFmpeg has no {} encoder that takes {}x{}; try another format",
           codec, settings.width, settings.height);
-  build_filters(filters_for(context_->pix_fmt));
-}
-
-void FrameEncoder::build_filters(const std::string& description) {
-  graph_.reset(allocated(avfilter_graph_alloc()));
-  const std::string whole = fmt::format(
-      "buffer@in=video_size={}x{}:pix_fmt=rgb24:time_base=1/{}:pixel_aspect=1/1,{},buffersink@out",
-      settings_.width, settings_.height, settings_.fps, description);
-  check(avfilter_graph_parse_ptr(graph_.get(), whole.c_str(), nullptr, nullptr, nullptr),
-        "set up colour conversion");
-  check(avfilter_graph_config(graph_.get(), nullptr), "set up colour conversion");
-  source_ = allocated(avfilter_graph_get_filter(graph_.get(), "buffer@in"));
-  sink_ = allocated(avfilter_graph_get_filter(graph_.get(), "buffersink@out"));
+  filters_ = std::make_unique<FilterGraph>(settings.width, settings.height, AV_PIX_FMT_RGB24,
+                                           settings.fps, filters_for(context_->pix_fmt));
 }
 
 void FrameEncoder::encode(std::span<const std::uint8_t> rgb) {
@@ -127,14 +109,8 @@ void FrameEncoder::flush() {
 }
 
 void FrameEncoder::pass_on(AVFrame* frame) {
-  check(av_buffersrc_add_frame(source_, frame), "convert a frame");
-  while (true) {
-    const Picture converted(allocated(av_frame_alloc()));
-    const int status = av_buffersink_get_frame(sink_, converted.get());
-    if (is_drained(status)) return;
-    check(status, "convert a frame");
-    send(converted.get());
-  }
+  filters_->push(frame);
+  while (const Picture converted = filters_->pull()) send(converted.get());
 }
 
 void FrameEncoder::send(const AVFrame* frame) {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "ffmpeg.hpp"
+#include "filter_graph.hpp"
 #include "sparsp/video.hpp"
 
 namespace sparsp::ffmpeg {
@@ -22,16 +22,13 @@ class FrameEncoder {
   void flush();
 
  private:
-  void build_filters(const std::string& description);
   void pass_on(AVFrame* frame);
   void send(const AVFrame* frame);
 
   VideoSettings settings_;
   Receiver receiver_;
   Owned<AVCodecContext, avcodec_free_context> context_;
-  Owned<AVFilterGraph, avfilter_graph_free> graph_;
-  AVFilterContext* source_ = nullptr;
-  AVFilterContext* sink_ = nullptr;
+  std::unique_ptr<FilterGraph> filters_;
   std::int64_t frames_ = 0;
 };
 

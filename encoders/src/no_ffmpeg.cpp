@@ -1,4 +1,5 @@
 #include "sink.hpp"
+#include "source.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -23,6 +24,6 @@ std::unique_ptr<Sink> open_png_frames(const std::filesystem::path& path,
   refuse(path);
 }
 
-VideoFileInfo inspect_container(const std::filesystem::path& path) { refuse(path); }
+std::unique_ptr<Source> read_container(const std::filesystem::path& path) { refuse(path); }
 
 }  // namespace sparsp

@@ -27,13 +27,11 @@ std::filesystem::path commit(PendingFile& file, bool overwrite);
 
 [[nodiscard]] std::unique_ptr<Sink> open_y4m(const std::filesystem::path& path,
                                              const VideoSettings& settings);
-[[nodiscard]] VideoFileInfo inspect_y4m(const std::filesystem::path& path);
 
 // A build without FFmpeg has versions of these that say so.
 [[nodiscard]] std::unique_ptr<Sink> open_container(const std::filesystem::path& path,
                                                    const VideoSettings& settings);
 [[nodiscard]] std::unique_ptr<Sink> open_png_frames(const std::filesystem::path& path,
                                                     const VideoSettings& settings);
-[[nodiscard]] VideoFileInfo inspect_container(const std::filesystem::path& path);
 
 }  // namespace sparsp

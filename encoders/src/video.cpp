@@ -3,9 +3,11 @@
 #include <set>
 #include <utility>
 
+#include "platform/descriptors.hpp"
 #include "platform/file_names.hpp"
 #include "png_sequence.hpp"
 #include "sink.hpp"
+#include "source.hpp"
 #include "support/image_limit.hpp"
 #include "support/require.hpp"
 
@@ -75,8 +77,20 @@ std::vector<std::filesystem::path> video_files(const std::filesystem::path& path
   return files;
 }
 
-VideoFileInfo inspect_video(const std::filesystem::path& path) {
-  return extension_of(path) == ".y4m" ? inspect_y4m(path) : inspect_container(path);
+VideoReader::VideoReader(const std::filesystem::path& path) {
+  const std::string extension = extension_of(path);
+  if (extension == ".png" && !is_readable_file(path)) source_ = read_png_frames(path);
+  if (!source_) source_ = extension == ".y4m" ? read_y4m(path) : read_container(path);
 }
+
+VideoReader::VideoReader(VideoReader&&) noexcept = default;
+VideoReader& VideoReader::operator=(VideoReader&&) noexcept = default;
+VideoReader::~VideoReader() = default;
+
+const VideoFileInfo& VideoReader::info() const { return source_->info(); }
+
+std::vector<std::uint8_t> VideoReader::read() { return source_->read(); }
+
+VideoFileInfo inspect_video(const std::filesystem::path& path) { return VideoReader(path).info(); }
 
 }  // namespace sparsp

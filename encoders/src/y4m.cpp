@@ -1,11 +1,7 @@
-#include <cmath>
-#include <vector>
+#include <fmt/core.h>
 
-#include "platform/mapped_file.hpp"
 #include "platform/pending_file.hpp"
 #include "sink.hpp"
-#include "support/require.hpp"
-#include "support/strings.hpp"
 
 namespace sparsp {
 namespace {
@@ -53,35 +49,6 @@ class Y4mSink final : public Sink {
 
 std::unique_ptr<Sink> open_y4m(const std::filesystem::path& path, const VideoSettings& settings) {
   return std::make_unique<Y4mSink>(path, settings);
-}
-
-VideoFileInfo inspect_y4m(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  const std::string_view start = file.contents().substr(0, 256);
-  const std::string_view header = start.substr(0, start.find('\n'));
-  VideoFileInfo info{{.codec = "rawvideo"}};
-  std::size_t samples_in_two_pixels = 3;
-  for (const std::string& field : split(header, ' ')) {
-    const auto number = [&](std::size_t first, std::size_t end) {
-      return first <= field.size() ? parse_number<int>(field.substr(first, end - first)).value_or(0)
-                                   : 0;
-    };
-    const std::size_t colon = std::min(field.find(':'), field.size());
-    if (field.starts_with('W')) info.settings.width = number(1, colon);
-    if (field.starts_with('H')) info.settings.height = number(1, colon);
-    if (field.starts_with('F')) {
-      info.settings.fps = static_cast<int>(
-          std::lround(1.0 * number(1, colon) / std::max(number(colon + 1, field.size()), 1)));
-    }
-    if (field == "C422" || field == "C444") samples_in_two_pixels = field == "C422" ? 4 : 6;
-  }
-  require(header.starts_with("YUV4MPEG2 ") && info.settings.width > 0 && info.settings.height > 0,
-          "{} is not a Y4M video", path.string());
-  const std::size_t frame_bytes =
-      samples_in_two_pixels * info.settings.width * info.settings.height / 2;
-  info.frames = static_cast<int>((file.contents().size() - header.size()) /
-                                 (kFrameMark.size() + frame_bytes));
-  return info;
 }
 
 }  // namespace sparsp

@@ -63,7 +63,27 @@ struct VideoFileInfo {
   int frames = 0;
 };
 
-/// Throws InvalidArgument for a file that holds no video that this build can read.
+/// Decodes the formats that VideoWriter writes, and takes the same paths.
+class SPARSP_API VideoReader {
+ public:
+  /// Throws InvalidArgument for a file that holds no video that this build can read.
+  explicit VideoReader(const std::filesystem::path& path);
+  VideoReader(VideoReader&&) noexcept;
+  VideoReader& operator=(VideoReader&&) noexcept;
+  ~VideoReader();
+
+  [[nodiscard]] const VideoFileInfo& info() const;
+  /// The next frame as packed 8-bit RGB, top row first, or nothing after the last. Throws
+  /// InvalidArgument where the file is damaged.
+  [[nodiscard]] std::vector<std::uint8_t> read();
+
+  class SPARSP_HIDDEN Source;
+
+ private:
+  std::unique_ptr<Source> source_;
+};
+
+/// VideoReader(path).info().
 [[nodiscard]] SPARSP_API VideoFileInfo inspect_video(const std::filesystem::path& path);
 
 }  // namespace sparsp
