@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "documents.hpp"
-#include "frame_metrics.hpp"
 #include "outputs.hpp"
 #include "platform/interrupts.hpp"
+#include "support/frame_metrics.hpp"
 #include "support/require.hpp"
 
 namespace sparsp::cli {

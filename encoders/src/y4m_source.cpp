@@ -15,6 +15,22 @@ std::string_view first_line(std::string_view bytes) {
   return start.substr(0, start.find('\n'));
 }
 
+/// Where a pixel lies between two of a side's chroma samples.
+struct Between {
+  Between(std::size_t pixel, unsigned shift, std::size_t samples) {
+    const float step = shift == 0 ? 1 : 0.5F;
+    const float at = std::max((static_cast<float>(pixel) + 0.5F) * step - 0.5F, 0.0F);
+    first = std::min(static_cast<std::size_t>(at), samples - 1);
+    second = std::min(first + 1, samples - 1);
+    share = at - static_cast<float>(first);
+  }
+
+  [[nodiscard]] float mix(float a, float b) const { return a + share * (b - a); }
+
+  std::size_t first, second;
+  float share;
+};
+
 /// BT.601, as FFmpeg assumes too.
 class Y4mSource final : public Source {
  public:
@@ -51,11 +67,19 @@ class Y4mSource final : public Source {
     std::vector<std::uint8_t> rgb(3 * width() * height());
     auto out = rgb.begin();
     for (std::size_t y = 0; y < height(); ++y) {
+      const Between down(y, shift_y_, chroma_height());
       for (std::size_t x = 0; x < width(); ++x) {
-        const std::size_t at = (y >> shift_y_) * chroma_width() + (x >> shift_x_);
+        const Between across(x, shift_x_, chroma_width());
+        const auto chroma = [&](const std::uint8_t* plane) {
+          const auto in_row = [&](std::size_t row) {
+            const std::uint8_t* samples = plane + row * chroma_width();
+            return across.mix(samples[across.first], samples[across.second]);
+          };
+          return (down.mix(in_row(down.first), in_row(down.second)) - 128) * chroma_gain;
+        };
         const float luma = (static_cast<float>(*lumas++) - black) * luma_gain;
-        const float red = luma + static_cast<float>(reds[at] - 128) * chroma_gain * 1.402F;
-        const float blue = luma + static_cast<float>(blues[at] - 128) * chroma_gain * 1.772F;
+        const float red = luma + chroma(reds) * 1.402F;
+        const float blue = luma + chroma(blues) * 1.772F;
         for (const float value : {red, (luma - 0.299F * red - 0.114F * blue) / 0.587F, blue})
           *out++ = static_cast<std::uint8_t>(std::clamp(value + 0.5F, 0.0F, 255.0F));
       }

@@ -102,18 +102,26 @@ LOSSLESS_444 = ("-qp", "0", "-pix_fmt", "yuv444p")
         ("a.gif", ("-vf", "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"), 28),
         ("a.y4m", ("-pix_fmt", "yuv444p"), 50),
         ("a.y4m", ("-pix_fmt", "yuvj444p"), 50),
-        ("a.y4m", ("-pix_fmt", "yuv422p"), 40),
-        ("a.Y4M", ("-pix_fmt", "yuv420p"), 37),
+        ("a.y4m", ("-pix_fmt", "yuv422p"), 44),
+        ("a.Y4M", ("-pix_fmt", "yuv420p"), 44),
     ],
 )
 def test_other_programs_videos_come_in_their_own_colours(tmp_path, clip, name, options, least):
     assert run_json("compare", clip, encode(clip, tmp_path / name, *options))["psnr"] >= least
 
 
-def test_y4m_with_odd_sides(tmp_path):
-    frames = save_frames(tmp_path / "odd.png", draw_clip(shape=(3, 37, 51, 3)))
-    video = encode(frames, tmp_path / "odd.y4m", "-pix_fmt", "yuv420p")
-    assert run_json("compare", frames, video)["psnr"] > 34
+def test_y4m_with_odd_sides(tmp_path, clip):
+    """FFmpeg stretches the chroma of odd sides, so an even clip loses a row and a column here."""
+    header, data = (
+        encode(clip, tmp_path / "a.y4m", "-pix_fmt", "yuv420p").read_bytes().split(b"\n", 1)
+    )
+    odd = header.replace(b"W50 H38", b"W49 H37") + b"\n"
+    for frame in np.frombuffer(data, np.uint8).reshape(6, -1):
+        luma, chroma = np.split(frame[6:], [38 * 50])
+        odd += b"FRAME\n" + luma.reshape(38, 50)[:37, :49].tobytes() + chroma.tobytes()
+    (tmp_path / "odd.y4m").write_bytes(odd)
+    frames = save_frames(tmp_path / "odd.png", draw_clip()[:, :37, :49])
+    assert run_json("compare", frames, tmp_path / "odd.y4m")["psnr"] > 44
 
 
 @pytest.mark.usefixtures("ffmpeg")

@@ -97,7 +97,7 @@ Request Model::request_for(const std::filesystem::path& latents) const {
         latents.string(), saved->steps_done, saved->request.steps.value_or(0));
   }
   const auto [frames, rows, columns] = Latents::size_in(latents, architecture.latents);
-  if (saved && !(state_->has_chosen_vae && !is_same_file(state_->parts.vae, saved->files.vae)))
+  if (saved && (!state_->has_chosen_vae || is_same_file(state_->parts.vae, saved->files.vae)))
     require_same_vae(*saved, *state_->files, state_->watch);
   const Axes& stride = architecture.vae_stride;
   CompletedRequest completed{saved ? saved->request : info().defaults, {}};

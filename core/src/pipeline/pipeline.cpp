@@ -68,7 +68,7 @@ struct Pipeline::State : Runtime {
     if (!is_first()) return resolved;
     const std::vector outputs{request.latents_file, request.checkpoint_file};
     std::vector<std::filesystem::path> inputs;
-    for (const ModelFile& file : resolved.completed.files) inputs.push_back(file.path);
+    std::ranges::transform(resolved.completed.files, std::back_inserter(inputs), &ModelFile::path);
     require_apart(outputs, inputs);
     for (const std::filesystem::path& file : outputs) {
       if (!file.empty()) std::ignore = PendingFile(file);

@@ -52,7 +52,7 @@ struct Pattern {
 [[nodiscard]] std::vector<std::string_view> pattern_names();
 [[nodiscard]] FixedMask dense_mask(int blocks);
 
-/// A rule that gives the same mask at every step and layer.
+/// The same mask at every step and layer.
 [[nodiscard]] Pattern always(const TokenOrder& order, BlockMask mask,
                              double dense_share_of_steps = 0, int dense_layers = 0);
 

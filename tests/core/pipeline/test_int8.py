@@ -34,7 +34,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def convrot(model, tmp_path_factory):
-    """The model as ComfyUI's int8 file, the same with what that holds in fp32, and a step's size."""
+    """The model as ComfyUI's int8 file, what that holds as an fp32 model, and a step's size."""
     stored, meant, steps = (
         read_weights(model / "transformer"),
         read_weights(model / "transformer"),

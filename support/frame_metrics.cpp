@@ -1,4 +1,4 @@
-#include "frame_metrics.hpp"
+#include "support/frame_metrics.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-namespace sparsp::cli {
+namespace sparsp {
 namespace {
 
 /// Levels are counted from mid-grey, so that the variances lose few of a float's digits.
@@ -91,4 +91,4 @@ double ssim(std::span<const std::uint8_t> a, std::span<const std::uint8_t> b, in
   return sum / static_cast<double>(across * down);
 }
 
-}  // namespace sparsp::cli
+}  // namespace sparsp

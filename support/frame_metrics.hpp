@@ -5,7 +5,7 @@
 
 // Of two frames of packed 8-bit RGB that have one size.
 
-namespace sparsp::cli {
+namespace sparsp {
 
 constexpr int kSsimWindow = 11;
 
@@ -17,4 +17,4 @@ constexpr int kSsimWindow = 11;
 [[nodiscard]] double ssim(std::span<const std::uint8_t> a, std::span<const std::uint8_t> b,
                           int width);
 
-}  // namespace sparsp::cli
+}  // namespace sparsp
