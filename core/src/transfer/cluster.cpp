@@ -60,8 +60,10 @@ std::string describe_difference(std::string_view ours, std::string_view theirs, 
 bool is_loopback(std::string_view address) { return address.starts_with("127."); }
 
 /// Debian resolves a host's own name to a loopback address, which other hosts cannot reach.
+/// `localhost` can mean no other host.
 std::string listening_address(const Launch& launch, const std::string& address) {
-  const bool is_named = Socket::address_of(launch.host) != launch.host;
+  const bool is_named =
+      launch.host != "localhost" && Socket::address_of(launch.host) != launch.host;
   return launch.spans_hosts && is_named && is_loopback(address) ? "0.0.0.0" : address;
 }
 

@@ -161,9 +161,22 @@ def test_a_job_listens_at_its_address_alone_and_outlasts_a_stranger(launch, tmp_
     assert outcomes([first])[0][2] == 0 and (tmp_path / "video.y4m").exists()
 
 
+def test_localhost_stays_private_where_the_launcher_counts_several_hosts(launch):
+    request = (*REQUEST, "--steps", 1, "--device", "cpu")
+    place = {"MASTER_ADDR": "localhost", "MASTER_PORT": free_port() - 1, "LOCAL_WORLD_SIZE": 1}
+    (first,) = launch(2, *request, ranks=[0], place=place)
+    ((_, errors, status),) = outcomes(launch(2, *request, "--seed", 9, ranks=[1], place=place)[1:])
+    assert status == 2 and "seed" in errors
+    port = f"{place['MASTER_PORT'] + 1:04X}"
+    assert f"00000000:{port}" not in Path("/proc/net/tcp").read_text().split()
+    launch(2, *request, ranks=[1], place=place)
+    assert outcomes([first])[0][2] == 0
+
+
 def test_other_hosts_reach_one_that_resolves_its_own_name_to_loopback(launch, tmp_path):
     request = (*REQUEST, "--steps", 1, "--device", "cpu", "--timeout", 20)
-    place = {"MASTER_ADDR": "localhost", "MASTER_PORT": free_port() - 1, "LOCAL_WORLD_SIZE": 2}
+    # The short spelling stands in for a name, which would need an entry in /etc/hosts.
+    place = {"MASTER_ADDR": "127.1", "MASTER_PORT": free_port() - 1, "LOCAL_WORLD_SIZE": 2}
     launch(3, *request, ranks=[0, 1], place=place)
     from_afar = place | {"MASTER_ADDR": "127.0.0.2", "LOCAL_WORLD_SIZE": 1}
     for _, errors, status in outcomes(launch(3, *request, ranks=[2], place=from_afar)):
