@@ -129,9 +129,6 @@ __device__ void fetch_tasks(const Launch& launch, Mailbox& mail, TileAddresses t
   mail.queries.claim(task_turn, {{}, Work::none_left}, 0);
 }
 
-/// Lets the compiler see that a whole warp holds the same value.
-__device__ int uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
-
 class Warpgroup {
  public:
   __device__ Warpgroup(const SparseAttention& args, Mailbox& mail, TileAddresses tiles, int group)

@@ -87,4 +87,8 @@ inline unsigned blocks_for(std::int64_t items, int per_block = kThreads) {
   return static_cast<unsigned>((items + per_block - 1) / per_block);
 }
 
+__device__ inline unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
 }  // namespace sparsp::kernels::cuda

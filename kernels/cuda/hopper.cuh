@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/accumulator.cuh"
+#include "kernels/cuda/chunk.cuh"
 
 // Hopper's asynchronous instructions, which need the sm_90a target.
 
@@ -15,9 +16,8 @@ constexpr int kWarpgroupThreads = 128;
 constexpr int kPanelColumns = 64;
 constexpr unsigned kPanelRowBytes = 128;
 
-__device__ inline unsigned shared_address(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
-}
+/// Lets the compiler see that a whole warp holds the same value.
+__device__ inline int uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
 
 /// Orders this thread's use of shared memory before that of the copy engine.
 __device__ inline void fence_for_copies() {

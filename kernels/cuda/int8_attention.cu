@@ -36,7 +36,7 @@ struct TaskShape {
   __device__ static void fetch(const char* shared, const Int8Attention& args, KeyBlock block,
                                TileRole role, bool is_fetcher = true) {
     constexpr int kPart = kTileBytes / (kWarps / 2 * kFragmentBytes) * kFragmentBytes;
-    const unsigned to = shared_offset(shared);
+    const unsigned to = shared_address(shared);
     const char* from = tile(args.sparse.key_tiles, block.tile + (role == TileRole::value ? 1 : 0));
     const bool is_wanted = is_fetcher && block.length > 0;
     const int first = threadIdx.x / 32 * kPart + lane_id() * 16;

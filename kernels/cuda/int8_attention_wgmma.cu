@@ -102,9 +102,6 @@ class Turns {
   int group_;
 };
 
-/// Lets the compiler see that a whole warp holds the same value.
-__device__ int uniform(int value) { return __shfl_sync(kWholeWarp, value, 0); }
-
 class Consumer {
  public:
   __device__ Consumer(Ring& ring, int strip) : ring_(ring), strip_(strip), turns_(strip / 4) {}

@@ -155,7 +155,7 @@ template <typename Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     matmul_int8_kernel(const __grid_constant__ Int8Matmul args) {
   extern __shared__ __align__(128) char shared[];
-  TileProduct<Shape>(args, shared_offset(shared)).run();
+  TileProduct<Shape>(args, shared_address(shared)).run();
 }
 
 template <typename Shape>

@@ -2,6 +2,8 @@
 
 #include <cuda_runtime.h>
 
+#include "kernels/cuda/chunk.cuh"
+
 // The instructions that the 8-bit products are made of.
 
 namespace sparsp::kernels::cuda {
@@ -10,10 +12,6 @@ namespace sparsp::kernels::cuda {
 constexpr int kSharedBytesLimit = 99 * 1024;
 
 __device__ inline int lane_id() { return threadIdx.x % 32; }
-
-__device__ inline unsigned shared_offset(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
-}
 
 /// Four matrices of 8 rows of 16 bytes. Each lane names one row.
 __device__ inline uint4 load_matrices(unsigned address) {

@@ -16,7 +16,7 @@ __device__ inline int first_of_run(int run) { return 64 * run + lane_id() % 4 * 
 
 /// 8 keys or channels, over a depth of 64, from a tile in shared memory.
 __device__ inline uint4 load_right(const char* tile, int fragment) {
-  return load_matrices(shared_offset(tile) + fragment * kFragmentBytes + lane_id() * 16);
+  return load_matrices(shared_address(tile) + fragment * kFragmentBytes + lane_id() * 16);
 }
 
 /// Not constexpr: when short of registers, ptxas 13.0 replaces a literal addend of mma with zero.

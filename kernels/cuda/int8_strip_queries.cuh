@@ -159,7 +159,7 @@ class StripQueries {
 #pragma unroll
     for (int run = 0; run < kChannelRuns; ++run) {
       const uint4 mean =
-          load_matrices(shared_offset(keys) + format().key_mean(64 * run + lane_id() / 8 * 16));
+          load_matrices(shared_address(keys) + format().key_mean(64 * run + lane_id() / 8 * 16));
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const uint4& rows = fragments_[2 * run + i];
