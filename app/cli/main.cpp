@@ -157,8 +157,7 @@ void add_compare(CLI::App& app, CompareOptions& options) {
   add_path(command, "a", options.a, "A video")->required();
   add_path(command, "b", options.b, "Another, of the same size and length")->required();
   add_path(command, "-o,--output", options.output, "Write the two side by side, as a video");
-  command->add_flag("--overwrite", options.request.overwrite,
-                    "Replace a different clip of that name, which is otherwise moved aside");
+  add_table_options(command, options);
   add_json(command, options.json);
   options.omits_metadata = true;
   command->callback([&options, command] {

@@ -74,9 +74,7 @@ VideoFileInfo describe_container(const std::filesystem::path& path, std::string_
 class ContainerSource final : public Source {
  public:
   ContainerSource(const std::filesystem::path& path, std::string_view bytes, bool is_png)
-      : name_(path.string()),
-        info_(describe_container(path, bytes, is_png)),
-        demuxer_(path, is_png) {}
+      : name_(path.string()), is_png_(is_png), info_(describe_container(path, bytes, is_png)) {}
 
   [[nodiscard]] const VideoFileInfo& info() const override { return info_; }
 
@@ -107,9 +105,10 @@ class ContainerSource final : public Source {
     require(is_intact, "{} is damaged or cut short after {} frames", name_, next_);
   }
 
-  /// Not before the first frame, so that info() needs no decoder.
+  /// Not before the first frame, so that info() needs no decoder and reads the file once.
   void open_decoder() {
-    const AVCodecParameters* parameters = demuxer_.stream().codecpar;
+    demuxer_ = std::make_unique<Demuxer>(name_, is_png_);
+    const AVCodecParameters* parameters = demuxer_->stream().codecpar;
     const AVCodec* codec = avcodec_find_decoder(parameters->codec_id);
     require(codec != nullptr, "{} holds {}, which this FFmpeg cannot decode", name_,
             info_.settings.codec);
@@ -126,15 +125,16 @@ class ContainerSource final : public Source {
     ffmpeg::Picture frame(ffmpeg::allocated(av_frame_alloc()));
     int status = 0;
     while ((status = avcodec_receive_frame(decoder_.get(), frame.get())) == AVERROR(EAGAIN))
-      require_intact(avcodec_send_packet(decoder_.get(), demuxer_.next().get()) >= 0);
+      require_intact(avcodec_send_packet(decoder_.get(), demuxer_->next().get()) >= 0);
     if (status == AVERROR_EOF) return nullptr;
     require_intact(status >= 0 && frame->decode_error_flags == 0);
     return frame;
   }
 
   std::string name_;
+  bool is_png_;
   VideoFileInfo info_;
-  Demuxer demuxer_;
+  std::unique_ptr<Demuxer> demuxer_;
   ffmpeg::Owned<AVCodecContext, avcodec_free_context> decoder_;
   std::unique_ptr<ffmpeg::FilterGraph> filters_;
   int next_ = 0;

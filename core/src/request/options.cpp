@@ -195,7 +195,7 @@ const std::vector<Option>& all_options() {
           &Request::overwrite,
           {.name = "overwrite",
            .help = "Replace a different clip or latents of that name, instead of moving them aside",
-           .commands = "generate decode"}),
+           .commands = "generate decode compare"}),
   };
   return table;
 }

@@ -7,21 +7,16 @@ LoadedWeights ResidentWeights::transformer(int expert, Streaming streaming,
   const Architecture& architecture = model_.architecture;
   const std::vector<Device*> loaders = runtime_.devices.wholes();
   const Arithmetic arithmetic = runtime_.arithmetic;
-  const auto is_wanted = [&](const OnCard& held) {
-    return held.transformer && held.expert == expert && held.streamed_share == streaming.share &&
-           held.is_int8 == arithmetic.is_int8;
-  };
+  const Form wanted{expert, streaming.share, arithmetic.is_int8};
+  const auto is_loaded = [](const OnCard& held) { return held.transformer != nullptr; };
   // All at once, since the cards share what lies on the host.
-  if (!std::ranges::all_of(cards_, is_wanted)) drop_transformer();
+  if (form_ != wanted || !std::ranges::all_of(cards_, is_loaded)) drop_transformer();
+  form_ = wanted;
   const auto host = std::make_shared<HostWeights>(streaming.is_from_disk);
   Team(loaders).run([&](int index) {
     OnCard& held = cards_[index];
     if (held.transformer) return;
-    held.expert = expert;
-    held.streamed_share = streaming.share;
-    held.is_int8 = arithmetic.is_int8;
-    WeightLoader loader(model_.experts[expert], *loaders[index], runtime_.arithmetic.type,
-                        check_cancelled);
+    WeightLoader loader(model_.experts[expert], *loaders[index], arithmetic.type, check_cancelled);
     loader.rely_on_workspace(streaming.share, architecture.layer_of_weight, host);
     auto loaded =
         architecture.load_transformer(loader, arithmetic.gemm_type(), architecture.sizes.layers);

@@ -28,16 +28,22 @@ class ResidentWeights {
   void drop_decoder();
 
  private:
-  struct OnCard {
+  struct Form {
     int expert = 0;
     double streamed_share = 0;
     bool is_int8 = false;
+
+    bool operator==(const Form&) const = default;
+  };
+
+  struct OnCard {
     std::unique_ptr<TransformerWeights> transformer;
     std::unique_ptr<DecoderWeights> decoder;
   };
 
   const VideoModel& model_;
   const Runtime& runtime_;
+  Form form_;  ///< Of the transformer, on every card.
   std::vector<OnCard> cards_;
 };
 

@@ -30,8 +30,11 @@ void fetch_now(Device& device, const StreamedWeight& weight, std::int64_t first,
 }  // namespace
 
 void StreamedWeight::read(std::byte* out) const {
-  type&& type != DType::i8 ? source.read(0, element_count(source.shape), *type, out)
-                           : source.copy(0, bytes(), out);
+  if (type && type != DType::i8) {
+    source.read(0, element_count(source.shape), *type, out);
+  } else {
+    source.copy(0, bytes(), out);
+  }
 }
 
 std::size_t Weight::scratch_bytes(std::int64_t count) const {
