@@ -2,12 +2,14 @@ add_library(sparsp_kernels STATIC
   cpu/attention.cpp
   cpu/block_selection.cpp
   cpu/cpu_kernels.cpp
+  cpu/guard.cpp
   cpu/int8_attention.cpp
   cpu/int8_linear.cpp
   cpu/int8_tiles.cpp
   cpu/merge_delta.cpp
   cpu/onednn.cpp
   cpu/rows.cpp
+  cpu/summaries.cpp
   cpu/unpack.cpp)
 target_include_directories(sparsp_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sparsp_kernels PRIVATE
@@ -27,6 +29,7 @@ if(SPARSP_HAS_CUDA)
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp
     cuda/group_statistics.cu
+    cuda/guard.cu
     cuda/int8_attention.cu
     cuda/int8_convert.cu
     cuda/int8_matmul.cu
@@ -36,6 +39,8 @@ if(SPARSP_HAS_CUDA)
     cuda/pointwise.cu
     cuda/quantize_rows.cu
     cuda/row_reductions.cu
+    cuda/summary_attention.cu
+    cuda/summary_moments.cu
     cuda/unpack.cu)
   set_source_files_properties(cuda/attention_mma.cu cuda/attention_wgmma.cu
     PROPERTIES COMPILE_OPTIONS -Xptxas=--warn-on-spills)

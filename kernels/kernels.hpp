@@ -5,6 +5,7 @@
 
 #include "kernels/block_selection.hpp"
 #include "kernels/encodings.hpp"
+#include "kernels/guard.hpp"
 #include "kernels/int8_linear.hpp"
 #include "kernels/int8_tiles.hpp"
 #include "kernels/matrix.hpp"
@@ -142,11 +143,12 @@ struct ToRgb {
   std::uint8_t* rgb = nullptr;
 };
 
-using Op =
-    std::variant<Matmul, Convolution, Normalize, Elementwise, Softmax, FlagNonFinite, Unpack,
-                 MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles, SparseAttention, MergeTiles,
-                 AverageRows, ProbeKeys, CalibrateLevels, SelectBlocks, QuantizeRows, NormalizeInt8,
-                 Int8Matmul, PackInt8Tiles, ConvertInt8Tiles, TuneInt8>;
+using Op = std::variant<Matmul, Convolution, Normalize, Elementwise, Softmax, FlagNonFinite, Unpack,
+                        MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles, SparseAttention,
+                        MergeTiles, AverageRows, ProbeKeys, MeasureKeptMass, SelectBlocks,
+                        MeasureTiles, ArrangeSummaries, EstimateMass, AttendSummaries, ReadQueries,
+                        FindBudgets, SumSamples, ChooseBudgets, QuantizeRows, NormalizeInt8,
+                        Int8Matmul, PackInt8Tiles, ConvertInt8Tiles, TuneInt8>;
 
 /// The operations that models are written against. Calls run in order, and may return early:
 /// the owning device says when they have finished. One thread uses an instance at a time.
@@ -175,7 +177,6 @@ class Kernels {
   void merge_tiles(const MergeTiles& args) { launch(args); }
   void average_rows(const AverageRows& args) { launch(args); }
   void probe_keys(const ProbeKeys& args) { launch(args); }
-  void calibrate_levels(const CalibrateLevels& args) { launch(args); }
   void select_blocks(const SelectBlocks& args) { launch(args); }
 };
 

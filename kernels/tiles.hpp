@@ -27,6 +27,14 @@ struct TileArray {
   [[nodiscard]] Matrix tile(int index) const {
     return Matrix{data, type, 0, head_size}.row_range(std::int64_t{index} * block_size, block_size);
   }
+
+  /// The same array, with its results numbered from `first`.
+  [[nodiscard]] TileArray from(int first) const {
+    TileArray rest = *this;
+    rest.data = tile(first).data;
+    rest.log_sums += std::int64_t{first} * block_size;
+    return rest;
+  }
 };
 
 /// What is done to queries or keys before they are rotated.

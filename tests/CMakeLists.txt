@@ -36,7 +36,9 @@ else()
   set(shared_by_threads
     core/src/attention/distributed_attention.cpp
     core/src/attention/executor.cpp
+    core/src/attention/guarded_mask_maker.cpp
     core/src/attention/mask_maker.cpp
+    core/src/attention/pooled_mask_maker.cpp
     core/src/device/cpu_device.cpp
     core/src/device/device.cpp
     core/src/device/table_stream.cpp

@@ -48,7 +48,7 @@ void announce(const ModelInfo& model, const CompletedRequest& completed, const P
   log_info(fmt::format(
       "{}x{}, {} frames, {} steps, seed {}, {} on {}{}", request.width.value_or(0),
       request.height.value_or(0), request.frames.value_or(0), request.steps.value_or(0),
-      request.seed, name_of(pipeline.precision()),
+      request.seed, name_of(pipeline.precision(request)),
       devices.size() > 1 ? fmt::format("{} ranks, the first being ", devices.size()) : "",
       devices[0]));
   if (hardware.device == "auto" && devices[0].starts_with("cpu") && has_nvidia_driver())

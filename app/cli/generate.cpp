@@ -56,6 +56,11 @@ std::string summary_of(const Report& report) {
     text +=
         fmt::format("; the masks kept {:.1f}% of the sampled mass", 100 * *report.mean_kept_mass);
   }
+  if (report.mean_error)
+    text += fmt::format(", with a measured error of {:.1f}%", 100 * *report.mean_error);
+  if (report.cached_steps > 0)
+    text += fmt::format("; the step cache skipped {} of {} steps", report.cached_steps,
+                        report.step_seconds.size());
   if (report.traffic.size() > 1) {
     text += fmt::format("; {} crossed between ranks", format_bytes(total_of(report.traffic)));
   }
@@ -91,7 +96,7 @@ void generate(GenerateOptions options) {
   Pipeline pipeline(model, options.hardware, request);
   catch_interrupts();
   const Document described =
-      describe_request(model.info(), completed.request, pipeline.precision());
+      describe_request(model.info(), completed.request, pipeline.precision(request));
   Outputs outputs(options, described);
   Document setting{{"request", described},
                    {"devices", pipeline.device_names()},

@@ -27,11 +27,15 @@ void add_generate(CLI::App& app, GenerateOptions& options) {
   CLI::Option* prompt = command->get_option("--prompt");
   add_path(command, "--prompt-file", options.prompt_file, "Read the prompt from a UTF-8 file")
       ->excludes(prompt);
+  // A checkpoint's values would hide those of these two, and with them any difference.
   command->get_option("--preset")->each([&request](const std::string&) {
-    // A checkpoint's values would hide the preset's, and with them any difference.
     request.steps = std::nullopt;
     request.guidance = request.guidance_2 = request.shift = std::nullopt;
     request.sampler = std::nullopt;
+  });
+  command->get_option("--speed")->each([&options](const std::string&) {
+    for (const char* name : {"sparsity", "step-cache", "precision"})
+      find_option(name)->reset(options);
   });
   add_path(command, "--report", options.report, "Write traffic, density, times and memory as JSON");
   add_path(command, "--record", options.recording, "Write the time of every kernel and transfer");
@@ -96,8 +100,8 @@ void add_plan(CLI::App& app, PlanOptions& options) {
       ->excludes(mask);
   add_table_options(command, options);
   add_number<int>(command, "--step", options.step, "Consider this step alone, counted from 0");
-  for (const char* flag :
-       {"--width", "--height", "--frames", "--steps", "--guidance", "--sparsity", "--step"}) {
+  for (const char* flag : {"--width", "--height", "--frames", "--steps", "--guidance", "--speed",
+                           "--sparsity", "--step"}) {
     command->get_option(flag)->excludes(mask);
   }
   add_number<int>(command, "--ranks", options.ranks, "1 to 64");

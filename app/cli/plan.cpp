@@ -86,7 +86,8 @@ void plan(const PlanOptions& options) {
   Planner planner;
   if (options.mask.empty()) {
     Workload workload = describe_workload(model_or_demo(options.model), options.request);
-    workload.precision = options.hardware.precision;
+    if (options.hardware.precision != Precision::automatic)
+      workload.precision = options.hardware.precision;
     const auto [frames, rows, columns] = workload.grid;
     title = fmt::format("One step of {}: {} tokens", workload.name, frames * rows * columns);
     planner = std::bind_front(plan_run, workload, options.step);

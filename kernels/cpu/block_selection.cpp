@@ -13,30 +13,25 @@
 namespace sparsp::kernels::cpu {
 namespace {
 
-void calibrate_head(const CalibrateLevels& args, std::int64_t head) {
-  std::array<std::uint32_t, kGapLevels> mass_at{};
+void measure_head(const MeasureKeptMass& args, std::int64_t head) {
+  std::vector<std::uint32_t> kept(args.candidates);
   std::vector<float> masses(args.blocks);
   for (std::int64_t sample = 0; sample < kSamples; ++sample) {
-    const std::span scores(args.scores + (sample * args.heads + head) * args.blocks, args.blocks);
     for (std::int64_t b = 0; b < args.blocks; ++b) {
       masses[b] = args.log_sums[(b * args.heads + head) * kSamples + sample];
     }
     const float largest = std::ranges::max(masses);
     for (float& mass : masses) mass = std::exp2(mass - largest);
     const double scale = kWholeMass / std::accumulate(masses.begin(), masses.end(), 0.0);
-    const float best = std::ranges::max(scores);
-    for (int b = 0; b < args.blocks; ++b) {
-      const int level =
-          args.always_keeps(static_cast<int>(sample), b) ? 0 : gap_level(best - scores[b]);
-      mass_at[level] += static_cast<std::uint32_t>(std::lround(masses[b] * scale));
+    for (std::int64_t slot = 0; slot < args.candidates; ++slot) {
+      const std::uint8_t* is_kept = args.is_kept + (slot * kSamples + sample) * args.blocks;
+      for (int b = 0; b < args.blocks; ++b)
+        kept[slot] += is_kept[b] * static_cast<std::uint32_t>(std::lround(masses[b] * scale));
     }
   }
-  int level = 0;
-  std::uint32_t kept = mass_at[0];
-  const auto wanted = static_cast<std::uint32_t>(args.target * kWholeMass * kSamples);
-  while (kept < wanted && level + 1 < kGapLevels) kept += mass_at[++level];
-  args.levels[head] = level;
-  args.kept_mass[head] = static_cast<float>(kept) / (kWholeMass * kSamples);
+  for (std::int64_t slot = 0; slot < args.candidates; ++slot)
+    args.kept_mass[slot * args.heads + head] =
+        static_cast<float>(kept[slot]) / (kWholeMass * kSamples);
 }
 
 void load_input_row(const TileArray& tiles, const RowRange& range, int row,
@@ -55,17 +50,34 @@ void load_input_row(const TileArray& tiles, const RowRange& range, int row,
   }
 }
 
-float widest_kept_gap(const SelectBlocks& args, std::vector<float> gaps) {
-  std::ranges::sort(gaps);
-  if (args.selection == Selection::top_k) return gaps[std::min(args.top_count(), args.blocks) - 1];
-  double missing = 0;
-  for (const float gap : gaps) missing += args.amount * std::exp(-double{gap});
-  for (const float gap : gaps) {
-    missing -= std::exp(-double{gap});
-    if (missing <= 0) return gap;
+/// How far each score of a row falls short of its best.
+struct Gaps {
+  Gaps(const BlockScores& scored, int row, int head) : by_column(scored.blocks) {
+    const std::span scores(scored.of(row, head), scored.blocks);
+    const float best = std::ranges::max(scores);
+    // A NaN would break the sort's ordering; the run stops at the end of the step anyway.
+    std::ranges::transform(scores, by_column.begin(),
+                           [&](float s) { return std::fmax(best - s, 0.0F); });
+    std::ranges::sort(sorted = by_column);
   }
-  return gaps.back();
-}
+
+  [[nodiscard]] float widest_of(std::size_t count) const {
+    return sorted[std::min(count, sorted.size()) - 1];
+  }
+
+  [[nodiscard]] float widest_for_mass(float share) const {
+    double missing = 0;
+    for (const float gap : sorted) missing += share * std::exp(-double{gap});
+    for (const float gap : sorted) {
+      missing -= std::exp(-double{gap});
+      if (missing <= 0) return gap;
+    }
+    return sorted.back();
+  }
+
+  std::vector<float> by_column;
+  std::vector<float> sorted;
+};
 
 }  // namespace
 
@@ -85,31 +97,42 @@ void average_rows(const AverageRows& args) {
   }
 }
 
-void calibrate_levels(const CalibrateLevels& args) {
+void measure_kept_mass(const MeasureKeptMass& args) {
 #pragma omp parallel for
-  for (int head = 0; head < args.heads; ++head) calibrate_head(args, head);
+  for (int head = 0; head < args.heads; ++head) measure_head(args, head);
 }
 
 void select_blocks(const SelectBlocks& args) {
+  const BlockScores& scored = args.scored;
 #pragma omp parallel for
-  for (int index = 0; index < args.rows * args.heads; ++index) {
-    const std::span scores(args.scores + std::int64_t{index} * args.blocks, args.blocks);
-    const float best = std::ranges::max(scores);
-    std::vector<float> gaps(args.blocks);
-    // A NaN would break the sort's ordering; the run stops at the end of the step anyway.
-    std::ranges::transform(scores, gaps.begin(),
-                           [&](float s) { return std::fmax(best - s, 0.0F); });
-    const bool by_level = args.selection == Selection::by_level;
-    const float widest = by_level ? 0 : widest_kept_gap(args, gaps);
+  for (int index = 0; index < scored.rows * scored.heads; ++index) {
+    const int row = index / scored.heads;
+    const int head = index % scored.heads;
+    const Gaps gaps(scored, row, head);
+    const float widest = args.selection == Selection::top_k ? gaps.widest_of(args.count_for(head))
+                                                            : gaps.widest_for_mass(args.amount);
     std::uint64_t* words = args.mask + std::int64_t{index} * args.row_words;
     std::fill_n(words, args.row_words, 0);
-    for (int block = 0; block < args.blocks; ++block) {
-      const int column = args.column_of_block[block];
-      const bool keep = by_level ? gap_level(gaps[column]) <= args.levels[index % args.heads] ||
-                                       column == args.first_own_column + index / args.heads
-                                 : gaps[column] <= widest;
-      if (keep || args.involves_text(index / args.heads, column))
+    for (int block = 0; block < scored.blocks; ++block) {
+      if (gaps.by_column[scored.column_of_block[block]] <= widest || scored.is_exact(row, block))
         words[block / 64] |= std::uint64_t{1} << (block % 64);
+    }
+  }
+}
+
+void find_budgets(const FindBudgets& args) {
+  const BlockScores& scored = args.scored;
+#pragma omp parallel for
+  for (int index = 0; index < args.samples * scored.heads; ++index) {
+    const int row = args.sample_rows[index / scored.heads];
+    const Gaps gaps(scored, row, index % scored.heads);
+    for (int block = 0; block < scored.blocks; ++block) {
+      const int column = scored.column_of_block[block];
+      const auto too_small = std::ranges::count_if(args.budgets.counts, [&](int count) {
+        return gaps.by_column[column] > gaps.widest_of(count);
+      });
+      args.first_budgets[std::int64_t{index} * scored.blocks + column] =
+          static_cast<std::uint8_t>(scored.is_exact(row, block) ? 0 : too_small);
     }
   }
 }

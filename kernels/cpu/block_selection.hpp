@@ -1,11 +1,12 @@
 #pragma once
 
-#include "kernels/block_selection.hpp"
+#include "kernels/guard.hpp"
 
 namespace sparsp::kernels::cpu {
 
 void average_rows(const AverageRows& args);
-void calibrate_levels(const CalibrateLevels& args);
+void measure_kept_mass(const MeasureKeptMass& args);
 void select_blocks(const SelectBlocks& args);
+void find_budgets(const FindBudgets& args);
 
 }  // namespace sparsp::kernels::cpu

@@ -2,10 +2,12 @@
 
 #include "kernels/cpu/attention.hpp"
 #include "kernels/cpu/block_selection.hpp"
+#include "kernels/cpu/guard.hpp"
 #include "kernels/cpu/int8.hpp"
 #include "kernels/cpu/merge_delta.hpp"
 #include "kernels/cpu/onednn.hpp"
 #include "kernels/cpu/rows.hpp"
+#include "kernels/cpu/summaries.hpp"
 #include "kernels/cpu/unpack.hpp"
 
 namespace sparsp::kernels::cpu {
@@ -46,7 +48,15 @@ class CpuKernels final : public Kernels {
   void run(const MergeTiles& args) { cpu::merge_tiles(args); }
   void run(const AverageRows& args) { cpu::average_rows(args); }
   void run(const ProbeKeys& args) { cpu::probe_keys(args); }
-  void run(const CalibrateLevels& args) { cpu::calibrate_levels(args); }
+  void run(const MeasureKeptMass& args) { measure_kept_mass(args); }
+  void run(const MeasureTiles& args) { measure_tiles(args); }
+  void run(const ArrangeSummaries& args) { arrange_summaries(args); }
+  void run(const EstimateMass& args) { estimate_mass(args); }
+  void run(const AttendSummaries& args) { attend_summaries(args); }
+  void run(const ReadQueries& args) { read_queries(args); }
+  void run(const FindBudgets& args) { find_budgets(args); }
+  void run(const SumSamples& args) { sum_samples(args); }
+  void run(const ChooseBudgets& args) { choose_budgets(args); }
   void run(const SelectBlocks& args) { cpu::select_blocks(args); }
   void run(const QuantizeRows& args) { quantize_rows(args); }
   void run(const NormalizeInt8& args) { normalize_int8(args.norm, args.output); }

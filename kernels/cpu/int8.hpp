@@ -11,6 +11,9 @@ namespace sparsp::kernels::cpu {
 void pack_int8_tiles(const PackInt8Tiles& args);
 void attend_int8(const Int8Attention& args);
 
+/// A row of queries, counted through the whole array, as it was before it was packed.
+void read_query(const TileArray& tiles, int row, float* values);
+
 void convert_int8_tiles(const ConvertInt8Tiles& args);
 
 void quantize_rows(const QuantizeRows& args);

@@ -160,6 +160,23 @@ void pack_int8_tiles(const PackInt8Tiles& args) {
   }
 }
 
+void read_query(const TileArray& tiles, int row, float* values) {
+  if (tiles.int8_inputs == nullptr) {
+    load_row(tiles.tile(0), row, values);
+    return;
+  }
+  const Int8TileFormat format{tiles.block_size, tiles.head_size};
+  const auto* tile =
+      static_cast<const std::int8_t*>(tiles.int8_inputs) + format.start_of(row / tiles.block_size);
+  const std::span query(values, tiles.head_size);
+  for (int c = 0; c < tiles.head_size; ++c) {
+    query[c] = format.value(tile, TileRole::query, row % tiles.block_size, c) *
+               hadamard_scale(tiles.head_size);
+  }
+  hadamard_transform(query);
+  flip_signs(query);
+}
+
 void convert_int8_tiles(const ConvertInt8Tiles& args) {
   const TileArray& tiles = args.tiles;
   const std::ptrdiff_t head_size = tiles.head_size;

@@ -108,10 +108,7 @@ struct ProbedKeys<std::int8_t, HeadSize> {
     auto values = load<kWide>(bytes + format.element(TileRole::key, key, channel));
 #pragma unroll
     for (int i = 0; i < kWide; ++i) values[i] = values[i] * scale + mean[i] * mean_scale;
-    const auto pair = [&](int i) {
-      const __nv_bfloat162 packed = __floats2bfloat162_rn(values[i], values[i + 1]);
-      return *reinterpret_cast<const unsigned*>(&packed);
-    };
+    const auto pair = [&](int i) { return packed_pair(values[i], values[i + 1]); };
     return {pair(0), pair(2), pair(4), pair(6)};
   }
 
@@ -158,8 +155,7 @@ class Samples<__nv_bfloat16, HeadSize> {
       const int depth = i / 4;
       const float* pair = rows + (lane / 4 + i % 2 * 8) * stride + depth / 2 * 32 + lane % 4 * 8 +
                           depth % 2 * 4 + i % 4 / 2 * 2;
-      const __nv_bfloat162 packed = __floats2bfloat162_rn(pair[0], pair[1]);
-      squares_[depth][i % 4] = *reinterpret_cast<const unsigned*>(&packed);
+      squares_[depth][i % 4] = packed_pair(pair[0], pair[1]);
     }
   }
 
@@ -210,100 +206,124 @@ __global__ void __launch_bounds__(kSamples * 2) probe_kernel(ProbeKeys args) {
   }
 }
 
-/// One thread block a head, eight threads a sample.
-__global__ void __launch_bounds__(kSamples * 8) calibrate_kernel(CalibrateLevels args) {
-  __shared__ unsigned mass_at[kGapLevels];
-  for (int level = threadIdx.x; level < kGapLevels; level += blockDim.x) mass_at[level] = 0;
+/// One thread block for each head and candidate, eight threads a sample.
+__global__ void __launch_bounds__(kSamples * 8) kept_mass_kernel(MeasureKeptMass args) {
+  __shared__ unsigned kept;
+  if (threadIdx.x == 0) kept = 0;
   __syncthreads();
   const int head = blockIdx.x;
   const int sample = threadIdx.x / 8;
   const int lane = threadIdx.x % 8;
-  const float* scores = args.scores + (sample * args.heads + head) * args.blocks;
   const auto log_sum = [&](int b) {
     return args.log_sums[(b * args.heads + head) * kSamples + sample];
   };
-  float best = -INFINITY;
   float largest = -INFINITY;
-  for (int b = lane; b < args.blocks; b += 8) {
-    best = fmaxf(best, scores[b]);
-    largest = fmaxf(largest, log_sum(b));
-  }
-  best = reduce(best, 8, Largest());
+  for (int b = lane; b < args.blocks; b += 8) largest = fmaxf(largest, log_sum(b));
   largest = reduce(largest, 8, Largest());
   float total = 0;
   for (int b = lane; b < args.blocks; b += 8) total += exp2f(log_sum(b) - largest);
   const float scale = kWholeMass / reduce(total, 8, Sum());
-  for (int b = lane; b < args.blocks; b += 8) {
-    const int level = args.always_keeps(sample, b) ? 0 : gap_level(best - scores[b]);
-    atomicAdd(&mass_at[level], __float2uint_rn(exp2f(log_sum(b) - largest) * scale));
-  }
+  const std::uint8_t* is_kept = args.is_kept + (blockIdx.y * kSamples + sample) * args.blocks;
+  unsigned mine = 0;
+  for (int b = lane; b < args.blocks; b += 8)
+    mine += is_kept[b] * __float2uint_rn(exp2f(log_sum(b) - largest) * scale);
+  atomicAdd(&kept, mine);
   __syncthreads();
   if (threadIdx.x != 0) return;
-  int level = 0;
-  unsigned kept = mass_at[0];
-  const auto wanted = static_cast<unsigned>(args.target * kWholeMass * kSamples);
-  while (kept < wanted && level + 1 < kGapLevels) kept += mass_at[++level];
-  args.levels[head] = level;
-  args.kept_mass[head] = static_cast<float>(kept) / (kWholeMass * kSamples);
+  args.kept_mass[blockIdx.y * args.heads + head] =
+      static_cast<float>(kept) / (kWholeMass * kSamples);
 }
 
-/// The smallest gap at which the weights of the blocks within it reach `wanted`. Bisects the bits
-/// of the gap, which are ordered as the values are, so that nothing has to be sorted.
-template <typename Weight>
-__device__ float smallest_gap(const float* scores, int blocks, float best, float wanted,
-                              Weight weight) {
-  unsigned low = 0;
-  unsigned high = __float_as_uint(INFINITY);
-  while (low < high) {
-    const unsigned middle = (low + high) / 2;
-    float sum = 0;
-    for (int b = threadIdx.x % 32; b < blocks; b += 32) {
-      const float gap = best - scores[b];
-      sum += gap <= __uint_as_float(middle) ? weight(gap) : 0;
-    }
-    if (reduce(sum, 32, Sum()) >= wanted) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
+/// How far each score of a row falls short of its best. A whole warp works on it.
+class Gaps {
+ public:
+  __device__ Gaps(const BlockScores& scored, int row, int head)
+      : scores_(scored.of(row, head)), blocks_(scored.blocks) {
+    for (int b = threadIdx.x % 32; b < blocks_; b += 32) best_ = fmaxf(best_, scores_[b]);
+    best_ = reduce(best_, 32, Largest());
   }
-  return __uint_as_float(low);
-}
+
+  /// A NaN's is 0, so that its block is kept and the fault shows.
+  __device__ float operator[](int column) const { return fmaxf(best_ - scores_[column], 0); }
+
+  __device__ float widest_of(int count) const {
+    return smallest(static_cast<float>(count), [](float) { return 1.0F; });
+  }
+
+  __device__ float widest_for_mass(float share) const {
+    const auto weight = [](float gap) { return exp2_fast(-gap * kLog2E); };
+    return smallest(share * sum_within(INFINITY, weight), weight);
+  }
+
+ private:
+  template <typename Weight>
+  __device__ float sum_within(float widest, Weight weight) const {
+    float sum = 0;
+    for (int b = threadIdx.x % 32; b < blocks_; b += 32) {
+      const float gap = (*this)[b];
+      sum += gap <= widest ? weight(gap) : 0;
+    }
+    return reduce(sum, 32, Sum());
+  }
+
+  /// The smallest gap at which the weights of the blocks within it reach `wanted`. Bisects the bits
+  /// of the gap, which are ordered as the values are, so that nothing has to be sorted.
+  template <typename Weight>
+  __device__ float smallest(float wanted, Weight weight) const {
+    unsigned low = 0;
+    unsigned high = __float_as_uint(INFINITY);
+    while (low < high) {
+      const unsigned middle = (low + high) / 2;
+      if (sum_within(__uint_as_float(middle), weight) >= wanted) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
+    }
+    return __uint_as_float(low);
+  }
+
+  const float* scores_;
+  int blocks_;
+  float best_ = -INFINITY;
+};
 
 /// One warp for each head of each row.
 __global__ void select_kernel(SelectBlocks args) {
+  const BlockScores& scored = args.scored;
   const int index = blockIdx.x * kWarps + threadIdx.x / 32;
-  if (index >= args.rows * args.heads) return;
+  if (index >= scored.rows * scored.heads) return;
+  const int row = index / scored.heads;
+  const int head = index % scored.heads;
   const int lane = threadIdx.x % 32;
-  const float* scores = args.scores + std::int64_t{index} * args.blocks;
-  float best = -INFINITY;
-  for (int b = lane; b < args.blocks; b += 32) best = fmaxf(best, scores[b]);
-  best = reduce(best, 32, Largest());
-
-  float widest = 0;
-  if (args.selection == Selection::top_k) {
-    widest = smallest_gap(scores, args.blocks, best, args.top_count(), [](float) { return 1.0F; });
-  } else if (args.selection == Selection::top_p) {
-    const auto weight = [](float gap) { return exp2_fast(-gap * kLog2E); };
-    float total = 0;
-    for (int b = lane; b < args.blocks; b += 32) total += weight(best - scores[b]);
-    widest =
-        smallest_gap(scores, args.blocks, best, args.amount * reduce(total, 32, Sum()), weight);
-  }
+  const Gaps gaps(scored, row, head);
+  const float widest = args.selection == Selection::top_k ? gaps.widest_of(args.count_for(head))
+                                                          : gaps.widest_for_mass(args.amount);
   auto* words = reinterpret_cast<unsigned*>(args.mask + std::int64_t{index} * args.row_words);
   for (int word = 0; word < 2 * args.row_words; ++word) {
-    bool keep = false;
-    if (const int block = 32 * word + lane; block < args.blocks) {
-      const int column = args.column_of_block[block];
-      const float gap = best - scores[column];
-      keep = args.selection != Selection::by_level
-                 ? gap <= widest
-                 : gap_level(gap) <= args.levels[index % args.heads] ||
-                       column == args.first_own_column + index / args.heads;
-      keep = keep || args.involves_text(index / args.heads, column);
-    }
+    const int block = 32 * word + lane;
+    const bool keep = block < scored.blocks && (gaps[scored.column_of_block[block]] <= widest ||
+                                                scored.is_exact(row, block));
     const unsigned bits = __ballot_sync(kWholeWarp, keep);
     if (lane == 0) words[word] = bits;
+  }
+}
+
+/// One thread block for each head of each sample, and a warp for each budget that skips blocks.
+__global__ void find_budgets_kernel(const __grid_constant__ FindBudgets args) {
+  __shared__ float widest[kBudgets - 1];
+  const BlockScores& scored = args.scored;
+  const int row = args.sample_rows[blockIdx.x / scored.heads];
+  const Gaps gaps(scored, row, blockIdx.x % scored.heads);
+  const float mine = gaps.widest_of(args.budgets.counts[threadIdx.x / 32]);
+  if (threadIdx.x % 32 == 0) widest[threadIdx.x / 32] = mine;
+  __syncthreads();
+  for (int block = threadIdx.x; block < scored.blocks; block += blockDim.x) {
+    const int column = scored.column_of_block[block];
+    int too_small = 0;
+    for (const float gap : widest) too_small += gaps[column] > gap ? 1 : 0;
+    args.first_budgets[std::int64_t{blockIdx.x} * scored.blocks + column] =
+        static_cast<std::uint8_t>(scored.is_exact(row, block) ? 0 : too_small);
   }
 }
 
@@ -336,15 +356,22 @@ void probe_keys(const ProbeKeys& args, cudaStream_t stream) {
   check(cudaGetLastError(), "starting the probing kernel");
 }
 
-void calibrate_levels(const CalibrateLevels& args, cudaStream_t stream) {
-  calibrate_kernel<<<args.heads, kSamples * 8, 0, stream>>>(args);
-  check(cudaGetLastError(), "starting the calibration kernel");
+void measure_kept_mass(const MeasureKeptMass& args, cudaStream_t stream) {
+  kept_mass_kernel<<<dim3(args.heads, args.candidates), kSamples * 8, 0, stream>>>(args);
+  check(cudaGetLastError(), "starting the kernel that measures masks");
 }
 
 void select_blocks(const SelectBlocks& args, cudaStream_t stream) {
-  if (args.rows == 0) return;
-  select_kernel<<<blocks_for(args.rows * args.heads, kWarps), kThreads, 0, stream>>>(args);
+  const int rows = args.scored.rows * args.scored.heads;
+  if (rows == 0) return;
+  select_kernel<<<blocks_for(rows, kWarps), kThreads, 0, stream>>>(args);
   check(cudaGetLastError(), "starting the selection kernel");
+}
+
+void find_budgets(const FindBudgets& args, cudaStream_t stream) {
+  if (args.samples == 0) return;
+  find_budgets_kernel<<<args.samples * args.scored.heads, 32 * (kBudgets - 1), 0, stream>>>(args);
+  check(cudaGetLastError(), "starting the kernel that ranks the samples' blocks");
 }
 
 }  // namespace sparsp::kernels::cuda

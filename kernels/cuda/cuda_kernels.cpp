@@ -7,8 +7,10 @@
 #include "kernels/cuda/block_selection.hpp"
 #include "kernels/cuda/cublas.hpp"
 #include "kernels/cuda/cudnn.hpp"
+#include "kernels/cuda/guard.hpp"
 #include "kernels/cuda/int8.hpp"
 #include "kernels/cuda/rows.hpp"
+#include "kernels/cuda/summaries.hpp"
 
 namespace sparsp::kernels::cuda {
 namespace {
@@ -58,7 +60,15 @@ class CudaKernels final : public Kernels {
   void run(const MergeTiles& args) { cuda::merge_tiles(args, stream_); }
   void run(const AverageRows& args) { cuda::average_rows(args, stream_); }
   void run(const ProbeKeys& args) { cuda::probe_keys(args, stream_); }
-  void run(const CalibrateLevels& args) { cuda::calibrate_levels(args, stream_); }
+  void run(const MeasureKeptMass& args) { measure_kept_mass(args, stream_); }
+  void run(const MeasureTiles& args) { measure_tiles(args, stream_); }
+  void run(const ArrangeSummaries& args) { arrange_summaries(args, stream_); }
+  void run(const EstimateMass& args) { estimate_mass(args, stream_); }
+  void run(const AttendSummaries& args) { attend_summaries(args, stream_); }
+  void run(const ReadQueries& args) { read_queries(args, stream_); }
+  void run(const FindBudgets& args) { find_budgets(args, stream_); }
+  void run(const SumSamples& args) { sum_samples(args, stream_); }
+  void run(const ChooseBudgets& args) { choose_budgets(args, stream_); }
   void run(const SelectBlocks& args) { cuda::select_blocks(args, stream_); }
   void run(const QuantizeRows& args) { quantize_rows(args, stream_); }
   void run(const NormalizeInt8& args) { normalize_int8(args.norm, args.output, stream_); }

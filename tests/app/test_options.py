@@ -8,7 +8,7 @@ from support.program import ROOT, TINY_VIDEO, assert_refused, run
 # Another value for each option that changes the result, but for the files.
 OTHERS = {"prompt": "a ring", "negative-prompt": "blue", "width": 32, "height": 32, "frames": 9}
 OTHERS |= {"steps": 2, "guidance": 7, "sampler": "euler-even", "shift": 2, "seed": 1}
-OTHERS |= {"sparsity": "dense", "precision": "int8"}
+OTHERS |= {"sparsity": "dense", "step-cache": 0.1, "precision": "int8"}
 
 
 def test_the_manuals_page_is_the_programs():

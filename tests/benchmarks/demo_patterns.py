@@ -10,7 +10,7 @@ from statistics import mean
 
 from support.program import Video, psnr
 
-PATTERNS = ("auto", "auto:quality=0.9", "top-p", "top-k", "spatial-temporal", "radial", "window")
+PATTERNS = ("auto", "auto:error=0.15", "top-p", "top-k", "spatial-temporal", "radial", "window")
 PROMPTS = (
     "a red circle moving left",
     "a blue square moving up on a yellow background",

@@ -34,11 +34,17 @@ def resume(name, folder, **settings):
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
     resumed = resume("version-1.checkpoint", tmp_path)
     assert resumed.report["first_step"] == 3
-    # What `auto` was in that release.
-    sparsity = "calibrated:block=64,quality=0.99,dense-steps=7,dense-layers=1"
-    assert resumed.report["request"]["sparsity"] == sparsity
+    # That release's `auto` is gone, and no sparsity is more exact than none.
+    assert resumed.report["request"]["sparsity"] == "dense"
+    assert "--sparsity auto of 0.1.0, and goes on dense" in resumed.report["warnings"][-1]
     whole = Denoised(tmp_path, steps=30, sampler="unipc", **RING)
     assert relative_error(resumed.latents, whole.latents) < 1e-3
+
+
+@pytest.mark.parametrize("sparsity", ["auto", "auto:quality=0.99"])
+def test_the_command_that_began_it_resumes_it_too(sparsity, tmp_path):
+    resumed = resume("version-1.checkpoint", tmp_path, sparsity=sparsity)
+    assert (resumed.report["first_step"], resumed.report["density"]) == (3, 1)
 
 
 def test_one_with_fp8_weights_and_a_lora_resumes(tmp_path):
@@ -51,12 +57,13 @@ def test_one_with_fp8_weights_and_a_lora_resumes(tmp_path):
 
 def test_one_with_an_fp8_wire_goes_on_exactly_and_says_so(tmp_path):
     resumed = resume("version-1-wire.checkpoint", tmp_path)
-    assert "the run began with --wire fp8, and goes on in fp32" in resumed.report["warnings"]
+    assert "the run began with --wire fp8 " in resumed.report["warnings"][-1]
     assert relative_error(resumed.latents, Denoised(tmp_path, steps=30, **RING).latents) < 0.05
 
 
 def test_latents_of_version_1_decode(tmp_path):
-    run_json("decode", HERE / "version-1.latents", "-o", tmp_path / "a.y4m", "--device", "cpu")
+    arguments = (HERE / "version-1.latents", "-o", tmp_path / "a.y4m", "--device", "cpu")
+    assert "sparsity" not in run_json("decode", *arguments)["request"]
     assert psnr(read_y4m(tmp_path / "a.y4m"), read_y4m(HERE / "version-1.y4m")) > 50
 
 

@@ -71,7 +71,8 @@ void parse_checkpoint(std::string_view contents) {
   const std::optional<SavedRun> run = read_saved_run(file);
   std::ignore = Latents::size_in(file, model->architecture.latents);
   // A pattern may name any file, and a large video is slow without being wrong.
-  if (!run || !run->request.sparsity.starts_with("calibrated")) return;
+  if (!run || !(run->request.sparsity == "dense" || run->request.sparsity.starts_with("guarded")))
+    return;
   const Request& request = run->request;
   if (1.0 * request.width.value_or(kMostPixels) * request.height.value_or(kMostPixels) *
           request.frames.value_or(kMostPixels) >

@@ -35,7 +35,7 @@ def run_diffusers(model, settings, scheduler=None, noise=None, prepare=None, dty
             token_ids.append(inputs[0][inputs[1] > 0].tolist())
 
     def keep_latents(_pipeline, _step, _timestep, values):
-        latents.append(values["latents"].float().numpy())
+        latents.append(values["latents"].float().cpu().numpy())
         return values
 
     pipeline.text_encoder.register_forward_pre_hook(keep_ids)

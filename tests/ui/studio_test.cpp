@@ -326,6 +326,19 @@ TEST_F(Studio, OpensItsFilesOfVersion1Whole) {
             "--max-vram 22.5 -o video.mp4");
 }
 
+TEST(StoredForm, QualityOfVersion1BecomesASpeed) {
+  for (const auto& [sparsity, options] : {std::pair("auto", ""),
+                                          {"auto:quality=0.8", "--speed fast "},
+                                          {"auto:block=64,quality=0.999", "--speed exact "},
+                                          {"dense", "--speed exact "},
+                                          {"radial", "--sparsity radial "}}) {
+    const RunSettings settings = settings_from_json({{"prompt", "a"}, {"sparsity", sparsity}}, 1);
+    EXPECT_EQ(command_line(settings).toStdString(),
+              std::string("sparsp generate --prompt a ") + options + "-o video.mp4");
+  }
+  EXPECT_EQ(settings_from_json({{"sparsity", "dense"}}, 2).request.sparsity, "dense");
+}
+
 TEST_F(Studio, ARecordingThatCannotBeWrittenDoesNotCostTheVideo) {
   const Job job = make_video([](const Job& queued) { QDir().mkpath(queued.recording_file()); });
   ASSERT_EQ(job.state, JobState::done);

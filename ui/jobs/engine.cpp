@@ -98,11 +98,8 @@ void Engine::generate(Job& job) {
   if (!job.asked) job.asked = job.settings;
   job.settings.request = request;
   job.settings.request.image.reset();
-  // A run that began without 8 bits goes on without them.
-  const bool stays_exact =
-      saved && saved->precision != Precision::int8 && pipeline_->precision() == Precision::int8;
-  job.settings.hardware.precision = stays_exact ? Precision::bf16 : pipeline_->precision();
   request.checkpoint_file = path_of(job.checkpoint_file());
+  job.settings.hardware.precision = pipeline_->precision(request);
   QDir().mkpath(job.frame_folder());
   OptionalRecording recording(job.recording_file());
   const auto show = [&](const Frame& frame, const QImage& picture) {

@@ -41,6 +41,21 @@ OptionValues values_in(const QJsonObject& json) {
   return values;
 }
 
+/// Version 1 had a slider in the speed's place, which set the sparsity.
+void migrate_quality(Request& request) {
+  constexpr double kUsualQuality = 0.99;
+  static const QRegularExpression old_auto(R"(\Aauto(?::.*?quality=([^,]*)|:|\z))");
+  const auto match = old_auto.match(QString::fromStdString(request.sparsity));
+  if (!match.hasMatch() && request.sparsity != "dense") return;
+  const double quality = match.hasCaptured(1) ? match.captured(1).toDouble()
+                         : match.hasMatch()   ? kUsualQuality
+                                              : 1;
+  request.speed = quality < kUsualQuality   ? Speed::fast
+                  : quality > kUsualQuality ? Speed::exact
+                                            : Speed::balanced;
+  request.sparsity.clear();
+}
+
 QString quoted_for_shell(QString word) {
   static const QRegularExpression plain(R"(\A[\w@%+=:,./-]+\z)");
   return plain.match(word).hasMatch() ? word : "'" + word.replace("'", R"('\'')") + "'";
@@ -66,7 +81,7 @@ QJsonObject to_json(const RunSettings& settings, bool is_run) {
   return json;
 }
 
-RunSettings settings_from_json(const QJsonObject& json) {
+RunSettings settings_from_json(const QJsonObject& json, int version) {
   RunSettings settings;
   OptionValues values = values_in(json);
   for (const Option& option : all_options()) {
@@ -76,6 +91,7 @@ RunSettings settings_from_json(const QJsonObject& json) {
       option.reset(settings);
     }
   }
+  if (version == 1) migrate_quality(settings.request);
   return settings;
 }
 

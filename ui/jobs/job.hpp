@@ -32,7 +32,7 @@ struct Job {
 /// The options that do not have their defaults, and for a run all that change its result.
 [[nodiscard]] QJsonObject to_json(const RunSettings& settings, bool is_run = false);
 /// A form's. What this release does not know keeps its default.
-[[nodiscard]] RunSettings settings_from_json(const QJsonObject& json);
+[[nodiscard]] RunSettings settings_from_json(const QJsonObject& json, int version);
 /// Throws InvalidArgument for what this release does not know.
 [[nodiscard]] RunSettings run_from_json(const QJsonObject& json, int version);
 

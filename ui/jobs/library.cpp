@@ -22,15 +22,15 @@ std::optional<Job> read_job(const QString& folder) {
   const int version = json["version"].toInt();
   if (version < 1 || version > kFormatVersion || state < 0) return std::nullopt;
   Job job{.folder = folder,
-          .settings = settings_from_json(json["settings"].toObject()),
+          .settings = settings_from_json(json["settings"].toObject(), version),
           .state = static_cast<JobState>(state),
           .error = json["error"].toString(),
           .comment = json["comment"].toString(),
           .seconds = json["seconds"].toDouble(),
           .bytes_moved = static_cast<std::uint64_t>(json["bytes_moved"].toInteger())};
   if (json.contains("asked") || job.state == JobState::done) {
-    job.asked =
-        json.contains("asked") ? settings_from_json(json["asked"].toObject()) : job.settings;
+    job.asked = json.contains("asked") ? settings_from_json(json["asked"].toObject(), version)
+                                       : job.settings;
     try {
       job.settings = run_from_json(json["settings"].toObject(), version);
     } catch (const InvalidArgument&) {

@@ -12,7 +12,6 @@
 #include <QRandomGenerator>
 #include <QRegularExpressionValidator>
 #include <QScrollArea>
-#include <QSlider>
 #include <QSpinBox>
 #include <QToolButton>
 #include <cmath>
@@ -25,16 +24,6 @@ namespace sparsp::ui {
 namespace {
 
 constexpr const char* kUsual = "The model's own";
-
-struct Quality {
-  const char* sparsity;
-  const char* name;
-};
-
-constexpr std::array kQualities{Quality{"auto:quality=0.8", "Fastest: keeps 80% of attention"},
-                                Quality{"auto:quality=0.95", "Fast: keeps 95% of attention"},
-                                Quality{"auto", "Close: keeps 99% of attention"},
-                                Quality{"dense", "Exact: skips nothing"}};
 
 }  // namespace
 
@@ -123,25 +112,7 @@ void JobForm::add_main_rows(QFormLayout& form) {
                 settings_.request.seed = QRandomGenerator::global()->bounded(1'000'000);
                 changed();
               }));
-
-  auto* quality = new QSlider(Qt::Horizontal);
-  QLabel* meaning = plain_label("quality");
-  quality->setRange(0, kQualities.size() - 1);
-  quality->setPageStep(1);
-  connect(quality, &QSlider::valueChanged, this, [this](int index) {
-    if (is_showing_) return;
-    settings_.request.sparsity = kQualities.at(index).sparsity;
-    changed();
-  });
-  showers_.emplace_back([this, quality, meaning] {
-    const auto* known =
-        std::ranges::find(kQualities, settings_.request.sparsity, &Quality::sparsity);
-    if (known != kQualities.end()) quality->setValue(static_cast<int>(known - kQualities.begin()));
-    meaning->setText(known != kQualities.end() ? known->name : "Set under Advanced");
-  });
-  form.addRow("Quality", quality);
-  form.addRow(meaning);
-  meaning->setAlignment(Qt::AlignRight);
+  form.addRow("Speed", controls_.make("speed"));
 }
 
 void JobForm::add_hardware_rows(QFormLayout& form) {
@@ -174,9 +145,11 @@ void JobForm::add_hardware_rows(QFormLayout& form) {
 void JobForm::add_advanced_rows(QFormLayout& form) {
   for (const Option& option : all_options()) {
     if (option.label.empty()) continue;
-    form.addRow(QString::fromStdString(option.label),
-                controls_.make(option.name,
-                               option.scope == Option::Scope::hardware ? "Automatic" : kUsual));
+    const bool follows_speed = option.name == "sparsity" || option.name == "step-cache";
+    const char* unset = follows_speed                             ? "As the speed says"
+                        : option.scope == Option::Scope::hardware ? "Automatic"
+                                                                  : kUsual;
+    form.addRow(QString::fromStdString(option.label), controls_.make(option.name, unset));
   }
 }
 

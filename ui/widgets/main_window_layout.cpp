@@ -23,7 +23,7 @@
 namespace sparsp::ui {
 namespace {
 
-constexpr int kSettingsVersion = 1;
+constexpr int kSettingsVersion = 2;
 constexpr std::array kPageNames{"Video", "Traffic", "Sparsity and placement", "Timeline",
                                 "What if"};
 
@@ -201,7 +201,8 @@ void MainWindow::restore() {
   for (const QString& folder : settings_.value("models").toStringList())
     form_->add_known_model(folder);
   form_->set_settings(settings_from_json(
-      QJsonDocument::fromJson(settings_.value("form").toString().toUtf8()).object()));
+      QJsonDocument::fromJson(settings_.value("form").toString().toUtf8()).object(),
+      settings_.value("version", 1).toInt()));
 }
 
 void MainWindow::remember() {

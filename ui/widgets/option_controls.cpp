@@ -42,7 +42,7 @@ QWidget* OptionControls::make_edit(const Option& option, const char* unset, int 
   auto* edit = new QPlainTextEdit;
   edit->setTabChangesFocus(true);
   edit->setFixedHeight(lines * edit->fontMetrics().lineSpacing() + 14);
-  if (option.kind == Option::Kind::file) edit->setPlaceholderText(unset);
+  if (option.kind != Option::Kind::prompt) edit->setPlaceholderText(unset);
   QObject::connect(edit, &QPlainTextEdit::textChanged, edit,
                    [this, edit, &option] { store(option, edit->toPlainText().toStdString()); });
   updates_.emplace_back([this, edit, &option] {

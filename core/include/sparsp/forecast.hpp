@@ -31,7 +31,7 @@ struct Workload {
 [[nodiscard]] SPARSP_API std::vector<std::string> workload_names();
 
 /// `model` is one of those names, or a Diffusers folder, of which only the configs are read.
-/// The request's size, steps, guidance and sparsity apply where they are set.
+/// The request's size, steps, guidance, speed and sparsity apply where they are set.
 [[nodiscard]] SPARSP_API Workload describe_workload(const std::string& model,
                                                     const Request& request);
 

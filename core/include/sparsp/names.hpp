@@ -54,6 +54,10 @@ inline Names<Preset> names_like(Preset /*any*/) {
   return {{"none", Preset::none}, {"distilled", Preset::distilled}};
 }
 
+inline Names<Speed> names_like(Speed /*any*/) {
+  return {{"exact", Speed::exact}, {"balanced", Speed::balanced}, {"fast", Speed::fast}};
+}
+
 /// `Value` is one of the enumerations above.
 template <typename Value>
 std::optional<Value> value_named(std::string_view name) {

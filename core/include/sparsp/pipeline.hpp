@@ -80,6 +80,10 @@ struct Report {
   std::vector<std::string> warnings;
   std::vector<ModelFile> files;  ///< All that the run read.
   std::vector<Lora> loras;       ///< With the strength on each expert.
+  /// The guard's: the relative error of a head's output on sampled rows, over all heads and calls.
+  std::optional<double> mean_error;
+  std::optional<double> highest_error;
+  int cached_steps = 0;  ///< Those that took an earlier step's result.
 };
 
 /// As docs/formats.md describes it.
@@ -102,8 +106,8 @@ class SPARSP_API Pipeline {
   [[nodiscard]] std::vector<std::string> device_names() const;
   /// What joins the ranks: "staged", "peer", "peer and staged", "nccl", "sockets" or "none".
   [[nodiscard]] std::string transport_name() const;
-  /// Never Precision::automatic.
-  [[nodiscard]] Precision precision() const;
+  /// What generate() would take for that request. Never Precision::automatic.
+  [[nodiscard]] Precision precision(const Request& request = {}) const;
 
   /// What generate() would take, with these callbacks, which are not called. Throws as generate()
   /// does before any work.

@@ -24,6 +24,13 @@ enum class Preset : std::uint8_t {
   distilled,  ///< For step-distilled models and LoRAs: 4 steps of euler_even, shift 5, no guidance.
 };
 
+/// How far a video may stray from the model's own, for less time.
+enum class Speed : std::uint8_t {
+  exact,     ///< Dense attention, and no 8 bits.
+  balanced,  ///< Sparse attention, within a measured error.
+  fast,      ///< A larger error, and step caching.
+};
+
 /// Packed 8-bit RGB, top row first.
 struct Image {
   int width = 0;
@@ -32,7 +39,7 @@ struct Image {
   std::string name;  ///< For a video's comment.
 };
 
-/// One video. What is left unset comes from the preset, or else from the model.
+/// One video. What is left unset comes from the preset and the speed, or else from the model.
 struct Request {
   std::string prompt;  ///< UTF-8.
   std::string negative_prompt;
@@ -48,9 +55,9 @@ struct Request {
   std::optional<double> guidance;    ///< At 1 or below, a step takes one pass instead of two.
   std::optional<double> guidance_2;  ///< A second expert's; `guidance` if unset.
   std::optional<Sampler> sampler;
-  std::optional<double> shift;    ///< Higher spends more of the steps on strong noise.
-  std::uint64_t seed = 0;         ///< Gives the noise of PyTorch's CPU generator.
-  std::string sparsity = "auto";  ///< "PATTERN[:key=value,...]"
+  std::optional<double> shift;  ///< Higher spends more of the steps on strong noise.
+  std::uint64_t seed = 0;       ///< Gives the noise of PyTorch's CPU generator.
+  std::string sparsity;         ///< "PATTERN[:key=value,...]"
   Strategy strategy = Strategy::automatic;
   /// Both are safetensors files with an F32 tensor "latents", in Diffusers' layout and scaling.
   std::filesystem::path noise_file;    ///< If set, replaces the seed's noise.
@@ -61,6 +68,9 @@ struct Request {
   double checkpoint_seconds = 60;  ///< The least time between two of those at intervals.
   /// Unless set, other latents in `latents_file` are first moved to a free name.
   bool overwrite = false;
+  Speed speed = Speed::balanced;
+  /// A step is skipped while the output's estimated relative change is below this. 0 skips none.
+  std::optional<double> step_cache;
 };
 
 }  // namespace sparsp

@@ -38,7 +38,7 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
   const AttentionShape& shape = setup_.shape;
   const auto dense = std::make_shared<const BlockMask>(BlockMask::dense(count_of(setup_.home)));
   const Plan plan = direct_plan(*dense, shape, setup_.topology, setup_.strategy, setup_.home);
-  dense_ = prepare(plan, dense, true);
+  dense_ = prepare(plan, dense, true, setup_.skipped);
   takes_dense_routes_ = starts_with_dense_routes_ = prefers_dense_routes(*dense);
   const Schedule largest =
       make_schedule(plan, Routing(plan, *dense), dense, shape, setup_.block_lengths, {});
@@ -48,8 +48,10 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
     const auto bytes = static_cast<double>(largest.ranks[rank].memory_bytes);
     const int resumed = AttentionChunks::most_resumed_rows(
         shape.heads, static_cast<int>(std::ranges::count(setup_.home, rank)));
-    memory_limits_.push_back(static_cast<std::size_t>(bytes * (sites_vary ? 1 + kSpareShare : 1)) +
-                             TileMemory(shape, {.results = resumes_rows ? resumed : 0}).bytes());
+    const int spare = dense_.schedule->ranks[rank].spare_tiles;
+    memory_limits_.push_back(
+        static_cast<std::size_t>(bytes * (sites_vary ? 1 + kSpareShare : 1)) +
+        TileMemory(shape, {.results = spare + (resumes_rows ? resumed : 0)}).bytes());
   }
 }
 
@@ -62,9 +64,17 @@ void DistributedAttention::reserve(int rank, const MaskRule& rule) {
   }
   if (std::holds_alternative<FixedMask>(rule)) return;
   if (!self.mask_maker) {
+    const MaskMaker::Place place{team_,
+                                 transport_,
+                                 rank,
+                                 setup_.shape,
+                                 setup_.home,
+                                 setup_.block_lengths,
+                                 dense_.schedule->ranks[rank]};
     self.mask_maker =
-        std::make_unique<MaskMaker>(team_, transport_, rank, setup_.shape, setup_.home,
-                                    setup_.block_lengths, dense_.schedule->ranks[rank]);
+        setup_.skipped == Skipped::summarised
+            ? make_guarded_mask_maker(place, std::get<GuardedSelection>(rule).condition_blocks)
+            : make_pooled_mask_maker(place);
     auto schedule = std::make_shared<Schedule>(*dense_.schedule);
     // A dense mask has one head, so its row is the block.
     for (kernels::AttentionTask& task : schedule->ranks[rank].tasks)
@@ -75,7 +85,8 @@ void DistributedAttention::reserve(int rank, const MaskRule& rule) {
 }
 
 DistributedAttention::Prepared DistributedAttention::prepare(
-    const Plan& plan, const std::shared_ptr<const BlockMask>& mask, bool is_known) const {
+    const Plan& plan, const std::shared_ptr<const BlockMask>& mask, bool is_known,
+    Skipped skipped) const {
   const Routing routing(plan, *mask);
   const std::uint64_t bytes = total_bytes(plan, routing, setup_.shape);
   Pipelining pipelining{chunk_count(plan, routing, setup_.shape, setup_.topology)};
@@ -85,8 +96,8 @@ DistributedAttention::Prepared DistributedAttention::prepare(
   pipelining.sends_lead_early = pipelining.has_lead && is_known;
   // Half of the traffic is then hidden already, and each chunk has a cost of its own.
   if (pipelining.sends_lead_early) pipelining.chunks = std::max(3, (pipelining.chunks + 1) / 2);
-  return {std::make_shared<Schedule>(
-              make_schedule(plan, routing, mask, setup_.shape, setup_.block_lengths, pipelining)),
+  return {std::make_shared<Schedule>(make_schedule(plan, routing, mask, setup_.shape,
+                                                   setup_.block_lengths, pipelining, skipped)),
           std::make_shared<LayerPlan>(LayerPlan{mask, plan}),
           {.calls = 1, .density = mask->density(), .planned_bytes = bytes}};
 }
@@ -94,15 +105,16 @@ DistributedAttention::Prepared DistributedAttention::prepare(
 DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, bool is_known) {
   const ProfilerRange range("plan");
   const auto shared = std::make_shared<const BlockMask>(std::move(mask));
+  const Skipped skipped = is_known ? Skipped::dropped : setup_.skipped;
   Prepared best = prepare(
       is_known && setup_.may_search
           ? planner_.plan(*shared)
           : direct_plan(*shared, setup_.shape, setup_.topology, setup_.strategy, setup_.home),
-      shared, is_known);
+      shared, is_known, skipped);
   // The dense plan's sites fit any mask into the memory that was set aside.
   const bool fits = std::ranges::equal(best.schedule->ranks, memory_limits_, std::less_equal(),
                                        &RankSchedule::memory_bytes);
-  return fits ? best : prepare(dense_.plan->plan, shared, is_known);
+  return fits ? best : prepare(dense_.plan->plan, shared, is_known, skipped);
 }
 
 DistributedAttention::SharedSchedule DistributedAttention::use(const Prepared& prepared) {
@@ -119,10 +131,11 @@ DistributedAttention::SharedSchedule DistributedAttention::schedule_for(const Fi
   return use(cache_[rule.key]);
 }
 
-void DistributedAttention::count_kept_mass(const MadeMask& made) {
-  for (const float share : made.kept_mass) {
-    totals_.add({.measured_heads = 1, .kept_mass = share, .lowest_kept_mass = share});
-  }
+BlockMask DistributedAttention::await_mask(int rank) {
+  MadeMask made = ranks_[rank].mask_maker->finish();
+  totals_.kept_mass.add(made.kept_mass);
+  totals_.error.add(made.errors);
+  return std::move(made.mask);
 }
 
 // A mask's own routes move less and balance better. The dense mask's serve any mask, so they need
@@ -145,11 +158,10 @@ bool DistributedAttention::prefers_dense_routes(const BlockMask& mask) const {
 void DistributedAttention::attend_with_dense_routes(int rank, const LayerWork& work,
                                                     const Matrix& output) {
   Rank& self = ranks_[rank];
-  self.executor->run(self.for_any_mask, work, output, self.mask_maker.get());
+  self.executor->run(self.for_any_mask, work, output, self.mask_maker.get(),
+                     self.mask_maker->summaries());
   if (!team_.leads(rank)) return;
-  MadeMask made = self.mask_maker->finish();
-  count_kept_mass(made);
-  const auto mask = std::make_shared<const BlockMask>(std::move(made.mask));
+  const auto mask = std::make_shared<const BlockMask>(await_mask(rank));
   use({nullptr,
        std::make_shared<LayerPlan>(LayerPlan{mask, dense_.plan->plan}),
        {.calls = 1, .density = mask->density(), .planned_bytes = dense_.one_call.planned_bytes}});
@@ -162,41 +174,45 @@ void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& wor
   const RankTiles tiles = self.executor->tiles(resting);
   self.executor->finish_earlier();
   const Rows all{0, output.rows};
+  const TilePacker packer = self.mask_maker->packer(tiles);
+  const bool needs_values = setup_.skipped == Skipped::summarised;
   HeadRows queries;
   HeadRows keys;
+  Matrix values;
   all.in_pieces(work.piece_rows, [&](Rows rows) {
-    queries = work.queries(rows);
-    keys = work.keys(rows);
-    self.mask_maker->pack(tiles, rows, queries, keys);
+    packer.pack(kernels::TileRole::query, queries = work.queries(rows), rows.first);
+    packer.pack(kernels::TileRole::key, keys = work.keys(rows), rows.first);
+    if (!needs_values) return;
+    values = work.values(rows, 0, output.columns);
+    packer.pack(kernels::TileRole::value, {values}, rows.first);
   });
   self.mask_maker->pool(tiles);
   self.mask_maker->choose(tiles);
-  // The device projects the values while the host plans. Pieces leave no room to keep any of the
-  // three, so those are projected when the plan asks for them.
+  // Otherwise the device projects the values while the host plans. Pieces leave no room to keep any
+  // of the three, so those are projected when the plan asks for them.
   LayerWork projected = work;
   if (all.count <= work.piece_rows)
-    projected.take(queries, keys, work.values(all, 0, output.columns));
-  const SharedSchedule schedule = team_.share<Schedule>(rank, [&] {
-    MadeMask made = self.mask_maker->finish();
-    count_kept_mass(made);
-    return use(prepare(std::move(made.mask), false));
-  });
+    projected.take(queries, keys, needs_values ? values : work.values(all, 0, output.columns));
+  const SharedSchedule schedule =
+      team_.share<Schedule>(rank, [&] { return use(prepare(await_mask(rank), false)); });
   note_wait(team_.device(rank), Lane::compute);
 
   const RankSchedule& mine = schedule->ranks[rank];
-  if (mine.query_tiles == resting.query_tiles && mine.key_tiles == resting.key_tiles)
+  if (mine.query_tiles == resting.query_tiles && mine.key_tiles == resting.key_tiles) {
     projected.queries = projected.keys = nullptr;
-  self.executor->run(schedule, projected, output);
+    if (needs_values) projected.values = nullptr;
+  }
+  self.executor->run(schedule, projected, output, nullptr, self.mask_maker->summaries());
 }
 
 void DistributedAttention::attend(int rank, const MaskRule& rule, const LayerWork& work,
                                   const Matrix& output) {
   reserve(rank, rule);
   const auto* fixed = std::get_if<FixedMask>(&rule);
-  const bool is_pooled = std::holds_alternative<PooledSelection>(rule);
+  const bool is_on_device = !std::holds_alternative<HeadChoice>(rule);
   const SharedSchedule schedule = team_.share<Schedule>(rank, [&] {
     if (fixed != nullptr) return schedule_for(*fixed);
-    return is_pooled && takes_dense_routes_ ? dense_.schedule : nullptr;
+    return is_on_device && takes_dense_routes_ ? dense_.schedule : nullptr;
   });
   if (fixed != nullptr) {
     note_wait(team_.device(rank), Lane::compute);
@@ -205,7 +221,7 @@ void DistributedAttention::attend(int rank, const MaskRule& rule, const LayerWor
   }
   schedule ? attend_with_dense_routes(rank, work, output)
            : attend_with_own_routes(rank, work, output);
-  if (is_pooled && team_.leads(rank))
+  if (is_on_device && team_.leads(rank))
     takes_dense_routes_ = prefers_dense_routes(*latest_plan_->mask);
 }
 

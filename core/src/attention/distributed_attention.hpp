@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <map>
 
 #include "attention/executor.hpp"
@@ -16,24 +17,40 @@ struct AttentionSetup {
   std::vector<int> home;
   /// Off, a fixed mask gets the quick plan that one made from the data would.
   bool may_search = true;
+  /// By masks from the data. Summarised, their rule is a GuardedSelection, and otherwise never.
+  Skipped skipped = Skipped::dropped;
+};
+
+/// Something that is measured for each head of a call.
+struct HeadMeasure {
+  int count = 0;
+  double sum = 0;
+  double least = INFINITY;
+  double most = 0;
+
+  void add(const HeadMeasure& other) {
+    *this = {count + other.count, sum + other.sum, std::min(least, other.least),
+             std::max(most, other.most)};
+  }
+  void add(std::span<const float> values) {
+    for (const float value : values) add({1, value, value, value});
+  }
 };
 
 /// Sums over the attention calls so far.
 struct AttentionTotals {
   int calls = 0;
   double density = 0;
-  int measured_heads = 0;
-  double kept_mass = 0;
-  double lowest_kept_mass = 1;
   std::uint64_t planned_bytes = 0;
+  HeadMeasure kept_mass;
+  HeadMeasure error;
 
   void add(const AttentionTotals& other) {
     calls += other.calls;
     density += other.density;
-    measured_heads += other.measured_heads;
-    kept_mass += other.kept_mass;
-    lowest_kept_mass = std::min(lowest_kept_mass, other.lowest_kept_mass);
     planned_bytes += other.planned_bytes;
+    kept_mass.add(other.kept_mass);
+    error.add(other.error);
   }
 };
 
@@ -75,11 +92,11 @@ class DistributedAttention {
   void attend_with_dense_routes(int rank, const LayerWork& work, const Matrix& output);
   void attend_with_own_routes(int rank, const LayerWork& work, const Matrix& output);
   [[nodiscard]] bool prefers_dense_routes(const BlockMask& mask) const;
-  void count_kept_mass(const MadeMask& made);
+  [[nodiscard]] BlockMask await_mask(int rank);
   [[nodiscard]] SharedSchedule schedule_for(const FixedMask& rule);
   [[nodiscard]] Prepared prepare(BlockMask mask, bool is_known);
   [[nodiscard]] Prepared prepare(const Plan& plan, const std::shared_ptr<const BlockMask>& mask,
-                                 bool is_known) const;
+                                 bool is_known, Skipped skipped) const;
   SharedSchedule use(const Prepared& prepared);
 
   Team& team_;

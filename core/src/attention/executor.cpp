@@ -90,10 +90,17 @@ void Executor::pack(const Instruction& instruction, const LayerWork& work) {
 
 void Executor::attend(const RankSchedule& mine, int index, Lane lane, const MaskMaker* mask_maker) {
   kernels::SparseAttention launch = attention_;
-  launch.tasks += mine.launch_starts[index];
-  launch.task_count = mine.launch_starts[index + 1] - mine.launch_starts[index];
   if (mask_maker != nullptr) launch.mask = mask_maker->rows();
-  if (launch.task_count > 0) device_.kernels(lane).attend(launch);
+  const int end = mine.launch_starts[index + 1];
+  for (int first = mine.launch_starts[index]; first < end; first += launch.task_count) {
+    launch.tasks = attention_.tasks + first;
+    launch.task_count = end - first;
+    if (mine.spare_tiles > 0) {
+      launch.task_count = std::min(launch.task_count, mine.spare_tiles);
+      device_.kernels(lane).launch(kernels::AttendSummaries{launch, summaries_, mine.first_spare});
+    }
+    device_.kernels(lane).attend(launch);
+  }
 }
 
 void Executor::merge(const RankSchedule& mine, Part part) {
@@ -134,7 +141,8 @@ void Executor::finish_earlier() {
 }
 
 void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerWork& work,
-                   const Matrix& output, MaskMaker* mask_maker) {
+                   const Matrix& output, MaskMaker* mask_maker,
+                   const kernels::Summaries& summaries) {
   const ProfilerRange range("attention");
   const RankSchedule& mine = schedule->ranks[rank_];
   reserve_memory(mine.memory_bytes);
@@ -143,6 +151,8 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
   const kernels::TileArray array = merge_.tiles = attention_.tiles = packer_.tiles = tiles(mine);
   attention_.key_tiles = memory_.data();
   merge_.output = attention_.output = output;
+  summaries_ = summaries;
+  packer_.moments = mask_maker != nullptr ? mask_maker->own_moments() : kernels::Moments();
   packed_heads_ = {};
   bool has_attended = false;
 

@@ -19,10 +19,12 @@ class Executor {
   /// The rank's memory, laid out for a schedule. It keeps its contents unless it has to grow.
   [[nodiscard]] RankTiles tiles(const RankSchedule& mine);
 
-  /// With `mask_maker`, the tasks' rows are those of the mask that it makes on the way.
+  /// With `mask_maker`, the tasks' rows are those of the mask that it makes on the way. A schedule
+  /// with spare tiles needs `summaries`.
   /// Part of the layer may be left for the next call, or for finish_earlier().
   void run(const std::shared_ptr<const Schedule>& schedule, const LayerWork& work,
-           const Matrix& output, MaskMaker* mask_maker = nullptr);
+           const Matrix& output, MaskMaker* mask_maker = nullptr,
+           const kernels::Summaries& summaries = {});
   void finish_earlier();
 
  private:
@@ -45,6 +47,7 @@ class Executor {
   const kernels::OutputTile* leaving_ = nullptr;
   const kernels::OutputTile* returning_ = nullptr;
   kernels::SparseAttention attention_;
+  kernels::Summaries summaries_;
   kernels::MergeTiles merge_;
   std::array<int, 3> packed_heads_{};  ///< [part]: of this call's values.
   std::function<void()> unfinished_;

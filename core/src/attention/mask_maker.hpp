@@ -9,58 +9,100 @@ namespace sparsp {
 
 struct MadeMask {
   BlockMask mask;
-  /// [head]: the share of the sampled rows' attention mass that it keeps, if that was measured.
+  /// [head], where they were measured on sampled rows: the share of attention mass that it keeps,
+  /// and the relative error of the output.
   std::vector<float> kept_mass;
+  std::vector<float> errors;
 };
 
-/// One rank's part in making a mask from the data. The ranks share block means and a few sampled
-/// queries, never whole blocks, and what comes out does not depend on where the blocks live.
+/// One rank's part in making a mask from the data. The ranks share a few vectors for each block and
+/// some sampled queries, never whole blocks, and the mask does not depend on where the blocks live.
 class MaskMaker {
  public:
-  /// It reads the queries and keys from the tiles that `layout` gives them.
-  MaskMaker(Team& team, Transport& transport, int rank, const AttentionShape& shape,
-            const std::vector<int>& home, const std::vector<int>& block_lengths,
-            const RankSchedule& layout);
+  struct Place {
+    Team& team;
+    Transport& transport;
+    int rank;
+    const AttentionShape& shape;
+    const std::vector<int>& home;
+    const std::vector<int>& block_lengths;
+    const RankSchedule& layout;  ///< Of the tiles that it reads.
+  };
 
-  /// Every rank sets the same rule, which must not be a FixedMask. A rule allocates only once.
-  void set_rule(const MaskRule& rule);
-  void pack(const RankTiles& tiles, Rows rows, const HeadRows& queries, const HeadRows& keys);
+  MaskMaker(const MaskMaker&) = delete;
+  MaskMaker& operator=(const MaskMaker&) = delete;
+  virtual ~MaskMaker() = default;
+
+  /// Every rank sets the same rule, of a kind that this maker takes. A rule allocates only once.
+  virtual void set_rule(const MaskRule& rule) = 0;
+  /// Fills the tiles that it reads: queries and keys, and values too if it has summaries.
+  [[nodiscard]] TilePacker packer(const RankTiles& tiles) const;
   /// These two queue the work, within a round that the caller ends. What is queued between them
-  /// runs while the block means travel.
-  void pool(const kernels::TileArray& tiles);
-  void choose(const kernels::TileArray& tiles);
+  /// runs while the first data travels, and may still pack values.
+  virtual void pool(const kernels::TileArray& tiles) = 0;
+  virtual void choose(const kernels::TileArray& tiles) = 0;
   /// Waits for the result. For the team's leading rank alone.
-  [[nodiscard]] MadeMask finish() const;
+  [[nodiscard]] virtual MadeMask finish() const = 0;
 
-  /// The mask of a PooledSelection on the device, and where each of its rows lies.
+  /// If set, the packer must measure the rank's blocks into these.
+  [[nodiscard]] const kernels::Moments& own_moments() const { return own_moments_; }
+  /// If they have data, they stand in for the blocks that the mask skips.
+  [[nodiscard]] const kernels::Summaries& summaries() const { return summaries_; }
+
+  /// The mask on the device, unless the rule is a HeadChoice, and where each of its rows lies.
   [[nodiscard]] const std::uint64_t* rows() const { return at<std::uint64_t>(rows_); }
   [[nodiscard]] int row_of(int head, int block) const {
     return column_of_block_[block] * shape_.heads + head;
   }
 
- private:
-  /// An array in the shared memory, whose rows are grouped by the rank that fills them.
+ protected:
+  /// An array in the memory that the ranks exchange.
   struct Region {
     std::size_t offset = 0;
     std::size_t row_bytes = 0;
   };
 
-  void choose_samples(const std::vector<int>& home, const std::vector<int>& block_lengths,
-                      const RankSchedule& layout, std::vector<kernels::RowRange>& ranges);
-  void lay_out_memory(bool reads_result);
-  [[nodiscard]] kernels::RowRange range_into(const Region& region, int row, int head, int tile,
-                                             int first, int count) const;
-  void add_gather(Exchange& exchange, const Region& region, const std::vector<int>& starts,
-                  int receivers) const;
+  /// A query row. Samples are grouped by their homes.
+  struct Sample {
+    int block = 0;
+    int row = 0;
+  };
+
+  /// The last `exact_blocks` see everything, and give no samples.
+  MaskMaker(const Place& place, int exact_blocks, int samples, int exchanges);
+
+  /// Every rank has the same layout, so regions whose size is its own come last.
+  Region add_region(int rows, std::size_t row_bytes);
+  /// finish() can read the regions so far.
+  void end_result();
+  void allocate_regions();
+  /// Of rows that are grouped by the rank that fills them, from `starts[rank]` on.
+  void add_gather(int exchange, const Region& region, const std::vector<int>& starts);
+  void begin_round();
   void exchange(int index);
-  void select(const PooledSelection& rule, const kernels::TileArray& tiles);
-  void compare(const HeadChoice& rule, const kernels::TileArray& tiles);
-  void probe(const kernels::TileArray& tiles);
-  void calibrate(const float* scores, double target, int slot);
+  /// Chooses this rank's rows of the mask, and gathers all, in an exchange behind the others.
+  void select(kernels::SelectBlocks args);
+  void fetch_result();
+  /// Waits for the result, and returns the gathered rows.
+  [[nodiscard]] BlockMask await_mask() const;
+
+  [[nodiscard]] kernels::BlockScores scored(const float* scores) const;
+  [[nodiscard]] int own_blocks() const { return count_of(own_lengths_); }
+  [[nodiscard]] int place_of(int own_block) const {
+    return column_of_block_[own_block] - first_column_[rank_];
+  }
+  [[nodiscard]] std::span<const Sample> own_samples() const {
+    return std::span(samples_).subspan(first_sample_[rank_],
+                                       first_sample_[rank_ + 1] - first_sample_[rank_]);
+  }
 
   template <typename Value>
   [[nodiscard]] Value* at(const Region& region, int row = 0) const {
     return reinterpret_cast<Value*>(memory_.data() + region.offset + row * region.row_bytes);
+  }
+  template <typename Value>
+  [[nodiscard]] const Value* fetched(const Region& region) const {
+    return reinterpret_cast<const Value*>(result_.data() + region.offset);
   }
 
   Device& device_;
@@ -71,20 +113,32 @@ class MaskMaker {
   int row_words_;
   std::vector<int> column_of_block_;  ///< Columns are blocks in the order of their homes.
   std::vector<int> first_column_;     ///< [rank], and the end.
+  std::vector<int> own_lengths_;
+  std::vector<Sample> samples_;
   std::vector<int> first_sample_;
-  std::vector<int> sample_blocks_;
-  MaskRule rule_;
-
-  Region key_means_, samples_, sample_means_, query_means_, log_sums_, levels_, kept_mass_,
-      agreed_mass_, rows_;
-  Buffer memory_;
-  Tensor scores_;
-  Buffer candidate_scores_;
-  Buffer query_tiles_, key_tiles_, block_lengths_, keys_, ranges_, columns_, sample_columns_,
-      text_columns_;
   std::vector<Exchange> exchanges_;
+  /// On the device. `keys_` is [head][own block].
+  Buffer columns_, query_tiles_, key_tiles_, block_lengths_, keys_;
+  kernels::Moments own_moments_;
+  kernels::Summaries summaries_;
+
+ private:
+  void choose_samples(const Place& place, int count);
+
+  bool reads_result_;
+  int first_exact_block_;
+  int first_exact_row_ = 0;
+  std::size_t end_ = 0;
+  Region rows_;
+  Buffer memory_;
   Buffer result_;
   std::unique_ptr<Event> result_ready_;
 };
+
+/// For PooledSelection and HeadChoice.
+[[nodiscard]] std::unique_ptr<MaskMaker> make_pooled_mask_maker(const MaskMaker::Place& place);
+/// For GuardedSelection. The layout needs spare tiles.
+[[nodiscard]] std::unique_ptr<MaskMaker> make_guarded_mask_maker(const MaskMaker::Place& place,
+                                                                 int condition_blocks);
 
 }  // namespace sparsp

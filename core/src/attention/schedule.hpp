@@ -30,6 +30,10 @@ struct RankSchedule {
   std::vector<int> leaving_starts;
   std::vector<kernels::OutputTile> returning;
   int lead_returning = 0;
+  /// The last result tiles, if the schedule has summaries. A row's first task resumes from one,
+  /// which its summaries fill, so a launch runs in batches of as many tasks.
+  int first_spare = 0;
+  int spare_tiles = 0;
 };
 
 struct Instruction {
@@ -75,10 +79,14 @@ struct Schedule {
   std::vector<RankSchedule> ranks;
 };
 
+/// What becomes of the blocks that a mask skips.
+enum class Skipped : std::uint8_t { dropped, summarised };
+
 /// `block_lengths[block]` says how many of its rows are tokens.
 [[nodiscard]] Schedule make_schedule(const Plan& plan, const Routing& routing,
                                      std::shared_ptr<const BlockMask> mask,
                                      const AttentionShape& shape,
-                                     const std::vector<int>& block_lengths, Pipelining pipelining);
+                                     const std::vector<int>& block_lengths, Pipelining pipelining,
+                                     Skipped skipped = Skipped::dropped);
 
 }  // namespace sparsp

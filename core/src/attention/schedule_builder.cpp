@@ -118,6 +118,32 @@ kernels::AttentionTask ScheduleBuilder::task_for(int rank, int head, int block) 
           kAllKeys};
 }
 
+// Split rows have a first task on several ranks, but they skip nothing.
+void ScheduleBuilder::add_summaries() {
+  // Enough that a batch's last, partial wave costs little. A tile for every row would add half to
+  // the memory.
+  constexpr int kMostInBatch = 4096;
+  const int batch = std::min(kMostInBatch, shape.heads * ceil_div(mask.blocks(), plan.ranks));
+  for (int rank = 0; rank < plan.ranks; ++rank) {
+    RankSchedule& mine = schedule_.ranks[rank];
+    // The guard takes them first, for a tile of samples a head and the results of one head or more.
+    mine.spare_tiles = shape.heads + std::max(batch, mine.counts.own_blocks);
+    int& count = shape.format == TileFormat::exact ? mine.counts.inputs : mine.counts.results;
+    mine.first_spare = std::exchange(count, count + mine.spare_tiles);
+    for (int launch = 0; launch + 1 < count_of(mine.launch_starts); ++launch) {
+      const int first = mine.launch_starts[launch];
+      for (int task = first; task < mine.launch_starts[launch + 1]; ++task) {
+        std::int32_t& resume = mine.tasks[task].resume_tile;
+        if (resume < 0) resume = mine.first_spare + (task - first) % mine.spare_tiles;
+      }
+    }
+  }
+  // Two lanes would share the spare tiles.
+  std::erase_if(schedule_.program,
+                [](const Instruction& one) { return one.kind == Kind::catch_up; });
+  for (Instruction& instruction : schedule_.program) instruction.lane = Lane::compute;
+}
+
 void ScheduleBuilder::write_tile_tables(int rank, const std::vector<int>& block_lengths) {
   RankSchedule& mine = schedule_.ranks[rank];
   mine.query_tiles = mine.key_tiles = Table<std::int32_t>(blocks[rank].size(), shape.heads);

@@ -53,6 +53,8 @@ class ScheduleBuilder {
   /// A row of the mask against all keys, with no place for its result yet.
   [[nodiscard]] kernels::AttentionTask task_for(int rank, int head, int block) const;
 
+  /// Starts each row from the summaries of the blocks that it skips. Comes after all tasks.
+  void add_summaries();
   [[nodiscard]] Schedule finish(const std::vector<int>& block_lengths) &&;
 
   const Plan& plan;

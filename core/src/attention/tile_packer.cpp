@@ -14,6 +14,14 @@ void TilePacker::pack(TileRole role, const HeadRows& input, std::int64_t first_r
     const std::int32_t* destinations =
         (role == TileRole::query ? query_tiles : key_tiles) + block * heads + first_head;
     const int offset = role == TileRole::value ? 1 : 0;
+    const auto moment_of = [&](TileRole owner, const Matrix& all) {
+      if (role != owner || !all) return Matrix();
+      return all.row_range(block, rows.count / tiles.block_size)
+          .column_range(std::int64_t{first_head} * tiles.head_size, part.rows.columns);
+    };
+    const Matrix means = role == TileRole::key ? moment_of(role, moments.mean_keys)
+                                               : moment_of(TileRole::value, moments.mean_values);
+    const Matrix variances = moment_of(TileRole::key, moments.key_variances);
     if (tiles.int8_inputs == nullptr) {
       device.kernels().pack_tiles({.input = part.rows,
                                    .tiles = tiles,
@@ -22,6 +30,10 @@ void TilePacker::pack(TileRole role, const HeadRows& input, std::int64_t first_r
                                    .norm = part.norm,
                                    .rotation = part.rotation.floats(),
                                    .destination_stride = heads});
+      if (means) {
+        device.kernels().launch(kernels::MeasureTiles{tiles, destinations, offset, heads,
+                                                      block_lengths + block, means, variances});
+      }
       return;
     }
     // A query has a scale of its own, so the rows that fill its block do no harm.
@@ -36,6 +48,8 @@ void TilePacker::pack(TileRole role, const HeadRows& input, std::int64_t first_r
                                .norm = part.norm,
                                .rotation = part.rotation.floats(),
                                .workspace = tiles.row_workspace,
+                               .means = means,
+                               .variances = variances,
                                .destination_stride = heads});
   };
   const std::int64_t count = input.rows.rows;

@@ -13,9 +13,12 @@ bool is_one_of(const kernels::Op& op) {
 Activity activity_of(const kernels::Op& op) {
   using namespace kernels;
   if (is_one_of<Matmul, Int8Matmul, Convolution>(op)) return Activity::matmul;
-  if (is_one_of<SparseAttention>(op)) return Activity::attention;
+  if (const auto* attention = std::get_if<SparseAttention>(&op))
+    return attention->output ? Activity::attention : Activity::choose_mask;  // the guard has none
   if (is_one_of<PackTiles, PackInt8Tiles, ConvertInt8Tiles, MergeTiles>(op)) return Activity::pack;
-  if (is_one_of<AverageRows, ProbeKeys, CalibrateLevels, SelectBlocks>(op))
+  if (is_one_of<AverageRows, ProbeKeys, MeasureKeptMass, SelectBlocks, MeasureTiles,
+                ArrangeSummaries, EstimateMass, AttendSummaries, ReadQueries, FindBudgets,
+                SumSamples, ChooseBudgets>(op))
     return Activity::choose_mask;
   return Activity::pointwise;
 }

@@ -57,10 +57,15 @@ FixedMask stand_in_for(const MaskRule& rule, const TokenOrder& order, int heads)
               return candidates_in_turn(*candidates, heads);
             }};
   }
-  const auto& pooled = std::get<PooledSelection>(rule);
-  const double density =
-      pooled.selection == kernels::Selection::top_k ? pooled.amount : kAssumedDensity;
-  return {"stand-in", [&order, density] { return nearest_blocks(order, density); }};
+  double density = kAssumedDensity;
+  if (const auto* guarded = std::get_if<GuardedSelection>(&rule)) {
+    density = guarded->error ? std::max(density, guarded->least_kept) : guarded->least_kept;
+  } else if (const auto& pooled = std::get<PooledSelection>(rule);
+             pooled.selection == kernels::Selection::top_k) {
+    density = pooled.amount;
+  }
+  return {"stand-in " + std::to_string(density),
+          [&order, density] { return nearest_blocks(order, density); }};
 }
 
 RankGroup contiguous_group(const Topology& all, int first, int count, int blocks) {

@@ -13,6 +13,11 @@ std::vector<int> lengths_of(const std::vector<std::vector<int>>& blocks) {
   return lengths;
 }
 
+/// All of a run's masks from the data are of its kind.
+MaskRule last_rule(const PassSetup& setup) {
+  return setup.pattern.rule(setup.shape.steps - 1, setup.shape.layers - 1);
+}
+
 }  // namespace
 
 /// What a rank needs to run its share of the tokens.
@@ -77,7 +82,9 @@ PassTeam::PassTeam(const Fabric& fabric, const PassSetup& setup, const PassOptio
                      .bytes())),
       attention_(team_, *transport_,
                  {shape, lengths_of(blocks), layout.topology, options.strategy, layout.home,
-                  options.may_search}),
+                  options.may_search,
+                  std::holds_alternative<GuardedSelection>(last_rule(setup)) ? Skipped::summarised
+                                                                             : Skipped::dropped}),
       tokens_(team_.size()),
       workers_(team_.size()) {
   for (int block = 0; block < count_of(blocks); ++block) {
@@ -101,7 +108,7 @@ void PassTeam::prepare(int pieces, TelemetryQueue* events) {
                    .block_size = order.block_size,
                    .tokens = tokens_[rank],
                    .piece_rows = std::int64_t{piece_blocks} * order.block_size});
-    attention_.reserve(rank, setup_.pattern.rule(setup_.shape.steps - 1, setup_.shape.layers - 1));
+    attention_.reserve(rank, last_rule(setup_));
     if (events != nullptr)
       worker->tracer.emplace(worker->device, team_.first_rank() + rank, *events);
   });

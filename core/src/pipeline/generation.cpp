@@ -19,6 +19,11 @@ double timed(const char* name, const Work& work) {
   return stopwatch.seconds();
 }
 
+[[noreturn]] void fail_at(int step, int steps, const char* part, const std::string& cause) {
+  throw std::runtime_error(fmt::format("the {} gave a NaN or an infinity at step {} of {}: {}",
+                                       part, step + 1, steps, cause));
+}
+
 }  // namespace
 
 Generation::Generation(const VideoModel& model, const FileWatch& files, const Runtime& runtime,
@@ -132,42 +137,67 @@ void Generation::add_to_report(const PassTotals& totals) {
   report_.mask_bytes = totals.mask_bytes;
   report_.guidance_split = totals.guidance_split;
   report_.planned_bytes = attention.planned_bytes;
-  report_.density = attention.density / attention.calls;
-  if (attention.measured_heads == 0) return;
-  report_.mean_kept_mass = attention.kept_mass / attention.measured_heads;
-  report_.lowest_kept_mass = attention.lowest_kept_mass;
+  if (attention.calls > 0) report_.density = attention.density / attention.calls;
+  if (const HeadMeasure& mass = attention.kept_mass; mass.count > 0) {
+    report_.mean_kept_mass = mass.sum / mass.count;
+    report_.lowest_kept_mass = mass.least;
+  }
+  if (const HeadMeasure& error = attention.error; error.count > 0) {
+    report_.mean_error = error.sum / error.count;
+    report_.highest_error = error.most;
+  }
+}
+
+bool Generation::skips_step(const RunState& state, int steps) const {
+  const int step = state.steps_done;
+  const auto expert_at = [&](int index) { return model_.expert_at(state.solver.timestep(index)); };
+  if (!state.cache.is_on() || !StepCache::may_skip(step, steps) ||
+      expert_at(step) != expert_at(step - 2))
+    return false;
+  if (!runtime_.cluster) return state.cache.is_fresh();
+  // Machines may round differently.
+  return !runtime_.cluster->gather(state.cache.is_fresh() ? "skip" : "")[0].empty();
+}
+
+std::vector<float> Generation::predict(const ResolvedRequest& resolved,
+                                       TransformerPass& transformer, EncodedConditions& given,
+                                       RunState& state) {
+  const float timestep = state.solver.timestep(state.steps_done);
+  const double guidance = resolved.guidances.at(model_.expert_at(timestep));
+  if (given.input) given.input->overlay(state.latents);
+  PassInput input{.step = state.steps_done,
+                  .timesteps = {timestep},
+                  .latents = (given.input ? *given.input : state.latents).values(),
+                  .passes = resolved.size.is_guided && guidance > 1 ? 2 : 1};
+  if (!given.clean_frames.empty()) input.timesteps.push_back(0);
+  const auto velocities = transformer.predict(input);
+  files_.require_unchanged({"transformer", "lora"});
+  if (!std::ranges::all_of(velocities, are_finite))
+    fail_at(input.step, resolved.size.steps, "transformer", transformer.find_fault(input));
+  std::vector<float> velocity(velocities[0].begin(), velocities[0].end());
+  if (input.passes == 2) apply_guidance(velocity, velocities[1], guidance);
+  state.cache.store(state.latents.values(), velocities[0], velocity);
+  return velocity;
 }
 
 void Generation::take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
                            EncodedConditions& given, RunState& state) {
   const int step = state.steps_done;
-  const float timestep = state.solver.timestep(step);
-  const double guidance = resolved.guidances.at(model_.expert_at(timestep));
-  const int passes = resolved.size.is_guided && guidance > 1 ? 2 : 1;
-  const auto fail = [&](const char* part, const std::string& cause) {
-    throw std::runtime_error(fmt::format("the {} gave a NaN or an infinity at step {} of {}: {}",
-                                         part, step + 1, resolved.size.steps, cause));
-  };
-  if (given.input) given.input->overlay(state.latents);
-  PassInput input{.step = step,
-                  .timesteps = {timestep},
-                  .latents = (given.input ? *given.input : state.latents).values(),
-                  .passes = passes};
-  if (!given.clean_frames.empty()) input.timesteps.push_back(0);
-  const auto velocities = transformer.predict(input);
-  files_.require_unchanged({"transformer", "lora"});
-  if (!std::ranges::all_of(velocities, are_finite))
-    fail("transformer", transformer.find_fault(input));
-  if (passes == 2) apply_guidance(velocities[0], velocities[1], guidance);
+  const bool is_skipped = skips_step(state, resolved.size.steps);
+  report_.cached_steps += is_skipped ? 1 : 0;
+  const std::vector<float> velocity = is_skipped ? state.cache.reuse(state.latents.values())
+                                                 : predict(resolved, transformer, given, state);
   if (fitted_.preview_rounds > 0 && runtime_.is_first()) {
     Latents guess = state.latents.first_frame();
-    if (!given.clean_frames.contains(0))
-      state.solver.guess_clean(step, velocities[0], guess.values());
+    if (!given.clean_frames.contains(0)) state.solver.guess_clean(step, velocity, guess.values());
     preview(guess, step);
   }
-  state.solver.advance(step, velocities[0], state.latents.values());
+  const Latents before = state.latents;
+  state.solver.advance(step, velocity, state.latents.values());
   for (const auto& [frame, clean] : given.clean_frames) state.latents.overlay(clean, frame);
-  if (!are_finite(state.latents.values())) fail("sampler", "the transformer's output is too large");
+  if (!are_finite(state.latents.values()))
+    fail_at(step, resolved.size.steps, "sampler", "the transformer's output is too large");
+  state.cache.add_change(before.values(), state.latents.values());
   ++state.steps_done;
 }
 

@@ -30,6 +30,11 @@ class Generation {
   void take_steps(const ResolvedRequest& resolved, EncodedRequest& encoded, RunState& state);
   void take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
                  EncodedConditions& given, RunState& state);
+  [[nodiscard]] bool skips_step(const RunState& state, int steps) const;
+  /// The model's velocity, after guidance.
+  [[nodiscard]] std::vector<float> predict(const ResolvedRequest& resolved,
+                                           TransformerPass& transformer, EncodedConditions& given,
+                                           RunState& state);
   void add_to_report(const PassTotals& totals);
   void preview(const Latents& first_frame, int step);
   /// A checkpoint that cannot be written is no reason to stop.

@@ -7,6 +7,7 @@
 #include "pipeline/model_state.hpp"
 #include "pipeline/same_run.hpp"
 #include "platform/same_file.hpp"
+#include "request/presets.hpp"
 #include "request/resolved_request.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
@@ -101,6 +102,7 @@ Request Model::request_for(const std::filesystem::path& latents) const {
     require_same_vae(*saved, *state_->files, state_->watch);
   const Axes& stride = architecture.vae_stride;
   CompletedRequest completed{saved ? saved->request : info().defaults, {}};
+  if (saved && saved->used_removed_sparsity()) completed.request.sparsity.clear();
   completed.request.frames = (frames - 1) * stride[0] + 1;
   completed.request.height = rows * stride[1];
   completed.request.width = columns * stride[2];
@@ -115,7 +117,8 @@ std::uint64_t Model::estimate_memory(const Request& request, int ranks, Precisio
   const ResolvedRequest resolved(*state_->files, request);
   std::vector<DeviceInfo> cards(ranks);
   for (int rank = 0; rank < ranks; ++rank) cards[rank].card = rank;
-  const Arithmetic arithmetic = state_->files->architecture.sizes.on_gpu(precision);
+  const Arithmetic arithmetic =
+      state_->files->architecture.sizes.on_gpu(precision_for(request.speed, precision));
   DryRun dry_run(*state_->files,
                  Runtime(cards, 0, {std::vector<RankSpeed>(ranks), {}}, arithmetic));
   const StageNeed encoding = dry_run.encoding(resolved);
@@ -126,7 +129,7 @@ std::uint64_t Model::estimate_memory(const Request& request, int ranks, Precisio
 }
 
 CompletedRequest Model::complete(const Request& request) const {
-  return ResolvedRequest(*state_->files, request).completed;
+  return ResolvedRequest(*state_->files, as_resumed(request)).completed;
 }
 
 }  // namespace sparsp

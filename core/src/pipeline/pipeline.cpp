@@ -7,6 +7,7 @@
 #include "pipeline/predicted_time.hpp"
 #include "pipeline/same_run.hpp"
 #include "platform/same_file.hpp"
+#include "request/presets.hpp"
 #include "sparsp/names.hpp"
 #include "sparsp/saved_run.hpp"
 
@@ -19,24 +20,21 @@ struct Pipeline::State : Runtime {
                   const Model::State& source = *checked_model.state_;
                   return first == nullptr
                              ? source.watch.digests()
-                             : terms_of(describe(source, ResolvedRequest(*source.files, *first)));
+                             : terms_of(describe(
+                                   source, ResolvedRequest(*source.files, as_resumed(*first))));
                 }),
         model(std::move(checked_model)),
         files(*model.state_->files),
-        is_precision_chosen(hardware.precision != Precision::automatic),
-        weights(files, *this) {
-    is_int8 = files.architecture.sizes.runs_in_int8(hardware.precision, *devices.whole);
-    if (first != nullptr) is_int8 = takes_int8(*first);
-  }
-
-  [[nodiscard]] Precision precision() const {
-    return Arithmetic{arithmetic.type, is_int8}.precision();
-  }
+        asked_precision(hardware.precision),
+        weights(files, *this) {}
 
   /// Left to `auto`, a run that began without 8 bits goes on without them.
   [[nodiscard]] bool takes_int8(const Request& request) const {
+    const bool is_int8 = files.architecture.sizes.runs_in_int8(
+        precision_for(request.speed, asked_precision), *devices.whole);
     std::error_code error;
-    if (!is_int8 || is_precision_chosen || !is_first() || !exists(request.checkpoint_file, error))
+    if (!is_int8 || asked_precision != Precision::automatic || !is_first() ||
+        !exists(request.checkpoint_file, error))
       return is_int8;
     const std::optional<SavedRun> saved = read_saved_run(request.checkpoint_file);
     return !saved || saved->precision == Precision::int8;
@@ -64,7 +62,7 @@ struct Pipeline::State : Runtime {
   }
 
   [[nodiscard]] ResolvedRequest accept(const Request& request) const {
-    ResolvedRequest resolved(files, request);
+    ResolvedRequest resolved(files, as_resumed(request));
     if (!is_first()) return resolved;
     const std::vector outputs{request.latents_file, request.checkpoint_file};
     std::vector<std::filesystem::path> inputs;
@@ -89,18 +87,18 @@ struct Pipeline::State : Runtime {
     const Precision earlier = saved.hardware.precision;
     if (state.is_finished()) return state;
     // `auto` may go on more exactly: the CPU can finish any card's run.
-    const bool is_more_exact =
-        !is_precision_chosen && (now == Precision::fp32 || earlier == Precision::int8);
+    const bool is_more_exact = asked_precision == Precision::automatic &&
+                               (now == Precision::fp32 || earlier == Precision::int8);
     require(earlier == now || (earlier == Precision::automatic && now != Precision::int8) ||
                 is_more_exact,
             "{} is the checkpoint of another video: its precision is {}, not {}", file.string(),
             earlier == Precision::automatic ? "bf16 or fp32" : name_of(earlier), name_of(now));
     if (!saved.removed_arithmetic.empty() || (earlier != now && earlier != Precision::automatic)) {
-      resolved.completed.notes.push_back(fmt::format("the run began {}, and goes on in {}",
-                                                     saved.removed_arithmetic.empty()
-                                                         ? fmt::format("in {}", name_of(earlier))
-                                                         : "with " + saved.removed_arithmetic,
-                                                     name_of(now)));
+      resolved.completed.notes.push_back(
+          fmt::format("the run began {}, and goes on {}in {}",
+                      saved.removed_arithmetic.empty() ? fmt::format("in {}", name_of(earlier))
+                                                       : "with " + saved.removed_arithmetic,
+                      saved.used_removed_sparsity() ? "dense, " : "", name_of(now)));
     }
     return state;
   }
@@ -163,8 +161,7 @@ struct Pipeline::State : Runtime {
 
   Model model;
   const VideoModel& files;
-  bool is_precision_chosen;
-  bool is_int8 = false;  ///< For a new run. `arithmetic` is that of the latest.
+  Precision asked_precision;  ///< `arithmetic` is that of the latest run.
   ResidentWeights weights;
   bool has_run = false;
 };
@@ -181,7 +178,9 @@ std::vector<std::string> Pipeline::device_names() const { return state_->fabric-
 
 std::string Pipeline::transport_name() const { return state_->fabric->routes(); }
 
-Precision Pipeline::precision() const { return state_->precision(); }
+Precision Pipeline::precision(const Request& request) const {
+  return Arithmetic{state_->arithmetic.type, state_->takes_int8(request)}.precision();
+}
 
 Prediction Pipeline::predict(const Request& request, const Callbacks& callbacks) const {
   ResolvedRequest resolved = state_->accept(request);

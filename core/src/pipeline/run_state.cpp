@@ -9,14 +9,13 @@ namespace sparsp {
 RunState::RunState(const VideoModel& model, const ResolvedRequest& resolved, StoredRun origin)
     : latents(resolved.shape.grid, model.architecture.latents),
       solver(resolved.solver, resolved.size.steps),
+      cache(resolved.completed.request.step_cache.value_or(0), latents.values().size()),
       model_(model),
       resolved_(resolved),
       origin_(std::move(origin)) {}
 
-std::size_t RunState::history_size(int done) const {
-  return done == 0 || done == resolved_.size.steps
-             ? 0
-             : solver.history_samples() * latents.values().size();
+std::size_t RunState::history_size() const {
+  return is_under_way() ? solver.history_samples() * latents.values().size() : 0;
 }
 
 StoredRun RunState::load(const std::filesystem::path& file) {
@@ -27,22 +26,29 @@ StoredRun RunState::load(const std::filesystem::path& file) {
   if (saved->inputs.contains("noise")) origin_.inputs["noise"] = saved->inputs.at("noise");
   latents.load(file);
   steps_done = saved->steps_done;
-  const auto history = contents.tensors.find("solver_history");
-  solver.set_history(history == contents.tensors.end() ? std::vector<float>()
-                                                       : history->second.floats());
-  require(solver.history().size() == history_size(steps_done) && are_finite(solver.history()),
-          "{} is a damaged checkpoint: its solver's history does not fit its latents",
-          file.string());
+  if (!is_under_way()) return *saved;
+  const auto read = [&](const char* name, std::size_t size) {
+    const auto tensor = contents.tensors.find(name);
+    auto values = tensor == contents.tensors.end() ? std::vector<float>() : tensor->second.floats();
+    require(values.size() == size && are_finite(values),
+            "{} is a damaged checkpoint: its {} does not fit its latents", file.string(), name);
+    return values;
+  };
+  solver.set_history(read("solver_history", history_size()));
+  std::ranges::copy(read("step_cache", cache.state().size()), cache.state().begin());
   return *saved;
 }
 
 void RunState::write(PendingFile& file, bool may_be_shared) const {
   const std::vector<float> planes = latents.planes();
   NamedTensors tensors{{"latents", {"F32", latents.file_shape(), raw_bytes(planes)}}};
-  if (history_size(steps_done) > 0)
+  if (history_size() > 0)
     tensors.push_back(
         {"solver_history",
          {"F32", {solver.history_samples(), std::ssize(planes)}, raw_bytes(solver.history())}});
+  if (is_under_way() && cache.is_on())
+    tensors.push_back(
+        {"step_cache", {"F32", {std::ssize(cache.state())}, raw_bytes(cache.state())}});
   if (const auto& image = origin_.request.image)
     tensors.push_back({"image", {"U8", {image->height, image->width, 3}, raw_bytes(image->rgb)}});
   StoredRun run = origin_;
@@ -67,19 +73,23 @@ std::filesystem::path RunState::save_latents() const {
 std::string RunState::to_bytes() const {
   if (steps_done == 0) return {};
   std::string bytes(raw_bytes_of(steps_done));
-  return bytes.append(raw_bytes(latents.values())).append(raw_bytes(solver.history()));
+  return bytes.append(raw_bytes(latents.values()))
+      .append(raw_bytes(cache.state()))
+      .append(raw_bytes(solver.history()));
 }
 
 void RunState::take_bytes(std::string_view bytes) {
   if (bytes.size() < sizeof steps_done) return;
-  const int done = value_in<int>(bytes);
-  const std::vector<float> values = values_in<float>(bytes.substr(sizeof done));
-  if (done > resolved_.size.steps || values.size() != latents.values().size() + history_size(done))
-    return;
-  const auto history = values.begin() + std::ssize(latents.values());
-  std::copy(values.begin(), history, latents.values().begin());
+  steps_done = value_in<int>(bytes);
+  const std::vector<float> values = values_in<float>(bytes.substr(sizeof steps_done));
+  if (steps_done < 0 || steps_done > resolved_.size.steps ||
+      values.size() != latents.values().size() + cache.state().size() + history_size())
+    throw std::runtime_error("rank 0 sent the state of another run");
+  const auto cached = values.begin() + std::ssize(latents.values());
+  const auto history = cached + std::ssize(cache.state());
+  std::copy(values.begin(), cached, latents.values().begin());
+  std::copy(cached, history, cache.state().begin());
   solver.set_history({history, values.end()});
-  steps_done = done;
 }
 
 }  // namespace sparsp

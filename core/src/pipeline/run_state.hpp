@@ -2,6 +2,7 @@
 
 #include "pipeline/stored_run.hpp"
 #include "request/resolved_request.hpp"
+#include "sampling/step_cache.hpp"
 
 namespace sparsp {
 
@@ -27,10 +28,13 @@ class RunState {
 
   Latents latents;
   Solver solver;
+  StepCache cache;
   int steps_done = 0;
 
  private:
-  [[nodiscard]] std::size_t history_size(int done) const;
+  /// Only then is there more to keep than the latents.
+  [[nodiscard]] bool is_under_way() const { return steps_done > 0 && !is_finished(); }
+  [[nodiscard]] std::size_t history_size() const;
   void write(PendingFile& file, bool may_be_shared) const;
 
   const VideoModel& model_;

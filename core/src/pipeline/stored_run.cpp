@@ -121,6 +121,22 @@ std::optional<StoredRun> stored_run_in(const WeightFile& contents) {
   }
 }
 
+bool StoredRun::used_removed_sparsity() const {
+  return removed_arithmetic.ends_with(version_1::kRemovedSparsity);
+}
+
+Request as_resumed(Request request) {
+  std::error_code error;
+  const bool is_open = request.sparsity.empty() || version_1::is_auto(request.sparsity);
+  if (!is_open || !exists(request.checkpoint_file, error)) return request;
+  const std::optional<StoredRun> run = stored_run_in(WeightFile(request.checkpoint_file));
+  if (run && run->used_removed_sparsity()) {
+    request.sparsity = run->request.sparsity;
+    request.step_cache = run->request.step_cache;
+  }
+  return request;
+}
+
 std::optional<SavedRun> read_saved_run(const std::filesystem::path& file) {
   const std::optional<StoredRun> run = stored_run_in(WeightFile(file));
   if (!run) return std::nullopt;

@@ -1,5 +1,6 @@
 #include "models/description.hpp"
 #include "models/families.hpp"
+#include "request/presets.hpp"
 #include "request/resolved_request.hpp"
 #include "sparsp/forecast.hpp"
 
@@ -15,8 +16,11 @@ Workload describe_workload(const std::string& model, const Request& request) {
     read_description(model, info);
   }
   CompletedRequest completed{request, {}};
-  const VideoSize size(completed, info.defaults, architecture);
-  return workload_of(info.name, architecture.sizes, architecture.joint_text_tokens, size, request);
+  const VideoSize size(completed, defaults_for(request, info.defaults), architecture);
+  Workload workload = workload_of(info.name, architecture.sizes, architecture.joint_text_tokens,
+                                  size, completed.request);
+  workload.precision = precision_for(request.speed, Precision::automatic);
+  return workload;
 }
 
 }  // namespace sparsp

@@ -113,6 +113,11 @@ struct Codec<std::vector<Lora>> {
   }
 };
 
+/// A text that is unset while it is empty.
+struct OptionalText : Codec<std::string> {
+  static Texts print(const std::string& value) { return value.empty() ? Texts() : Texts{value}; }
+};
+
 /// Bytes, which are written in GiB.
 struct MemoryCodec {
   static void describe(Option& option) { option.kind = Kind::number; }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "models/image_scaling.hpp"
+#include "request/presets.hpp"
 #include "sparsp/names.hpp"
 #include "sparsp/options.hpp"
 #include "support/require.hpp"
@@ -36,16 +37,6 @@ Request with_defaults(const Request& asked, const Request& defaults) {
     for (const std::string& text : option.get(settings)) check_range(option, text);
   }
   return settings.request;
-}
-
-Request with_preset(Request defaults, Preset preset) {
-  if (preset == Preset::distilled) {
-    defaults.steps = 4;
-    defaults.guidance = defaults.guidance_2 = 1;
-    defaults.sampler = Sampler::euler_even;
-    defaults.shift = 5;
-  }
-  return defaults;
 }
 
 /// Gives the sides that are unset the image's aspect, at the usual area if both are.
@@ -153,7 +144,7 @@ Workload workload_of(const std::string& name, const TransformerSizes& sizes, int
 
 ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
     : completed{asked, {}},
-      size(completed, with_preset(model.info.defaults, asked.preset), model.architecture),
+      size(completed, defaults_for(asked, model.info.defaults), model.architecture),
       solver(model.solver),
       shape{size.grid, model.architecture.sizes.heads, model.architecture.sizes.layers,
             size.steps} {
@@ -168,7 +159,9 @@ ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
 
   check_image(model);
   if (completed.request.image) conditions.push_back({0, completed.request.image});
-  pattern = make_pattern(asked.sparsity, shape);
+  // A model that does not need an image has no channels for one, so it takes it as tokens.
+  if (model.info.image_use == ImageUse::optional) shape.clean_frames = count_of(conditions);
+  pattern = make_pattern(completed.request.sparsity, shape);
   completed.request.sparsity = pattern.text;
   tokenize(model);
   note_unknown_words(model.info, completed);

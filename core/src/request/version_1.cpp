@@ -30,10 +30,12 @@ Json upgrade_run(const Json& run, const std::string& stored_fingerprint) {
           {"inputs", Json::object({{kFingerprint, stored_fingerprint}})}};
 }
 
+bool is_auto(const std::string& sparsity) {
+  return sparsity == "auto" || sparsity.starts_with("auto:");
+}
+
 void migrate(OptionValues& values) {
-  for (std::string& sparsity : values["sparsity"]) {
-    if (sparsity == "auto" || sparsity.starts_with("auto:")) sparsity.replace(0, 4, "calibrated");
-  }
+  std::ranges::replace_if(values["sparsity"], is_auto, "dense");
   values.erase("wire");
   values.erase("qk");
   std::ranges::replace(values["precision"], std::string("fp8"), std::string("bf16"));
@@ -46,6 +48,8 @@ std::string removed_arithmetic(const OptionValues& values) {
     if (values.contains(name) && std::ranges::count(values.at(name), value) > 0)
       used.push_back(fmt::format("--{} {}", name, value));
   }
+  if (values.contains("sparsity") && std::ranges::any_of(values.at("sparsity"), is_auto))
+    used.emplace_back(kRemovedSparsity);
   return fmt::to_string(fmt::join(used, " "));
 }
 

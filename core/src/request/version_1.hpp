@@ -12,6 +12,10 @@ namespace sparsp::version_1 {
 /// `kFingerprint`, which version 1 had in their place.
 [[nodiscard]] Json upgrade_run(const Json& run, const std::string& stored_fingerprint);
 
+/// That release's `auto` dropped the blocks that it skipped.
+[[nodiscard]] bool is_auto(const std::string& sparsity);
+constexpr const char* kRemovedSparsity = "the --sparsity auto of 0.1.0";
+
 /// Resolves what a run left to that release's defaults, and replaces arithmetic that is gone by one
 /// at least as exact.
 void migrate(OptionValues& values);

@@ -22,7 +22,7 @@ struct NamedPattern {
 };
 
 constexpr std::array kPatterns{
-    NamedPattern{"calibrated", "auto", make_calibrated},
+    NamedPattern{"guarded", "auto", make_guarded},
     NamedPattern{"dense", "dense", make_dense},
     NamedPattern{"window", "sta", make_sliding_tile},
     NamedPattern{"radial", "radial", make_radial},

@@ -18,11 +18,21 @@ struct FixedMask {
   std::function<BlockMask()> make;
 };
 
-/// A mask made on the device from pooled queries and keys. For Selection::by_level, `amount` is
-/// the share of attention mass that each head must be measured to keep.
+/// A mask made on the device from pooled queries and keys.
 struct PooledSelection {
   kernels::Selection selection = kernels::Selection::top_k;
   double amount = 1;
+};
+
+/// What ComfyUI's sparse kernel is reported to cost a layer of a real model.
+constexpr double kBalancedError = 0.05;
+
+/// The blocks of most estimated mass, and summaries for the rest. kernels/guard.hpp has the rule.
+struct GuardedSelection {
+  double least_kept = 1;
+  /// A head keeps more until its measured error is within this. Unset, it is only measured.
+  std::optional<double> error;
+  int condition_blocks = 0;  ///< The video's last, which stay exact as text does.
 };
 
 /// Each head takes the candidate that is measured to keep most of its attention mass.
@@ -30,7 +40,7 @@ struct HeadChoice {
   std::shared_ptr<const BlockMask> candidates;  ///< One "head" a candidate.
 };
 
-using MaskRule = std::variant<FixedMask, PooledSelection, HeadChoice>;
+using MaskRule = std::variant<FixedMask, PooledSelection, GuardedSelection, HeadChoice>;
 
 /// What a pattern is made for. It never holds the number of ranks.
 struct VideoShape {
@@ -38,6 +48,7 @@ struct VideoShape {
   int heads = 1;
   int layers = 1;
   int steps = 1;
+  int clean_frames = 0;  ///< The first of the grid, which a start image gives.
 };
 
 struct Pattern {
@@ -65,7 +76,7 @@ struct Pattern {
 // One file each, in patterns/. `block_size` is the default or the user's; a pattern may override
 // it.
 using PatternMaker = Pattern(PatternOptions& options, const VideoShape& shape, int block_size);
-PatternMaker make_calibrated;
+PatternMaker make_guarded;
 PatternMaker make_sliding_tile;
 PatternMaker make_radial;
 PatternMaker make_spatial_temporal;

@@ -17,6 +17,8 @@ class PatternOptions {
   explicit PatternOptions(const std::string& text);
 
   [[nodiscard]] const std::string& pattern() const { return pattern_; }
+  /// Whether it is given, and not read yet.
+  [[nodiscard]] bool has(const std::string& key) const { return unread_.contains(key); }
   [[nodiscard]] std::optional<std::string> text(const std::string& key);
   [[nodiscard]] int count(const std::string& key, int fallback);
   /// Above 0 and at most 1.

@@ -7,7 +7,7 @@ namespace {
 
 void bisect(std::span<int> tokens, const Axes& grid, int block_size) {
   const int blocks = ceil_div(count_of(tokens), block_size);
-  if (blocks == 1) {
+  if (blocks <= 1) {
     std::ranges::sort(tokens);
     return;
   }
@@ -49,9 +49,11 @@ TokenOrder tiled_order(const Axes& grid, const Axes& tile, int block_size) {
   return order;
 }
 
-TokenOrder compact_order(const Axes& grid, int block_size) {
+TokenOrder compact_order(const Axes& grid, int block_size, int frames_apart) {
   TokenOrder order = frame_major_order(grid, block_size);
-  bisect(order.tokens, grid, block_size);
+  const int apart = frames_apart * grid[1] * grid[2];
+  std::ranges::rotate(order.tokens, order.tokens.begin() + apart);
+  bisect(std::span(order.tokens).first(order.tokens.size() - apart), grid, block_size);
   return order;
 }
 

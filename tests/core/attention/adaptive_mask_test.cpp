@@ -43,14 +43,15 @@ class AdaptiveMask : public AttentionTest {
         make_schedule(plan, Routing(plan, *dense), dense, shape, problem.lengths, {});
     spread.run([&](int rank, const LayerWork& work, const Matrix& output) {
       Device& device = spread.team().device(rank);
-      makers[rank] = std::make_unique<MaskMaker>(spread.team(), spread.transport(), rank, shape,
-                                                 home, problem.lengths, layout.ranks[rank]);
+      makers[rank] = make_pooled_mask_maker({spread.team(), spread.transport(), rank, shape, home,
+                                             problem.lengths, layout.ranks[rank]});
       const TileMemory memory(shape, layout.ranks[rank].counts);
       tiles[rank] = device.allocate(memory.bytes());
       const RankTiles array = memory.tiles_at(tiles[rank].data());
       makers[rank]->set_rule(rule);
-      makers[rank]->pack(array, {0, output.rows}, work.queries({0, output.rows}),
-                         work.keys({0, output.rows}));
+      const TilePacker packer = makers[rank]->packer(array);
+      packer.pack(kernels::TileRole::query, work.queries({0, output.rows}));
+      packer.pack(kernels::TileRole::key, work.keys({0, output.rows}));
       makers[rank]->pool(array);
       makers[rank]->choose(array);
     });
@@ -98,7 +99,7 @@ class AdaptiveMask : public AttentionTest {
 TEST_P(AdaptiveMask, TextSeesEverythingAndIsSeenByEverything) {
   auto problem = structured_problem();
   problem.shape.text_blocks = 2;
-  for (const Selection selection : {Selection::top_k, Selection::by_level}) {
+  for (const Selection selection : {Selection::top_k, Selection::top_p}) {
     const BlockMask mask = make(problem, PooledSelection{selection, 0.25}, 3).mask;
     EXPECT_LT(mask.density(), 0.7);
     for (int i = 0; i < 3 * 2 * kBlocks; ++i) {
@@ -125,26 +126,11 @@ TEST_P(AdaptiveMask, TopKAndTopPKeepTheBestPooledBlocks) {
   EXPECT_EQ(make(problem, PooledSelection{Selection::top_p, 0.7}, 3).mask, top_p);
 }
 
-TEST_P(AdaptiveMask, WidensEachHeadUntilItKeepsTheTargetMass) {
-  for (const int size : {64, 128}) {
-    const auto problem = structured_problem(size, size);
-    const MadeMask made = make(problem, PooledSelection{Selection::by_level, 0.9}, 2);
-    for (int head = 0; head < 3; ++head) {
-      EXPECT_GE(made.kept_mass[head], 0.9F - 1e-6F);
-      EXPECT_NEAR(made.kept_mass[head], kept_mass(problem, made.mask, head), 0.02)
-          << "head " << head;
-    }
-    EXPECT_GE(count_bits(made.mask.row(0, 4)), kBlocks - 2);
-    EXPECT_EQ(made.mask.row(1, 4)[0], bit(4) | bit(5));
-    EXPECT_EQ(made.mask.row(2, 4)[0], bit(4) | bit(10));
-  }
-}
-
 TEST_P(AdaptiveMask, Int8TilesGiveTheMasksThatExactOnesDo) {
   for (const auto& [head_size, block_size] :
        {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
     auto problem = structured_problem(head_size, block_size);
-    for (const MaskRule& rule : {MaskRule(PooledSelection{Selection::by_level, 0.9}),
+    for (const MaskRule& rule : {MaskRule(PooledSelection{Selection::top_p, 0.9}),
                                  MaskRule(PooledSelection{Selection::top_k, 0.5})}) {
       problem.shape.format = TileFormat::exact;
       const MadeMask exact = make(problem, rule, 1);
@@ -154,8 +140,6 @@ TEST_P(AdaptiveMask, Int8TilesGiveTheMasksThatExactOnesDo) {
       for (int row = 0; row < 3 * kBlocks; ++row)
         differences += std::popcount(made.mask.words()[row] ^ exact.mask.words()[row]);
       EXPECT_LE(differences, 3 * kBlocks * kBlocks / 20) << head_size << ", " << block_size;
-      EXPECT_THAT(made.kept_mass,
-                  ::testing::Pointwise(::testing::FloatNear(0.01F), exact.kept_mass));
       EXPECT_EQ(make(problem, rule, 1).mask, made.mask);
     }
   }
@@ -167,15 +151,20 @@ TEST_P(AdaptiveMask, GivesEachHeadTheCandidateThatKeepsMoreMass) {
     for (const int distance : {0, 1}) candidates->keep(0, block, (block + distance) % kBlocks);
     for (const int distance : {0, 5, 6}) candidates->keep(1, block, (block + distance) % kBlocks);
   }
-  const BlockMask mask = make(structured_problem(), HeadChoice{candidates}, 4).mask;
-  for (const auto [head, candidate] : {std::array{0, 1}, {1, 0}, {2, 1}}) {
-    EXPECT_EQ(mask.row(head, 3)[0], candidates->row(candidate, 3)[0]) << "head " << head;
+  for (const TileFormat format : {TileFormat::exact, TileFormat::int8}) {
+    auto problem = structured_problem();
+    problem.shape.format = format;
+    const MadeMask made = make(problem, HeadChoice{candidates}, 4);
+    for (const auto [head, candidate] : {std::array{0, 1}, {1, 0}, {2, 1}}) {
+      EXPECT_EQ(made.mask.row(head, 3)[0], candidates->row(candidate, 3)[0]) << "head " << head;
+      EXPECT_NEAR(made.kept_mass[head], kept_mass(problem, made.mask, head), 0.02);
+    }
   }
 }
 
 TEST_P(AdaptiveMask, AttendsUnderTheSameMaskOnAnyRanks) {
   const auto problem = structured_problem();
-  const MaskRule rule = PooledSelection{Selection::by_level, 0.8};
+  const MaskRule rule = PooledSelection{Selection::top_p, 0.8};
   const BlockMask mask = make(problem, rule, 1).mask;
   const std::vector<double> expected = problem.attend(mask);
   for (const auto& [ranks, strategy] : {std::pair(1, Strategy::automatic),

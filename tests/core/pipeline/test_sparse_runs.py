@@ -35,18 +35,20 @@ def test_a_run_moves_what_sparsp_plan_says_for_its_mask(strategy, tmp_path):
     assert report["request"]["sparsity"].endswith(f",file={mask.name}")
 
 
-def test_auto_skips_blocks_reports_its_kept_mass_and_stays_close_to_dense(tmp_path):
+def test_the_default_skips_blocks_reports_its_error_and_stays_close_to_exact(tmp_path):
     prompt = "an orange triangle moving down on a blue background"
-    dense = Video(tmp_path, prompt=prompt, sparsity="dense")
+    exact = Video(tmp_path, prompt=prompt, speed="exact")
     sparse = Video(tmp_path, prompt=prompt)
-    assert sparse.report["density"] < 0.95
-    assert sparse.report["lowest_kept_mass"] >= 0.99
-    assert psnr(sparse.frames, dense.frames) > 30
+    assert (exact.report["density"], exact.report["mean_error"]) == (1, None)
+    assert sparse.report["density"] < 0.8
+    assert 0 < sparse.report["mean_error"] < sparse.report["highest_error"] <= 0.05
+    assert psnr(sparse.frames, exact.frames) > 35
 
 
-def test_a_lower_quality_keeps_fewer_blocks(tmp_path):
-    reports = [
-        Denoised(tmp_path, sparsity=f"auto:quality={q}", **SETTINGS).report for q in (0.7, 0.99)
-    ]
-    assert reports[0]["density"] < reports[1]["density"]
-    assert reports[0]["mean_kept_mass"] < 0.99 <= reports[1]["lowest_kept_mass"] + 1e-6
+def test_a_looser_limit_keeps_fewer_blocks_and_a_pinned_budget_is_still_measured(tmp_path):
+    tight, loose, pinned = (
+        Denoised(tmp_path, sparsity=f"auto:{option}", **SETTINGS).report
+        for option in ("error=0.02", "error=0.1", "keep=0.14")
+    )
+    assert tight["density"] > loose["density"] > pinned["density"] == pytest.approx(2 / 14)
+    assert tight["highest_error"] <= 0.02 < loose["highest_error"] <= 0.1 < pinned["highest_error"]

@@ -112,10 +112,11 @@ TEST(Patterns, StayDenseForTheFirstStepsAndLayers) {
 TEST(Patterns, NameWhatIsWrongWithTheirOptions) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "unknown sparsity pattern"},
-      {"sliding", "use one of auto, calibrated, dense"},
+      {"sliding", "use one of auto, guarded, dense"},
       {"auto:0.9", "key=value"},
-      {"auto:quality=1.5", "at most 1"},
-      {"auto:quality=nan", "at most 1"},
+      {"auto:quality=0.99", "as in auto:error="},
+      {"auto:error=1.5", "at most 1"},
+      {"auto:keep=nan", "at most 1"},
       {"top-k:p=0.5", "it has block, keep, dense-steps, dense-layers"},
       {"window:size=3x3", "as in 3x3x5"},
       {"window:tile=0x1x1", "as in 3x3x5"},

@@ -41,14 +41,14 @@ class Faults : public AttentionTest {
     SpreadProblem spread(std::move(devices), problem_, home_, routes);
     DistributedAttention attention(
         spread.team(), spread.transport(),
-        {problem_.shape, problem_.lengths, slow_links(kRanks), strategy, home_});
+        {problem_.shape, problem_.lengths, slow_links(kRanks), strategy, home_, true,
+         std::holds_alternative<GuardedSelection>(from_data_) ? Skipped::summarised
+                                                              : Skipped::dropped});
     const MaskRule fixed = FixedMask{"", [this] { return mask_; }};
     return spread.run([&](int rank, const LayerWork& work, const Matrix& output) {
-      for (int layer = 0; layer < 3; ++layer) {
+      for (int layer = 0; layer <= last_layer_; ++layer) {
         if (before_layer) before_layer(rank, layer);
-        attention.attend(rank,
-                         layer == 1 ? PooledSelection{kernels::Selection::by_level, 0.5} : fixed,
-                         work, output);
+        attention.attend(rank, layer == 1 ? from_data_ : fixed, work, output);
       }
       attention.finish_pass(rank);
     });
@@ -57,6 +57,8 @@ class Faults : public AttentionTest {
   AttentionProblem problem_ = random_problem(2, 64, 64, {64, 30, 64, 64, 9, 64});
   std::vector<int> home_{0, 0, 1, 1, 2, 2};
   BlockMask mask_ = random_mask(2, 6, 0.6, 5);
+  MaskRule from_data_ = PooledSelection{kernels::Selection::top_p, 0.5};
+  int last_layer_ = 2;
 };
 
 TEST_P(Faults, DelaysAndReorderingChangeNoBit) {
@@ -70,6 +72,15 @@ TEST_P(Faults, DelaysAndReorderingChangeNoBit) {
       EXPECT_EQ(run_layers(uneven_link(seed), strategy, {direct[seed], 40'000}), undisturbed)
           << "seed " << seed;
     }
+  }
+}
+
+TEST_P(Faults, DelaysAndReorderingChangeNoBitOfTheGuardsLayer) {
+  from_data_ = GuardedSelection{0.3, 0.5};
+  last_layer_ = 1;
+  for (const Strategy strategy : {Strategy::sparsp, Strategy::ulysses}) {
+    EXPECT_EQ(run_layers(uneven_link(1), strategy, {{2, 0, 1}, 40'000}),
+              run_layers({}, strategy, {}));
   }
 }
 

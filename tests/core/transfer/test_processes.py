@@ -65,6 +65,7 @@ def outcomes(processes):
         (4, ()),
         (4, ("--strategy", "sparsp", "--sparsity", "svg")),
         (3, ("--strategy", "ring")),
+        (2, ("--speed", "fast", "--steps", 12, "--step-cache", 0.3)),
         (3, ("--strategy", "ring", "--precision", "int8")),
     ],
 )

@@ -11,13 +11,6 @@ Pattern pooled(const VideoShape& shape, int block_size, PooledSelection rule) {
 
 }  // namespace
 
-Pattern make_calibrated(PatternOptions& options, const VideoShape& shape, int block_size) {
-  Pattern pattern =
-      pooled(shape, block_size, {Selection::by_level, options.share("quality", 0.99)});
-  pattern.dense_share_of_steps = 0.25;  // an error while the layout forms moves whole objects
-  return pattern;
-}
-
 Pattern make_top_k(PatternOptions& options, const VideoShape& shape, int block_size) {
   return pooled(shape, block_size, {Selection::top_k, options.share("keep", 0.25)});
 }
