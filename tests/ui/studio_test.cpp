@@ -326,6 +326,25 @@ TEST_F(Studio, OpensItsFilesOfVersion1Whole) {
             "--max-vram 22.5 -o video.mp4");
 }
 
+TEST_F(Studio, ShowsNoDataForAStepThatTheCacheSkipped) {
+  type("ranks", "2");
+  make_it_small("4");
+  click("advanced");
+  type("step-cache", "1");
+  click("generate");
+  ASSERT_TRUE(eventually(
+      [&] { return state_of(0) > JobState::running && !window_->scene().clip.frames.empty(); }));
+  turn_to(Page::traffic);
+  EXPECT_TRUE(shows(screenshot("computed"), 0x56B4E9));
+  // The third of four steps, on the slider.
+  const QPoint third(window_->viewport()->width() * 11 / 20, 20);
+  QTest::mouseMove(window_->viewport(), third);
+  QTest::mouseClick(window_->viewport(), Qt::LeftButton, {}, third);
+  draw();
+  ASSERT_EQ(window_->scene().step, 2);
+  EXPECT_FALSE(shows(screenshot("skipped"), 0x56B4E9));
+}
+
 TEST(StoredForm, QualityOfVersion1BecomesASpeed) {
   for (const auto& [sparsity, options] : {std::pair("auto", ""),
                                           {"auto:quality=0.8", "--speed fast "},

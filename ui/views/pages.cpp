@@ -51,6 +51,10 @@ bool draw_run(Pages& pages, Scene& scene) {
   }
   draw_cursor(scene, pages.shown);
   scene.settle();
+  if (scene.summary().steps[scene.step].spans.empty() && !scene.follows_run) {
+    placeholder("The step cache skipped this step.");
+    return false;
+  }
   if (pages.shown == Page::traffic) draw_traffic(scene);
   if (pages.shown == Page::timeline) pages.timeline.draw(scene);
   if (pages.shown == Page::what_if) return pages.what_if.draw(scene);
