@@ -77,15 +77,20 @@ struct ChooseBudgets {
   Verdict* verdicts = nullptr;  ///< [head]
 
   /// A few rows can hold most of the error, and few of those are sampled. So a budget must pass
-  /// with its standard error added, as must all above it.
+  /// with a margin, as must all above it: its standard error, or if that is more, what one row lost
+  /// under smaller budgets. Where such rows have just begun to pass, unsampled ones still fail.
   [[nodiscard]] SPARSP_HOST_DEVICE Verdict judge(const SampleErrors& sum) const {
+    constexpr float kFadingPerBudget = 0.5F;
     const float exact = sum.exact + 1e-30F;
-    int chosen = kBudgets - 1;
-    for (; chosen > 0; --chosen) {
-      const float error = sum.errors[chosen - 1];
-      const float variance =
-          sum.squared_errors[chosen - 1] - error * error / static_cast<float>(samples);
-      if (sqrtf((error + sqrtf(fmaxf(variance, 0))) / exact) > limit) break;
+    int chosen = 0;
+    float unseen = 0;
+    for (int budget = 0; budget < kBudgets - 1; ++budget) {
+      const float error = sum.errors[budget];
+      const float squared = sum.squared_errors[budget];
+      const float deviation =
+          sqrtf(fmaxf(squared - error * error / static_cast<float>(samples), 0));
+      if (sqrtf((error + fmaxf(deviation, unseen)) / exact) > limit) chosen = budget + 1;
+      unseen = fmaxf(kFadingPerBudget * unseen, squared / (error + 1e-30F));
     }
     return {budgets.counts[chosen], sqrtf(sum.errors[chosen] / exact)};
   }

@@ -75,8 +75,8 @@ void sum_sample(const SumSamples& args, int head, std::int64_t sample) {
     const HeadRow exact = head_row(probes.tile(0), probe_of(block), 0, size);
     const HeadRow summary = head_row(args.moments.mean_values, block, head, size);
     for (int budget = 0; budget < kBudgets; ++budget) {
-      budget >= first_budgets[block] ? sums[budget].add(exact_weight, exact)
-                                     : sums[budget].add(summary_weight, summary);
+      budget >= int{first_budgets[block]} ? sums[budget].add(exact_weight, exact)
+                                          : sums[budget].add(summary_weight, summary);
     }
   }
   const std::int64_t index = head * args.samples.rows + sample;
