@@ -10,8 +10,7 @@
 // query q scaled by 1/sqrt(head_size), a = q.m and b = sum(q^2 s) / 2:
 //
 //   the block's estimated mass is n * exp(a + b), and
-//   if it is skipped, it enters the softmax as one key of weight n * exp(a + min(b, 2)) and value
-//   u.
+//   skipped, it enters the softmax as one key of weight n * exp(a + min(b, 2)) and value u.
 
 namespace sparsp::kernels {
 

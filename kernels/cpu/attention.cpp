@@ -23,10 +23,10 @@ namespace sparsp::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 struct alignas(64) Workspace {
-  std::array<float, kLargest * kQueries> queries;  // [channel][query]
-  std::array<float, kLargest * kQueries> weights;  // [key][query]
-  std::array<float, kLargest * kQueries> result;   // [channel][query]
-  std::array<float, 2 * kLargest * kLargest> keys_and_values;
+  std::array<float, kLargestSide * kQueries> queries;  // [channel][query]
+  std::array<float, kLargestSide * kQueries> weights;  // [key][query]
+  std::array<float, kLargestSide * kQueries> result;   // [channel][query]
+  std::array<float, 2 * kLargestSide * kLargestSide> keys_and_values;
   std::array<float, kQueries> largest;
   std::array<float, kQueries> total;
   std::array<float, kQueries> rescale;
@@ -84,7 +84,7 @@ const float* weigh_keys(const TileArray& shape, const void* key_tiles, const Key
 }
 
 void load_transposed(const Matrix& rows, float scale, float* columns) {
-  std::array<float, kLargest> row{};
+  std::array<float, kLargestSide> row{};
   for (int q = 0; q < kQueries; ++q) {
     load_row(rows, q, row.data());
     for (int c = 0; c < rows.columns; ++c) columns[c * kQueries + q] = row[c] * scale;
@@ -121,7 +121,7 @@ void finish_task(const SparseAttention& args, const AttentionTask& task, int fir
           ? tiles.tile(task.result_tile)
           : args.output.column_range(std::int64_t{task.head} * tiles.head_size, tiles.head_size)
                 .row_range(std::int64_t{task.output_block} * tiles.block_size, tiles.block_size);
-  std::array<float, kLargest> row{};
+  std::array<float, kLargestSide> row{};
   for (int q = 0; q < kQueries; ++q) {
     const float scale = work.total[q] == 0 ? 0 : 1 / work.total[q];
     for (int c = 0; c < tiles.head_size; ++c) row[c] = work.result[c * kQueries + q] * scale;

@@ -10,10 +10,7 @@
 namespace sparsp::kernels::cpu {
 namespace {
 
-constexpr int kWidestHead = 128;
-constexpr float kNoWeight = -1e30F;
-
-using HeadRow = std::array<float, kWidestHead>;
+using HeadRow = std::array<float, kLargestSide>;
 
 HeadRow head_row(const Matrix& matrix, std::int64_t row, std::int64_t head, std::int64_t size) {
   HeadRow values{};
@@ -27,7 +24,7 @@ struct WeightedSum {
   float total = 0;
 
   void add(float weight, const HeadRow& row, float row_total = 1) {
-    for (int c = 0; c < kWidestHead; ++c) values[c] += weight * row[c];
+    for (int c = 0; c < kLargestSide; ++c) values[c] += weight * row[c];
     total += weight * row_total;
   }
   [[nodiscard]] float mean(int channel) const { return total == 0 ? 0 : values[channel] / total; }
@@ -57,7 +54,7 @@ void sum_sample(const SumSamples& args, int head, std::int64_t sample) {
     return ((head - args.first_head) * own_blocks + block) * probes.block_size + sample;
   };
   // No summary outweighs its block by more than exp(kLargestSpread), so this serves both.
-  float reference = kNoWeight;
+  float reference = kNoLogit;
   for (int block = 0; block < own_blocks; ++block)
     reference = std::max(reference, probes.log_sums[probe_of(block)]);
 
@@ -96,7 +93,7 @@ void add_errors(const ChooseBudgets& args, std::int64_t head, int sample, Sample
   const auto totals_of = [&](int part) {
     return args.sums.totals + index_of(part) * SampleSums::kTotals;
   };
-  float reference = kNoWeight;
+  float reference = kNoLogit;
   for (int part = 0; part < args.parts; ++part)
     reference = std::max(reference, totals_of(part)[kBudgets]);
   std::array<WeightedSum, kBudgets> sums;

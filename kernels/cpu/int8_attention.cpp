@@ -10,7 +10,6 @@
 namespace sparsp::kernels::cpu {
 namespace {
 
-constexpr int kLargestSide = 128;
 using Integers = std::array<std::int16_t, kLargestSide>;
 
 /// A tile in plain order: one line for each token, or for values each channel.
@@ -39,10 +38,7 @@ struct PlainTile {
 
 /// One query's softmax so far, relative to exp2(reference).
 struct RunningRow {
-  /// Finite, so that subtracting it from itself gives no NaN.
-  static constexpr float kNoReference = -1e30F;
-
-  float reference = kNoReference;
+  float reference = kNoLogit;
   float total = 0;
   std::array<float, kLargestSide> result{};
 
@@ -66,8 +62,8 @@ class Int8Task {
     for (int q = 0; task.resume_tile >= 0 && q < format_.block_size; ++q) {
       RunningRow& row = rows_[q];
       load_row(args_.tiles.tile(task.resume_tile), q, row.result.data());
-      row.reference = std::max(log_sum(task.resume_tile, q), RunningRow::kNoReference);
-      row.total = row.reference > RunningRow::kNoReference ? 1 : 0;
+      row.reference = std::max(log_sum(task.resume_tile, q), kNoLogit);
+      row.total = row.reference > kNoLogit ? 1 : 0;
     }
   }
 

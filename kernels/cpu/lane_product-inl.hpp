@@ -19,9 +19,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Queries lie along the vector lanes throughout. The softmax then needs no sums across lanes, and
 // keys and values are only ever broadcast, so they are used as they lie.
 constexpr std::ptrdiff_t kQueries = 64;
-constexpr std::ptrdiff_t kLargest = 128;  // of block sizes and head sizes
 constexpr int kProductRows = 4;
-constexpr float kNoLogit = -1e30F;
 
 using Floats = hn::CappedTag<float, 16>;
 constexpr std::ptrdiff_t kLanes = hn::MaxLanes(Floats());

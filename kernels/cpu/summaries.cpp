@@ -33,7 +33,7 @@ class SummaryLogits {
         rows_(summaries.of_head(head)),
         logits_(blocks_) {
     const float scale = 1 / std::sqrt(static_cast<float>(size_));
-    std::array<float, kLargest> row{};
+    std::array<float, kLargestSide> row{};
     for (int q = 0; q < kQueries; ++q) {
       read_query(tiles, first_row + q, row.data());
       for (int c = 0; c < size_; ++c) {
@@ -93,7 +93,7 @@ class SummaryLogits {
     auto& result = squares_;  // which are done with
     multiply<false>({rows_ + std::ptrdiff_t{2} * size_, 1, stride_}, size_,
                     logits_[0].values.data(), blocks_, totals_.data(), result.data());
-    std::array<float, kLargest> row{};
+    std::array<float, kLargestSide> row{};
     for (int q = 0; q < kQueries; ++q) {
       const float scale = totals_[q] == 0 ? 0 : 1 / totals_[q];
       for (int c = 0; c < size_; ++c) row[c] = result[c * kQueries + q] * scale;
@@ -107,8 +107,8 @@ class SummaryLogits {
     std::array<float, kQueries> values;
   };
 
-  alignas(64) std::array<float, kLargest * kQueries> queries_;  // [channel][query]
-  alignas(64) std::array<float, kLargest * kQueries> squares_;
+  alignas(64) std::array<float, kLargestSide * kQueries> queries_;  // [channel][query]
+  alignas(64) std::array<float, kLargestSide * kQueries> squares_;
   alignas(64) std::array<float, kSummaryRun * kQueries> with_means_;  // [block][query]
   alignas(64) std::array<float, kSummaryRun * kQueries> spreads_;
   alignas(64) std::array<float, kQueries> largest_;

@@ -13,6 +13,9 @@
 namespace sparsp::kernels::cpu {
 
 constexpr float kLog2E = std::numbers::log2e_v<float>;
+/// Finite, so that subtracting it from itself gives no NaN.
+constexpr float kNoLogit = -1e30F;
+constexpr std::ptrdiff_t kLargestSide = 128;  // of blocks and heads
 
 /// 2^x within 2e-7 of the true value; exactly 0 at and below -126.5, -infinity included.
 [[gnu::always_inline]] inline float exp2_fast(float x) {

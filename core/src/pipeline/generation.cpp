@@ -137,7 +137,7 @@ void Generation::add_to_report(const PassTotals& totals) {
   report_.mask_bytes = totals.mask_bytes;
   report_.guidance_split = totals.guidance_split;
   report_.planned_bytes = attention.planned_bytes;
-  if (attention.calls > 0) report_.density = attention.density / attention.calls;
+  report_.density = attention.density / attention.calls;
   if (const HeadMeasure& mass = attention.kept_mass; mass.count > 0) {
     report_.mean_kept_mass = mass.sum / mass.count;
     report_.lowest_kept_mass = mass.least;
