@@ -57,7 +57,8 @@ def test_one_with_fp8_weights_and_a_lora_resumes(tmp_path):
 
 def test_one_with_an_fp8_wire_goes_on_exactly_and_says_so(tmp_path):
     resumed = resume("version-1-wire.checkpoint", tmp_path)
-    assert "the run began with --wire fp8 " in resumed.report["warnings"][-1]
+    said = "the run began with --wire fp8 --sparsity auto of 0.1.0, and goes on dense, in fp32"
+    assert said in resumed.report["warnings"]
     assert relative_error(resumed.latents, Denoised(tmp_path, steps=30, **RING).latents) < 0.05
 
 

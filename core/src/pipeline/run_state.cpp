@@ -26,7 +26,6 @@ StoredRun RunState::load(const std::filesystem::path& file) {
   if (saved->inputs.contains("noise")) origin_.inputs["noise"] = saved->inputs.at("noise");
   latents.load(file);
   steps_done = saved->steps_done;
-  if (!is_under_way()) return *saved;
   const auto read = [&](const char* name, std::size_t size) {
     const auto tensor = contents.tensors.find(name);
     auto values = tensor == contents.tensors.end() ? std::vector<float>() : tensor->second.floats();
@@ -35,7 +34,8 @@ StoredRun RunState::load(const std::filesystem::path& file) {
     return values;
   };
   solver.set_history(read("solver_history", history_size()));
-  std::ranges::copy(read("step_cache", cache.state().size()), cache.state().begin());
+  std::ranges::copy(read("step_cache", is_under_way() ? cache.state().size() : 0),
+                    cache.state().begin());
   return *saved;
 }
 

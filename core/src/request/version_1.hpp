@@ -14,7 +14,7 @@ namespace sparsp::version_1 {
 
 /// That release's `auto` dropped the blocks that it skipped.
 [[nodiscard]] bool is_auto(const std::string& sparsity);
-constexpr const char* kRemovedSparsity = "the --sparsity auto of 0.1.0";
+constexpr const char* kRemovedSparsity = "--sparsity auto of 0.1.0";
 
 /// Resolves what a run left to that release's defaults, and replaces arithmetic that is gone by one
 /// at least as exact.

@@ -151,14 +151,19 @@ TEST_P(AdaptiveMask, GivesEachHeadTheCandidateThatKeepsMoreMass) {
     for (const int distance : {0, 1}) candidates->keep(0, block, (block + distance) % kBlocks);
     for (const int distance : {0, 5, 6}) candidates->keep(1, block, (block + distance) % kBlocks);
   }
-  for (const TileFormat format : {TileFormat::exact, TileFormat::int8}) {
-    auto problem = structured_problem();
-    problem.shape.format = format;
-    const MadeMask made = make(problem, HeadChoice{candidates}, 4);
+  for (const auto& [head_size, block_size] :
+       {std::pair(64, 64), {64, 128}, {128, 64}, {128, 128}}) {
+    auto problem = structured_problem(head_size, block_size);
+    const MadeMask exact = make(problem, HeadChoice{candidates}, 4);
     for (const auto [head, candidate] : {std::array{0, 1}, {1, 0}, {2, 1}}) {
-      EXPECT_EQ(made.mask.row(head, 3)[0], candidates->row(candidate, 3)[0]) << "head " << head;
-      EXPECT_NEAR(made.kept_mass[head], kept_mass(problem, made.mask, head), 0.02);
+      EXPECT_EQ(exact.mask.row(head, 3)[0], candidates->row(candidate, 3)[0]) << "head " << head;
+      EXPECT_NEAR(exact.kept_mass[head], kept_mass(problem, exact.mask, head), 0.02);
     }
+    problem.shape.format = TileFormat::int8;
+    const MadeMask rounded = make(problem, HeadChoice{candidates}, 3);
+    EXPECT_EQ(rounded.mask, exact.mask) << head_size << ", " << block_size;
+    EXPECT_THAT(rounded.kept_mass,
+                ::testing::Pointwise(::testing::FloatNear(0.01F), exact.kept_mass));
   }
 }
 
