@@ -35,7 +35,7 @@ EXACT_ATTENTION = transformer_wan.dispatch_attention_fn
 
 
 def sol_attn_frames(request, dense_steps):
-    """Its blocks are cubes of 4x4x4 tokens, which suit it better than ComfyUI's rows."""
+    """Its blocks are cubes of 4x4x4 tokens, as compact as ours."""
     side = SIDE // 16
     cubes = torch.arange((request["frames"] + 3) // 4 * side**2)
     order = cubes.view(-1, 4, side // 4, 4, side // 4, 4).permute(0, 2, 4, 1, 3, 5).flatten()
