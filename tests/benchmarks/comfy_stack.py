@@ -1,11 +1,13 @@
 """Time a pass beside compiled Diffusers on comfy-kitchen's kernels, which ComfyUI's users run.
 
-PYTHONPATH=tests python tests/benchmarks/comfy_stack.py
+PYTHONPATH=tests python tests/benchmarks/comfy_stack.py [pass] [steps]
 """
 
 import json
+import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from support.program import run_json
 from torch import Tensor
 
 KEPT = 0.15
+KERNELS = {"GeForce path": "geforce", "This card's own": ""}
 ACTIVITIES = ("matmul", "attention", "pack", "pointwise", "choose_mask", "wait")
 
 
@@ -43,14 +46,26 @@ class Int8Linear(torch.nn.Module):
         return int8_linear(x, self.weight, self.scale, self.bias)
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, *_: object, **__: object) -> Tensor:
-    if q.shape[1] == k.shape[1]:
-        return comfy_kitchen.sol_attn(q, k, v, topk_ratio=KEPT)
+@torch.library.custom_op("stack::int8_attention", mutates_args=())
+def int8_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     by_head = (x.transpose(1, 2) for x in (q, k, v))
-    return torch.nn.functional.scaled_dot_product_attention(*by_head).transpose(1, 2)
+    return comfy_kitchen.int8_attention(*by_head).transpose(1, 2).contiguous()
 
 
-def stack_seconds(size: str, latents: tuple[int, ...], layers: int, per_channel: bool) -> float:
+int8_attention.register_fake(lambda q, k, v: q.new_empty(q.shape))
+
+
+def stack_seconds(
+    shape: str, layers: int, self_attention: Callable[..., Tensor], per_channel: bool = False
+) -> float:
+    def attend(q: Tensor, k: Tensor, v: Tensor, *_: object, **__: object) -> Tensor:
+        if q.shape[1] == k.shape[1]:
+            return self_attention(q, k, v)
+        by_head = (x.transpose(1, 2) for x in (q, k, v))
+        return torch.nn.functional.scaled_dot_product_attention(*by_head).transpose(1, 2)
+
+    transformer_wan.dispatch_attention_fn = attend
+    size, latents = SHAPES[shape]
     torch.compiler.reset()
     with torch.device("cuda"):
         model = diffusers.WanTransformer3DModel(**FULL_SIZES[size] | {"num_layers": layers})
@@ -64,12 +79,11 @@ def stack_seconds(size: str, latents: tuple[int, ...], layers: int, per_channel:
     return seconds_of(partial(model, video, torch.tensor([500]).cuda(), text))
 
 
-def our_milliseconds(shape: str, layers: int, kernels: str) -> list[float]:
+def our_milliseconds(shape: str, layers: int, sparsity: str, kernels: str) -> list[float]:
     """A pass, and then a traced one by kind of kernel."""
     with tempfile.TemporaryDirectory() as folder:
         recording, trace = Path(folder, "pass.rec"), Path(folder, "pass.json")
         options = ("--shape", shape, "--layers", layers, "--alone", "--record", recording)
-        sparsity = f"top-k:keep={KEPT},dense-layers=0"
         (row,) = bench("step", *options, "--sparsity", sparsity, kernels=kernels)
         run_json("inspect", recording, "--perfetto", trace)
         spent: Counter[str] = Counter()
@@ -78,18 +92,38 @@ def our_milliseconds(shape: str, layers: int, kernels: str) -> list[float]:
     return [1e3 * row["seconds"], *(spent[activity] / 1e3 for activity in ACTIVITIES)]
 
 
-def main() -> None:
-    torch.set_grad_enabled(False)
-    transformer_wan.dispatch_attention_fn = attend
-    print(f"Milliseconds a pass with {KEPT:.0%} kept, on {torch.cuda.get_device_name()}")
+def one_pass() -> None:
+    print(f"Milliseconds a pass with {KEPT:.0%} kept")
     print_row("Shape", "Layers", "What", "A pass", *ACTIVITIES)
-    for (shape, (size, latents)), layers in zip(SHAPES.items(), (30, 4), strict=True):
+    sol_attn = partial(comfy_kitchen.sol_attn, topk_ratio=KEPT)
+    for shape, layers in zip(SHAPES, (30, 4), strict=True):
         for name, per_channel in (("a scale a channel", True), ("one scale", False)):
-            seconds = stack_seconds(size, latents, layers, per_channel)
+            seconds = stack_seconds(shape, layers, sol_attn, per_channel)
             print_row(shape, layers, f"The stack, {name}", 1e3 * seconds)
-        for name, kernels in (("GeForce path", "geforce"), ("This card's own", "")):
-            print_row(shape, layers, name, *our_milliseconds(shape, layers, kernels))
+        for name, kernels in KERNELS.items():
+            for sparsity in (f"top-k:keep={KEPT},dense-layers=0", f"auto:keep={KEPT}"):
+                times = our_milliseconds(shape, layers, sparsity, kernels)
+                print_row(shape, layers, f"{name}, {sparsity}", *times)
+
+
+def four_steps() -> None:
+    """ComfyUI's sparse node runs the first of four steps dense. `auto` keeps 30% or more there."""
+    shape, layers = "wan-14b-720p", 4
+    print(f"Milliseconds for four steps of {shape}, with {layers} layers")
+    print_row("What", "The first", "Each other", "In all", *ACTIVITIES)
+    sol_attn = partial(comfy_kitchen.sol_attn, tau=1.3, token_aug=256)
+    first, other = (1e3 * stack_seconds(shape, layers, one) for one in (int8_attention, sol_attn))
+    print_row("The stack", first, other, f"{first + 3 * other:.0f}")
+    for name, kernels in KERNELS.items():
+        other, *by_kind = our_milliseconds(shape, layers, "auto:keep=0.1", kernels)
+        for early in ("auto:keep=0.3", "dense"):
+            first = our_milliseconds(shape, layers, early, kernels)[0]
+            print_row(f"{name}, first {early}", first, other, f"{first + 3 * other:.0f}", *by_kind)
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_grad_enabled(False)
+    print(torch.cuda.get_device_name())
+    parts = {"pass": one_pass, "steps": four_steps}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sparsp/hardware.hpp"
@@ -17,6 +18,9 @@ struct AttentionLayout {
   /// [block]: the rank that holds it, as from make_plan(). If empty, consecutive runs.
   std::vector<int> home;
   Strategy strategy = Strategy::automatic;
+  /// For run() without a mask: `auto`, `top-k` or `top-p`, with their options, as in a Request.
+  /// Steps and layers are the caller's to count, so none is dense or early.
+  std::string sparsity{};
 };
 
 /// One rank's tensors, in the memory of its card, or of the host for a CPU rank. Each is contiguous
@@ -51,6 +55,8 @@ class SPARSP_API ShardedAttention {
   /// streams, and the call may return before it is done. Plans for recent masks are kept.
   /// After any failure but InvalidArgument, the object is of no more use.
   void run(const BlockMask& mask, std::span<const RankTensors> tensors);
+  /// The same, with a mask that the layout's sparsity makes from the tensors.
+  void run(std::span<const RankTensors> tensors);
 
  private:
   struct SPARSP_HIDDEN State;

@@ -125,7 +125,7 @@ SPARSP_EXPORT sparsp_status sparsp_attention_open(int blocks, const int32_t* blo
 SPARSP_EXPORT void sparsp_attention_close(sparsp_attention* attention);
 /* The CUDA index of one of this process's ranks; -1 on the CPU, or if there is no such rank. */
 SPARSP_EXPORT int sparsp_attention_card(const sparsp_attention* attention, int rank);
-/* As ShardedAttention::run(). */
+/* As ShardedAttention::run(). With the option "sparsity", `mask` may be null. */
 SPARSP_EXPORT sparsp_status sparsp_attention_run(sparsp_attention* attention,
                                                  const sparsp_mask* mask,
                                                  const sparsp_tensors* tensors, int ranks);

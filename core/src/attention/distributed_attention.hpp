@@ -21,6 +21,10 @@ struct AttentionSetup {
   Skipped skipped = Skipped::dropped;
 };
 
+[[nodiscard]] inline Skipped skipped_under(const MaskRule& rule) {
+  return std::holds_alternative<GuardedSelection>(rule) ? Skipped::summarised : Skipped::dropped;
+}
+
 /// Something that is measured for each head of a call.
 struct HeadMeasure {
   int count = 0;

@@ -75,7 +75,8 @@ sparsp_status sparsp_attention_open(int blocks, const int32_t* block_lengths, co
     NamedOptions named(options);
     AttentionLayout layout = take_layout(named, 1);
     RunSettings settings;
-    named.take({"device", "ranks", "transport", "timeout"}, settings);
+    named.take({"device", "ranks", "transport", "timeout", "sparsity"}, settings);
+    layout.sparsity = settings.request.sparsity;
     named.require_all_taken();
     require(blocks > 0, "there must be a block at least, not {}", blocks);
     std::copy_n(non_null(block_lengths, "the array of block lengths"), blocks,
@@ -101,6 +102,7 @@ sparsp_status sparsp_attention_run(sparsp_attention* attention, const sparsp_mas
     for (const sparsp_tensors& own :
          std::span(non_null(tensors, "the array of tensors"), std::max(ranks, 0)))
       all.push_back({own.queries, own.keys, own.values, own.output, own.stream});
-    non_null(attention, "the attention")->attention.run(*non_null(mask, "the mask"), all);
+    ShardedAttention& opened = non_null(attention, "the attention")->attention;
+    mask != nullptr ? opened.run(*mask, all) : opened.run(all);
   });
 }

@@ -82,9 +82,7 @@ PassTeam::PassTeam(const Fabric& fabric, const PassSetup& setup, const PassOptio
                      .bytes())),
       attention_(team_, *transport_,
                  {shape, lengths_of(blocks), layout.topology, options.strategy, layout.home,
-                  options.may_search,
-                  std::holds_alternative<GuardedSelection>(last_rule(setup)) ? Skipped::summarised
-                                                                             : Skipped::dropped}),
+                  options.may_search, skipped_under(last_rule(setup))}),
       tokens_(team_.size()),
       workers_(team_.size()) {
   for (int block = 0; block < count_of(blocks); ++block) {

@@ -1,3 +1,4 @@
+#include <climits>
 #include <deque>
 
 #include "attention/distributed_attention.hpp"
@@ -18,7 +19,18 @@ Hardware with_precision_of(const AttentionShape& shape, Hardware hardware) {
   return hardware;
 }
 
-AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runtime) {
+std::optional<MaskRule> rule_from_data(const AttentionLayout& layout) {
+  if (layout.sparsity.empty()) return std::nullopt;
+  const std::string name = PatternOptions(layout.sparsity).pattern();
+  const MaskRule rule = make_pattern(layout.sparsity, {.grid = {1, 1, 1}}).rule(INT_MAX, INT_MAX);
+  require(std::holds_alternative<GuardedSelection>(rule) ||
+              std::holds_alternative<PooledSelection>(rule),
+          "the sparsity {} needs a video's shape; use auto, top-k or top-p, or give a mask", name);
+  return rule;
+}
+
+AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runtime,
+                             const std::optional<MaskRule>& rule) {
   const AttentionShape& shape = layout.shape;
   const Topology& topology = runtime.fabric->topology();
   const int blocks = count_of(layout.block_lengths);
@@ -34,8 +46,13 @@ AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runti
   for (const int rank : layout.home)
     require(rank >= 0 && rank < count_of(topology.ranks),
             "a block's home is rank {}, but there are {} ranks", rank, topology.ranks.size());
-  return {shape, layout.block_lengths, topology, layout.strategy,
-          layout.home.empty() ? contiguous_homes(blocks, topology) : layout.home};
+  require(!rule || shape.text_blocks < blocks, "a sparsity needs blocks that are not text");
+  return {.shape = shape,
+          .block_lengths = layout.block_lengths,
+          .topology = topology,
+          .strategy = layout.strategy,
+          .home = layout.home.empty() ? contiguous_homes(blocks, topology) : layout.home,
+          .skipped = rule ? skipped_under(*rule) : Skipped::dropped};
 }
 
 }  // namespace
@@ -43,9 +60,10 @@ AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runti
 struct ShardedAttention::State : Runtime {
   State(const Hardware& hardware, const AttentionLayout& layout)
       : Runtime(with_precision_of(layout.shape, hardware)),
+        from_data(rule_from_data(layout)),
         team(fabric->devices()),
         transport(fabric->connect(team, SIZE_MAX)),
-        attention(team, *transport, checked_setup(layout, *this)) {}
+        attention(team, *transport, checked_setup(layout, *this, from_data)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
@@ -78,6 +96,36 @@ struct ShardedAttention::State : Runtime {
             std::int64_t{setup.shape.heads} * setup.shape.head_size};
   }
 
+  void run(const MaskRule& rule, std::span<const RankTensors> tensors) {
+    constexpr std::uintptr_t kAlignment = 16;
+    const AttentionSetup& setup = attention.setup();
+    require(tensors.size() == team.local_ranks().size(),
+            "there are tensors for {} ranks, not for {}", tensors.size(),
+            team.local_ranks().size());
+    const auto tensors_of = [&](int rank) { return tensors[rank - team.local_ranks()[0]]; };
+    for (const int rank : team.local_ranks()) {
+      const RankTensors own = tensors_of(rank);
+      for (const void* data :
+           {own.queries, own.keys, own.values, static_cast<const void*>(own.output)}) {
+        require((data != nullptr || std::ranges::count(setup.home, rank) == 0) &&
+                    reinterpret_cast<std::uintptr_t>(data) % kAlignment == 0,
+                "a tensor of rank {} is null, or not aligned to {} bytes", rank, kAlignment);
+      }
+    }
+    team.queue([&](int rank) {
+      const RankTensors own = tensors_of(rank);
+      const auto matrix = std::bind_front(&State::matrix_of, this, rank);
+      team.device(rank).follow_stream(own.stream);
+      attention.attend(
+          rank, rule,
+          LayerWork().take({matrix(own.queries)}, {matrix(own.keys)}, matrix(own.values)),
+          matrix(own.output));
+      attention.finish_pass(rank);
+      team.device(rank).lead_stream(own.stream);
+    });
+  }
+
+  std::optional<MaskRule> from_data;
   Team team;
   std::unique_ptr<Transport> transport;
   DistributedAttention attention;
@@ -101,35 +149,16 @@ std::vector<int> ShardedAttention::cards() const {
 }
 
 void ShardedAttention::run(const BlockMask& mask, std::span<const RankTensors> tensors) {
-  constexpr std::uintptr_t kAlignment = 16;
-  Team& team = state_->team;
   const AttentionSetup& setup = state_->attention.setup();
   check_problem(mask, setup.shape, setup.topology);
   require(mask.blocks() == count_of(setup.home), "the mask has {} blocks, not {}", mask.blocks(),
           setup.home.size());
-  require(tensors.size() == team.local_ranks().size(), "there are tensors for {} ranks, not for {}",
-          tensors.size(), team.local_ranks().size());
-  const auto tensors_of = [&](int rank) { return tensors[rank - team.local_ranks()[0]]; };
-  for (const int rank : team.local_ranks()) {
-    const RankTensors own = tensors_of(rank);
-    for (const void* data :
-         {own.queries, own.keys, own.values, static_cast<const void*>(own.output)}) {
-      require((data != nullptr || std::ranges::count(setup.home, rank) == 0) &&
-                  reinterpret_cast<std::uintptr_t>(data) % kAlignment == 0,
-              "a tensor of rank {} is null, or not aligned to {} bytes", rank, kAlignment);
-    }
-  }
-  const FixedMask rule = state_->rule_for(mask);
-  team.queue([&](int rank) {
-    const RankTensors own = tensors_of(rank);
-    const auto matrix = std::bind_front(&State::matrix_of, state_.get(), rank);
-    team.device(rank).follow_stream(own.stream);
-    state_->attention.attend(
-        rank, rule, LayerWork().take({matrix(own.queries)}, {matrix(own.keys)}, matrix(own.values)),
-        matrix(own.output));
-    state_->attention.finish_pass(rank);
-    team.device(rank).lead_stream(own.stream);
-  });
+  state_->run(state_->rule_for(mask), tensors);
+}
+
+void ShardedAttention::run(std::span<const RankTensors> tensors) {
+  require(state_->from_data.has_value(), "attention needs a mask, since it has no sparsity");
+  state_->run(*state_->from_data, tensors);
 }
 
 }  // namespace sparsp

@@ -129,7 +129,39 @@ TEST(CAttention, TakesShortBlocksChangingMasksAndARankWithoutTokens) {
     EXPECT_NEAR(outputs[0].back(), expected[0], 1e-5);
     EXPECT_NEAR(outputs[1].front(), expected[1], 1e-5);
   }
+  expect_invalid(sparsp_attention_run(attention, nullptr, tensors.data(), 3), "needs a mask");
   sparsp_attention_close(attention);
+}
+
+// A block's keys are alike, so its summary is exact. The first has a third of another's weight.
+TEST(CApi, AttentionMakesItsOwnMask) {
+  constexpr std::size_t kTile = std::size_t{64} * 64;
+  const std::array<std::int32_t, 4> lengths{64, 64, 64, 64};
+  const std::array<std::int32_t, 4> home{};
+  const std::vector<float> zeros(4 * kTile);
+  std::vector<float> values = zeros;
+  std::fill_n(values.begin(), kTile, 1);
+  std::vector<float> keys = zeros;
+  std::fill_n(keys.begin(), kTile, -std::log(3.0F) / 8);
+  const std::vector<float> queries(zeros.size(), 1);
+  const auto open = [&](const char* sparsity, sparsp_attention** attention) {
+    const OptionList options{"device=cpu", "precision=fp32", "head-size=64", "block-size=64",
+                             sparsity};
+    return sparsp_attention_open(4, lengths.data(), home.data(), options, attention);
+  };
+  const auto last_output = [&](const char* sparsity) {
+    sparsp_attention* attention = nullptr;
+    EXPECT_EQ(open(sparsity, &attention), SPARSP_OK) << sparsp_last_error();
+    std::vector<float> output = zeros;
+    const sparsp_tensors tensors{queries.data(), keys.data(), values.data(), output.data()};
+    EXPECT_EQ(sparsp_attention_run(attention, nullptr, &tensors, 1), SPARSP_OK);
+    sparsp_attention_close(attention);
+    return output.back();
+  };
+  EXPECT_NEAR(last_output("sparsity=auto:keep=0.25"), 0.1, 1e-5);
+  EXPECT_EQ(last_output("sparsity=top-k:keep=0.25"), 0);
+  sparsp_attention* attention = nullptr;
+  expect_invalid(open("sparsity=radial", &attention), "needs a video's shape");
 }
 
 }  // namespace
