@@ -10,6 +10,7 @@ add_library(sparsp_kernels STATIC
   cpu/onednn.cpp
   cpu/rows.cpp
   cpu/summaries.cpp
+  cpu/summary_covariance.cpp
   cpu/unpack.cpp)
 target_include_directories(sparsp_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sparsp_kernels PRIVATE
@@ -40,6 +41,7 @@ if(SPARSP_HAS_CUDA)
     cuda/quantize_rows.cu
     cuda/row_reductions.cu
     cuda/summary_attention.cu
+    cuda/summary_covariance.cu
     cuda/summary_moments.cu
     cuda/unpack.cu)
   set_source_files_properties(cuda/attention_mma.cu cuda/attention_wgmma.cu

@@ -49,6 +49,7 @@ struct SumSamples {
   int first_head = 0;
   int head_count = 0;
   Matrix samples;                               ///< [samples, heads * head_size]
+  Matrix shifts;                                ///< Likewise: Cq.
   Moments moments;                              ///< Of the own blocks.
   const std::int32_t* lengths = nullptr;        ///< [own block]
   const std::uint8_t* first_budgets = nullptr;  ///< FindBudgets', from the first own column on.

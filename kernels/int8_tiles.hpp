@@ -63,7 +63,7 @@ struct Int8TileFormat {
     return scale(TileRole::key, block_size, 0);
   }
 
-  /// One value of a tile of queries or keys, as the Hadamard rotation left it.
+  /// One value of a tile, as any Hadamard rotation left it.
   [[nodiscard]] SPARSP_HOST_DEVICE float value(const std::int8_t* tile, TileRole role, int token,
                                                int channel) const {
     const float mean = role == TileRole::key ? mean_key(tile, channel) : 0;
@@ -76,12 +76,12 @@ struct Int8TileFormat {
            *reinterpret_cast<const float*>(tile + key_mean_scale());
   }
 
- private:
   /// Each 64 as a 4x4 matrix of runs of four, transposed: the lanes of a row take turns.
   SPARSP_HOST_DEVICE static constexpr int transposed(int index) {
     return index / 64 * 64 + index / 4 % 4 * 16 + index / 16 % 4 * 4 + index % 4;
   }
 
+ private:
   /// Matrices of 8 columns by 16 depths, as both ldmatrix and wgmma read them. Columns are dealt
   /// so that a lane's sums are of 16 consecutive ones in each 64. Its softmax weights are then the
   /// next product's left operand as they are.

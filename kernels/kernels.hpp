@@ -143,12 +143,13 @@ struct ToRgb {
   std::uint8_t* rgb = nullptr;
 };
 
-using Op = std::variant<Matmul, Convolution, Normalize, Elementwise, Softmax, FlagNonFinite, Unpack,
-                        MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles, SparseAttention,
-                        MergeTiles, AverageRows, ProbeKeys, MeasureKeptMass, SelectBlocks,
-                        MeasureTiles, ArrangeSummaries, EstimateMass, AttendSummaries, ReadQueries,
-                        FindBudgets, SumSamples, ChooseBudgets, QuantizeRows, NormalizeInt8,
-                        Int8Matmul, PackInt8Tiles, ConvertInt8Tiles, TuneInt8>;
+using Op =
+    std::variant<Matmul, Convolution, Normalize, Elementwise, Softmax, FlagNonFinite, Unpack,
+                 MergeDelta, Resample, MeasureGroups, ToRgb, PackTiles, SparseAttention, MergeTiles,
+                 AverageRows, ProbeKeys, MeasureKeptMass, SelectBlocks, MeasureTiles,
+                 MeasureCovariance, ArrangeSummaries, EstimateMass, AttendSummaries, ReadQueries,
+                 FindBudgets, SumSamples, ChooseBudgets, QuantizeRows, NormalizeInt8, Int8Matmul,
+                 PackInt8Tiles, ConvertInt8Tiles, TuneInt8>;
 
 /// The operations that models are written against. Calls run in order, and may return early:
 /// the owning device says when they have finished. One thread uses an instance at a time.

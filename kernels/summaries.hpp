@@ -10,7 +10,10 @@
 // query q scaled by 1/sqrt(head_size), a = q.m and b = sum(q^2 s) / 2:
 //
 //   the block's estimated mass is n * exp(a + b), and
-//   skipped, it enters the softmax as one key of weight n * exp(a + min(b, 2)) and value u.
+//   skipped, it enters the softmax as one key of weight n * exp(a + min(b, 2)) and value u + Cq.
+//
+// C is the head's covariance of values with keys within blocks. A query favours some keys of a
+// block, and Cq is how far that moves their mean value, to first order.
 
 namespace sparsp::kernels {
 
@@ -18,6 +21,13 @@ namespace sparsp::kernels {
 constexpr float kLargestSpread = 2;
 /// Blocks that the kernels take at once: one word of a mask.
 constexpr int kSummaryRun = 64;
+/// The rows of a query block by which masses are estimated.
+constexpr int kScoringRows = 32;
+
+/// One from each equal stretch of the block, at a place that follows no side of a cuboid.
+SPARSP_HOST_DEVICE constexpr int scoring_row(int index, int length) {
+  return (16 * index + (7 * index + index / 4) % 16) * length / (16 * kScoringRows);
+}
 
 /// A row for each block, [blocks, heads * head_size].
 struct Moments {
@@ -42,6 +52,20 @@ struct MeasureTiles {
   Matrix variances{};                     ///< Likewise, if set.
 };
 
+/// A rank's share of C.
+struct MeasureCovariance {
+  /// The sums are made in this many parts, to fill a GPU.
+  static constexpr int kParts = 16;
+
+  TileArray tiles;
+  const KeyBlock* keys = nullptr;  ///< [head][row of `moments`]
+  Moments moments;
+  int blocks = 0;              ///< The first rows, which count.
+  float scale = 1;             ///< One over all ranks' tokens that count.
+  Matrix output;               ///< [value channel, heads * head_size]
+  float* workspace = nullptr;  ///< kParts times as many values.
+};
+
 /// The summaries of all blocks, as the back end's products read them.
 struct Summaries {
   float* data = nullptr;
@@ -52,9 +76,10 @@ struct Summaries {
   [[nodiscard]] SPARSP_HOST_DEVICE int runs() const {
     return (blocks + kSummaryRun - 1) / kSummaryRun;
   }
-  /// Room for three vectors and four numbers a block, and for three vectors more.
+  /// Room for three vectors and four numbers a block, for C, and for four vectors more.
   [[nodiscard]] SPARSP_HOST_DEVICE std::int64_t floats_of_head() const {
-    return std::int64_t{runs()} * kSummaryRun * (3 * head_size + 4) + std::int64_t{3} * head_size;
+    return std::int64_t{runs()} * kSummaryRun * (3 * head_size + 4) +
+           std::int64_t{head_size} * (head_size + 4);
   }
   [[nodiscard]] SPARSP_HOST_DEVICE float* of_head(int head) const {
     return data + head * floats_of_head();
@@ -65,13 +90,14 @@ struct Summaries {
 struct ArrangeSummaries {
   TileArray tiles;  ///< Only its format counts: that of the queries that they will meet.
   Moments moments;
+  Matrix covariance;
   const std::int32_t* row_of_block = nullptr;
   const std::int32_t* lengths = nullptr;  ///< [block]
   Summaries summaries;
 };
 
 /// Scores for SelectBlocks: each query row's estimated masses, as shares of their sum, averaged
-/// over the rows of its block.
+/// over the scoring rows of its block.
 struct EstimateMass {
   TileArray tiles;
   Summaries summaries;
@@ -88,7 +114,7 @@ struct EstimateMass {
     const auto distance = static_cast<float>(block < own ? own - block : block - own);
     const std::int64_t index = std::int64_t{row} * summaries.heads + head;
     scores[index * summaries.blocks + column_of_block[block]] =
-        logf(mass / static_cast<float>(lengths[own]) + 1e-30F / (1 + distance));
+        logf(mass / kScoringRows + 1e-30F / (1 + distance));
   }
 };
 

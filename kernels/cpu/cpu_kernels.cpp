@@ -50,6 +50,7 @@ class CpuKernels final : public Kernels {
   void run(const ProbeKeys& args) { cpu::probe_keys(args); }
   void run(const MeasureKeptMass& args) { measure_kept_mass(args); }
   void run(const MeasureTiles& args) { measure_tiles(args); }
+  void run(const MeasureCovariance& args) { measure_covariance(args); }
   void run(const ArrangeSummaries& args) { arrange_summaries(args); }
   void run(const EstimateMass& args) { estimate_mass(args); }
   void run(const AttendSummaries& args) { attend_summaries(args); }

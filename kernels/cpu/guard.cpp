@@ -59,6 +59,7 @@ void sum_sample(const SumSamples& args, int head, std::int64_t sample) {
     reference = std::max(reference, probes.log_sums[probe_of(block)]);
 
   const HeadRow query = head_row(args.samples, sample, head, size);
+  const HeadRow shift = head_row(args.shifts, sample, head, size);
   const std::uint8_t* first_budgets =
       args.first_budgets + (sample * (args.samples.columns / size) + head) * args.blocks;
   std::array<WeightedSum, kBudgets> sums;
@@ -70,7 +71,8 @@ void sum_sample(const SumSamples& args, int head, std::int64_t sample) {
     const float exact_weight = weight_of(probes.log_sums[probe_of(block)]);
     const float summary_weight = weight_of(summary_logit(args, query, head, block));
     const HeadRow exact = head_row(probes.tile(0), probe_of(block), 0, size);
-    const HeadRow summary = head_row(args.moments.mean_values, block, head, size);
+    HeadRow summary = head_row(args.moments.mean_values, block, head, size);
+    for (int c = 0; c < size; ++c) summary[c] += shift[c];
     for (int budget = 0; budget < kBudgets; ++budget) {
       budget >= int{first_budgets[block]} ? sums[budget].add(exact_weight, exact)
                                           : sums[budget].add(summary_weight, summary);

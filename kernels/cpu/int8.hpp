@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "kernels/int8_linear.hpp"
 #include "kernels/int8_tiles.hpp"
 #include "kernels/kernels.hpp"
@@ -13,6 +15,7 @@ void attend_int8(const Int8Attention& args);
 
 /// A row of queries, counted through the whole array, as it was before it was packed.
 void read_query(const TileArray& tiles, int row, float* values);
+void undo_hadamard(std::span<float> row);
 
 void convert_int8_tiles(const ConvertInt8Tiles& args);
 

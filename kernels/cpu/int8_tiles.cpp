@@ -168,13 +168,15 @@ void read_query(const TileArray& tiles, int row, float* values) {
   const Int8TileFormat format{tiles.block_size, tiles.head_size};
   const auto* tile =
       static_cast<const std::int8_t*>(tiles.int8_inputs) + format.start_of(row / tiles.block_size);
-  const std::span query(values, tiles.head_size);
-  for (int c = 0; c < tiles.head_size; ++c) {
-    query[c] = format.value(tile, TileRole::query, row % tiles.block_size, c) *
-               hadamard_scale(tiles.head_size);
-  }
-  hadamard_transform(query);
-  flip_signs(query);
+  for (int c = 0; c < tiles.head_size; ++c)
+    values[c] = format.value(tile, TileRole::query, row % tiles.block_size, c);
+  undo_hadamard(std::span(values, tiles.head_size));
+}
+
+void undo_hadamard(std::span<float> row) {
+  for (float& value : row) value *= hadamard_scale(static_cast<int>(row.size()));
+  hadamard_transform(row);
+  flip_signs(row);
 }
 
 void convert_int8_tiles(const ConvertInt8Tiles& args) {

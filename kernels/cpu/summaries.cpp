@@ -16,8 +16,8 @@
 
 #include "kernels/cpu/lane_product-inl.hpp"
 
-// A head's summaries are rows of fp32: mean key, variances, mean value, and the base-2 logarithm of
-// the length. Rows of zeros fill the last run.
+// A head's summaries are C, and then rows of fp32: mean key, variances, mean value, and the base-2
+// logarithm of the length. Rows of zeros fill the last run.
 
 HWY_BEFORE_NAMESPACE();
 namespace sparsp::kernels::cpu::HWY_NAMESPACE {
@@ -26,16 +26,18 @@ namespace {
 /// kQueries queries against all of a head's summaries.
 class SummaryLogits {
  public:
-  SummaryLogits(const TileArray& tiles, int first_row, const Summaries& summaries, int head)
+  SummaryLogits(const TileArray& tiles, const auto& row_of_query, const Summaries& summaries,
+                int head)
       : size_(tiles.head_size),
         stride_(3 * size_ + 1),
         blocks_(summaries.blocks),
-        rows_(summaries.of_head(head)),
+        covariance_(summaries.of_head(head)),
+        rows_(covariance_ + std::ptrdiff_t{size_} * size_),
         logits_(blocks_) {
     const float scale = 1 / std::sqrt(static_cast<float>(size_));
     std::array<float, kLargestSide> row{};
     for (int q = 0; q < kQueries; ++q) {
-      read_query(tiles, first_row + q, row.data());
+      read_query(tiles, row_of_query(q), row.data());
       for (int c = 0; c < size_; ++c) {
         queries_[c * kQueries + q] = row[c] * scale * kLog2E;
         squares_[c * kQueries + q] = row[c] * scale * row[c] * scale * (kLog2E / 2);
@@ -79,24 +81,26 @@ class SummaryLogits {
     }
   }
 
-  /// Adds the shares of the first `queries`.
-  void add_masses(int queries, std::vector<float>& masses) const {
-    for (int block = 0; block < blocks_; ++block) {
-      float sum = 0;
+  /// The sum of the scoring rows' shares.
+  [[nodiscard]] float mass_of(int block) const {
+    float sum = 0;
 #pragma omp simd reduction(+ : sum)
-      for (int q = 0; q < queries; ++q) sum += logits_[block].values[q] / totals_[q];
-      masses[block] += sum;
-    }
+    for (int q = 0; q < kScoringRows; ++q) sum += logits_[block].values[q] / totals_[q];
+    return sum;
   }
 
   void write_partial(const TileArray& tiles, int first_row) {
     auto& result = squares_;  // which are done with
     multiply<false>({rows_ + std::ptrdiff_t{2} * size_, 1, stride_}, size_,
                     logits_[0].values.data(), blocks_, totals_.data(), result.data());
+    // The queries are scaled for logits in base 2.
+    alignas(64) std::array<float, kQueries> scales{};
+    for (int q = 0; q < kQueries; ++q) scales[q] = totals_[q] == 0 ? 0 : kLog2E / totals_[q];
+    multiply<true>({covariance_, size_, 1}, size_, queries_.data(), size_, scales.data(),
+                   result.data());
     std::array<float, kLargestSide> row{};
     for (int q = 0; q < kQueries; ++q) {
-      const float scale = totals_[q] == 0 ? 0 : 1 / totals_[q];
-      for (int c = 0; c < size_; ++c) row[c] = result[c * kQueries + q] * scale;
+      for (int c = 0; c < size_; ++c) row[c] = result[c * kQueries + q] / kLog2E;
       store_row(row.data(), tiles.tile(0), first_row + q);
       tiles.log_sums[first_row + q] = largest_[q] + std::log2(totals_[q]);
     }
@@ -116,6 +120,7 @@ class SummaryLogits {
   int size_;
   std::ptrdiff_t stride_;
   int blocks_;
+  const float* covariance_;
   const float* rows_;
   std::vector<Lanes> logits_;
 };
@@ -124,22 +129,21 @@ void estimate_row(const EstimateMass& args, int row, int head) {
   const Summaries& summaries = args.summaries;
   const int first_row = args.query_tiles[row * summaries.heads + head] * args.tiles.block_size;
   const int length = args.lengths[args.own_blocks[row]];
-  std::vector<float> masses(summaries.blocks);
-  for (int first = 0; first < length; first += kQueries) {
-    SummaryLogits logits(args.tiles, first_row + first, summaries, head);
-    logits.weigh(INFINITY, nullptr);
-    logits.add_masses(std::min<int>(kQueries, length - first), masses);
-  }
+  const auto row_of = [&](int query) {
+    return first_row + scoring_row(query % kScoringRows, length);
+  };
+  SummaryLogits logits(args.tiles, row_of, summaries, head);
+  logits.weigh(INFINITY, nullptr);
   for (int block = 0; block < summaries.blocks; ++block)
-    args.write_score(row, head, block, masses[block]);
+    args.write_score(row, head, block, logits.mass_of(block));
 }
 
 void summarise_task(const AttendSummaries& args, const AttentionTask& task) {
   const SparseAttention& sparse = args.sparse;
   const int block_size = sparse.tiles.block_size;
   for (int first = 0; first < block_size; first += kQueries) {
-    SummaryLogits logits(sparse.tiles, task.query_tile * block_size + first, args.summaries,
-                         task.head);
+    const auto row_of = [&](int query) { return task.query_tile * block_size + first + query; };
+    SummaryLogits logits(sparse.tiles, row_of, args.summaries, task.head);
     logits.weigh(kLargestSpread * kLog2E,
                  sparse.mask + std::ptrdiff_t{task.mask_row} * sparse.row_words);
     logits.write_partial(sparse.tiles, task.resume_tile * block_size + first);
@@ -190,6 +194,8 @@ void arrange_summaries(const ArrangeSummaries& args) {
   for (int head = 0; head < summaries.heads; ++head) {
     float* next = summaries.of_head(head);
     std::fill_n(next, summaries.floats_of_head(), 0.0F);
+    for (int row = 0; row < size; ++row, next += size)
+      load_row(args.covariance.column_range(head * size, size), row, next);
     for (int block = 0; block < summaries.blocks; ++block) {
       for (const Matrix& moment :
            {args.moments.mean_keys, args.moments.key_variances, args.moments.mean_values}) {

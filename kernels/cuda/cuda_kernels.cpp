@@ -62,6 +62,7 @@ class CudaKernels final : public Kernels {
   void run(const ProbeKeys& args) { cuda::probe_keys(args, stream_); }
   void run(const MeasureKeptMass& args) { measure_kept_mass(args, stream_); }
   void run(const MeasureTiles& args) { measure_tiles(args, stream_); }
+  void run(const MeasureCovariance& args) { measure_covariance(args, stream_); }
   void run(const ArrangeSummaries& args) { arrange_summaries(args, stream_); }
   void run(const EstimateMass& args) { estimate_mass(args, stream_); }
   void run(const AttendSummaries& args) { attend_summaries(args, stream_); }

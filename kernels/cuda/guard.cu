@@ -9,6 +9,7 @@ namespace sparsp::kernels::cuda {
 namespace {
 
 constexpr int kGuardWarps = kThreads / 32;
+constexpr int kBlocksAtOnce = 4;
 
 /// One chunk a thread. Threads past the end repeat the last row, so that whole warps shuffle.
 template <int HeadSize>
@@ -26,12 +27,9 @@ __global__ void read_queries_kernel(ReadQueries args) {
     const auto* tile = static_cast<const std::int8_t*>(tiles.int8_inputs) +
                        format.start_of(row / tiles.block_size);
 #pragma unroll
-    for (int i = 0; i < kWide; ++i) {
-      query[i] = format.value(tile, TileRole::query, row % tiles.block_size, channel + i) *
-                 hadamard_scale(HeadSize);
-    }
-    hadamard_transform<HeadSize>(query);
-    flip_signs<HeadSize>(query);
+    for (int i = 0; i < kWide; ++i)
+      query[i] = format.value(tile, TileRole::query, row % tiles.block_size, channel + i);
+    undo_hadamard<HeadSize>(query);
   }
   if (index < args.output.rows) store(query, args.output, index, channel);
 }
@@ -54,8 +52,23 @@ struct BudgetSums {
   float totals[kBudgets];
 };
 
+/// Sums each of eight terms over the warp, and leaves that of term i in the lanes from 4 * i on.
+__device__ float sum_across_lanes(float (&terms)[8]) {
+#pragma unroll
+  for (int width = 4; width >= 1; width /= 2) {
+    const bool is_upper = (threadIdx.x & 4 * width) != 0;
+#pragma unroll
+    for (int i = 0; i < width; ++i) {
+      const float given = is_upper ? terms[i] : terms[i + width];
+      const float kept = is_upper ? terms[i + width] : terms[i];
+      terms[i] = kept + __shfl_xor_sync(kWholeWarp, given, 4 * width);
+    }
+  }
+  return reduce(terms[0], 4, Sum());
+}
+
 /// One thread block for each sample of a head. Its warps share the blocks.
-template <int HeadSize>
+template <typename Element, int HeadSize>
 __global__ void __launch_bounds__(kThreads)
     sum_samples_kernel(const __grid_constant__ SumSamples args) {
   constexpr int kWidth = HeadSize / 32;
@@ -64,8 +77,12 @@ __global__ void __launch_bounds__(kThreads)
   const int sample = blockIdx.x;
   const int head = args.first_head + blockIdx.y;
   const int warp = threadIdx.x / 32;
-  const int channel = threadIdx.x % 32 * kWidth;
+  const int lane = threadIdx.x % 32;
+  const int channel = lane * kWidth;
   const int column = head * HeadSize + channel;
+  const auto moment = [&](const Matrix& all, int block) {
+    return load<kWidth>(static_cast<const Element*>(all.data) + block * all.stride + column);
+  };
   const auto own_blocks = static_cast<int>(args.moments.mean_keys.rows);
   const auto probe_of = [&](int block) {
     return (std::int64_t{blockIdx.y} * own_blocks + block) * probes.block_size + sample;
@@ -77,37 +94,58 @@ __global__ void __launch_bounds__(kThreads)
   reference = reduce(reference, kThreads, Largest());
 
   const auto query = load<kWidth>(args.samples, sample, column);
+  const auto shift = load<kWidth>(args.shifts, sample, column);
   const std::uint8_t* first_budgets =
       args.first_budgets + (sample * (args.samples.columns / HeadSize) + head) * args.blocks;
+  // At first each budget has only what it changes from the one before.
   BudgetSums<kWidth> sums{};
-#pragma unroll 2
-  for (int block = warp; block < own_blocks; block += kGuardWarps) {
-    const auto mean = load<kWidth>(args.moments.mean_keys, block, column);
-    const auto variance = load<kWidth>(args.moments.key_variances, block, column);
-    const auto summary = load<kWidth>(args.moments.mean_values, block, column);
-    const auto exact = load<kWidth>(probes.data, probes.type, probe_of(block) * HeadSize + channel);
-    float with_mean = 0;
-    float spread = 0;
+  for (int first = warp * kBlocksAtOnce; first < own_blocks; first += kGuardWarps * kBlocksAtOnce) {
+    Chunk<kWidth> summaries[kBlocksAtOnce];
+    Chunk<kWidth> exact[kBlocksAtOnce];
+    float terms[2 * kBlocksAtOnce] = {};
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      with_mean += query[i] * mean[i];
-      spread += query[i] * query[i] * variance[i];
+    for (int b = 0; b < kBlocksAtOnce; ++b) {
+      const int block = min(first + b, own_blocks - 1);
+      const auto mean = moment(args.moments.mean_keys, block);
+      const auto variance = moment(args.moments.key_variances, block);
+      summaries[b] = moment(args.moments.mean_values, block);
+      exact[b] = load<kWidth>(static_cast<const Element*>(probes.data) +
+                              probe_of(block) * HeadSize + channel);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        terms[2 * b] += query[i] * mean[i];
+        terms[2 * b + 1] += query[i] * query[i] * variance[i];
+        summaries[b][i] += shift[i];
+      }
     }
-    const float logit = reduce(with_mean, 32, Sum()) * OnlineSoftmax<HeadSize>::kScale +
-                        fminf(reduce(spread, 32, Sum()) / (2 * HeadSize), kLargestSpread) * kLog2E;
+    // Eight lanes weigh each block.
+    const int block = min(first + lane / 8, own_blocks - 1);
+    const float term = sum_across_lanes(terms);
+    const float logit =
+        __shfl_sync(kWholeWarp, term, lane & ~4) * OnlineSoftmax<HeadSize>::kScale +
+        fminf(__shfl_sync(kWholeWarp, term, lane | 4) / (2 * HeadSize), kLargestSpread) * kLog2E;
     const float summary_weight =
         static_cast<float>(args.lengths[block]) * exp2_fast(logit - reference);
     const float exact_weight = exp2_fast(probes.log_sums[probe_of(block)] - reference);
     const int first_budget = first_budgets[block];
 #pragma unroll
-    for (int budget = 0; budget < kBudgets; ++budget) {
-      if (budget >= first_budget) {
-        sums.add(budget, exact_weight, exact);
-      } else {
-        sums.add(budget, summary_weight, summary);
+    for (int b = 0; b < kBlocksAtOnce; ++b) {
+      if (first + b >= own_blocks) break;
+      const float summarised = __shfl_sync(kWholeWarp, summary_weight, 8 * b);
+      const float weight = __shfl_sync(kWholeWarp, exact_weight, 8 * b);
+      const int from = __shfl_sync(kWholeWarp, first_budget, 8 * b);
+      sums.add(0, summarised, summaries[b]);
+#pragma unroll
+      for (int budget = 0; budget < kBudgets; ++budget) {
+        if (budget != from) continue;
+        sums.add(budget, -summarised, summaries[b]);
+        sums.add(budget, weight, exact[b]);
       }
     }
   }
+#pragma unroll
+  for (int budget = 1; budget < kBudgets; ++budget)
+    sums.add(budget, 1, sums.values[budget - 1], sums.totals[budget - 1]);
 
 #pragma unroll
   for (int budget = 0; budget < kBudgets; ++budget) {
@@ -202,8 +240,12 @@ void read_queries(const ReadQueries& args, cudaStream_t stream) {
 }
 
 void sum_samples(const SumSamples& args, cudaStream_t stream) {
+  const bool is_small = args.probes.head_size == 64;
   const auto kernel =
-      args.probes.head_size == 64 ? sum_samples_kernel<64> : sum_samples_kernel<128>;
+      args.probes.type == DType::f32
+          ? (is_small ? sum_samples_kernel<float, 64> : sum_samples_kernel<float, 128>)
+          : (is_small ? sum_samples_kernel<__nv_bfloat16, 64>
+                      : sum_samples_kernel<__nv_bfloat16, 128>);
   kernel<<<dim3(args.samples.rows, args.head_count), kThreads, 0, stream>>>(args);
   check(cudaGetLastError(), "starting the kernel that sums the samples");
 }

@@ -43,4 +43,13 @@ __device__ void hadamard_rotate(Chunk<kWide>& values) {
   hadamard_transform<HeadSize>(values);
 }
 
+/// Of an orthonormal rotation.
+template <int HeadSize>
+__device__ void undo_hadamard(Chunk<kWide>& values) {
+#pragma unroll
+  for (float& value : values.values) value *= hadamard_scale(HeadSize);
+  hadamard_transform<HeadSize>(values);
+  flip_signs<HeadSize>(values);
+}
+
 }  // namespace sparsp::kernels::cuda

@@ -9,7 +9,7 @@
 
 // A warp's product of 16 rows with squares of 64 by 64, in int8, bf16 or fp32. A dot product does
 // not care about the order of its terms, so inputs and results lie alike in the registers, and the
-// squares come straight from global memory.
+// squares need no ldmatrix.
 
 namespace sparsp::kernels::cuda {
 
@@ -38,8 +38,7 @@ struct alignas(16) Square {
   }
 
   __device__ uint4 fragment(int group, int load) const {
-    return __ldg(reinterpret_cast<const uint4*>(elements) + (group * kLoads + load) * 32 +
-                 lane_id());
+    return reinterpret_cast<const uint4*>(elements)[(group * kLoads + load) * 32 + lane_id()];
   }
 
   Element elements[64 * 64];
@@ -88,6 +87,14 @@ class LeftRows {
             pack(runs[word / kWords].halves[half], word % kWords * (16 / kWords), inverse);
       }
     }
+  }
+
+  /// Of values that lie within 0..255 already.
+  __device__ explicit LeftRows(const Run& run) : steps_{1, 1} {
+    static_assert(Runs == 1 && !IsSigned);
+#pragma unroll
+    for (int i = 0; i < 2 * kWords; ++i)
+      words_[i / kWords][i % kWords] = pack(run.halves[i / kWords], i % kWords * (16 / kWords), 1);
   }
 
   /// What the row's products are multiples of.

@@ -7,6 +7,7 @@
 namespace sparsp::kernels::cuda {
 
 void measure_tiles(const MeasureTiles& args, cudaStream_t stream);
+void measure_covariance(const MeasureCovariance& args, cudaStream_t stream);
 void arrange_summaries(const ArrangeSummaries& args, cudaStream_t stream);
 void estimate_mass(const EstimateMass& args, cudaStream_t stream);
 void attend_summaries(const AttendSummaries& args, cudaStream_t stream);

@@ -10,17 +10,17 @@
 namespace sparsp::kernels::cuda {
 namespace {
 
-constexpr int kMostStrips = 8;
-constexpr int kSummarisingRows = 64;
+constexpr int kStrips = kThreads / 32;
+constexpr int kScoringStrips = kScoringRows / 16;
 
 __device__ int row_of_half(int first_row, int half) { return first_row + 8 * half + lane_id() / 4; }
 
 template <typename Head>
 class SummaryLogits {
  public:
-  __device__ SummaryLogits(const TileArray& tiles, int tile, int first_row, Head& head) {
+  __device__ SummaryLogits(const TileArray& tiles, int tile, int2 rows_of_lane, const Head& head) {
     Run rows[kRuns];
-    load_queries(tiles, tile, first_row, rows);
+    load_queries(tiles, tile, rows_of_lane, rows);
     queries_ = Queries(rows);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -46,27 +46,40 @@ class SummaryLogits {
     squares_ = Squares(rows);
   }
 
-  /// In base 2, and less centre_logit().
+  /// In base 2, and less centre_logit(). `hidden` has a bit for each of the lane's blocks.
   template <bool IsCapped>
-  __device__ Run of(const typename Head::Blocks& blocks) const {
-    Run logits = queries_.times(blocks.means);
-    const Run spreads = squares_.times(blocks.variances);
-    const auto mean_steps = load<16>(blocks.mean_steps + first_column_of_lane());
-    const auto variance_steps = load<16>(blocks.variance_steps + first_column_of_lane());
-    const auto log_lengths = load<16>(blocks.log_lengths + first_column_of_lane());
+  __device__ Run of(const typename Head::Keys& blocks, unsigned hidden = 0) const {
+    Run logits = squares_.times(blocks.variances);
+    const auto variance_steps = blocks.variance_steps.of_lane();
+    auto log_lengths = blocks.log_lengths.of_lane();
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float mean_unit = queries_.step(half) * kScale;
-      const float spread_unit = squares_.step(half) * kSpreadScale;
+    for (int i = 0; i < 32; ++i) {
+      const float unit = squares_.step(i / 16) * kSpreadScale;
+      if (i < 16 && (hidden >> i & 1U) != 0) log_lengths[i] = -INFINITY;
+      float& logit = logits.halves[i / 16][i % 16];
+      logit *= variance_steps[i % 16];
+      if constexpr (IsCapped) logit = fminf(logit, __fdividef(kLargestSpread * kLog2E, unit));
+      logit = logit * unit + log_lengths[i % 16];
+    }
+    const Run products = queries_.times(blocks.means);
+    const auto mean_steps = blocks.mean_steps.of_lane();
 #pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        float spread = spreads.halves[half][i] * variance_steps[i] * spread_unit;
-        if constexpr (IsCapped) spread = fminf(spread, kLargestSpread * kLog2E);
-        float& logit = logits.halves[half][i];
-        logit = logit * mean_steps[i] * mean_unit + (spread + log_lengths[i]);
-      }
+    for (int i = 0; i < 32; ++i) {
+      logits.halves[i / 16][i % 16] +=
+          products.halves[i / 16][i % 16] * mean_steps[i % 16] * (queries_.step(i / 16) * kScale);
     }
     return logits;
+  }
+
+  /// Cq, for a run of channels.
+  __device__ Run shift(const typename Head::Covariance& covariance, int part) const {
+    Run products = queries_.times(covariance.columns[part]);
+    const auto steps = load<16>(covariance.steps + 64 * part + first_column_of_lane());
+#pragma unroll
+    for (int i = 0; i < 32; ++i)
+      products.halves[i / 16][i % 16] *=
+          steps[i % 16] * (queries_.step(i / 16) * (kScale / kLog2E));
+    return products;
   }
 
   __device__ float centre_logit(int half) const { return centre_logits_[half]; }
@@ -82,11 +95,11 @@ class SummaryLogits {
   static constexpr float kSpreadScale =
       kLog2E / (2 * kHeadSize * (kIsInt8<Element> ? kHeadSize : 1));
 
-  __device__ static void load_queries(const TileArray& tiles, int tile, int first_row,
+  __device__ static void load_queries(const TileArray& tiles, int tile, int2 rows_of_lane,
                                       Run (&rows)[kRuns]) {
 #pragma unroll
     for (int index = 0; index < 2 * kRuns; ++index) {
-      const int row = row_of_half(first_row, index % 2);
+      const int row = index % 2 == 0 ? rows_of_lane.x : rows_of_lane.y;
       const int channel = index / 2 * 64 + first_column_of_lane();
       Chunk<16>& values = rows[index / 2].halves[index % 2];
       if constexpr (kIsInt8<Element>) {
@@ -144,28 +157,59 @@ class SummaryLogits {
   float centre_logits_[2];
 };
 
-/// The running softmax of a lane's two rows.
-struct RunningTotals {
-  /// Turns logits into weights, and returns the factors for what was summed before.
-  __device__ float2 weigh(Run& logits) {
-    float rescale[2];
+__device__ float largest_of(const Chunk<16>& logits, float largest) {
+#pragma unroll
+  for (const float logit : logits.values) largest = fmaxf(largest, logit);
+  return reduce(largest, 4, Largest());
+}
+
+/// The softmax of a lane's two rows over the summaries so far, before its division.
+template <typename Head>
+struct SummarySums {
+  __device__ void add(Run weights, const Square<typename Head::Element>* mean_values) {
+    // fp32 has room for a reference that lags, so that sums are seldom rescaled.
+    constexpr float kLargestLag = 32;
+    constexpr float kLogOfLargestWeight = 7.994F;
+    float offsets[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float largest = references[half];
+      offsets[half] = largest_of(weights.halves[half], kNoLogit) - kLogOfLargestWeight;
 #pragma unroll
-      for (const float logit : logits.halves[half].values) largest = fmaxf(largest, logit);
-      largest = reduce(largest, 4, Largest());
-      rescale[half] = exp2_fast(references[half] - largest);
-      references[half] = largest;
-      totals[half] *= rescale[half];
-#pragma unroll
-      for (float& logit : logits.halves[half].values) logit = exp2_fast(logit - largest);
+      for (float& weight : weights.halves[half].values) weight = exp2_fast(weight - offsets[half]);
     }
-    return {rescale[0], rescale[1]};
+    if (fmaxf(offsets[0] - references[0], offsets[1] - references[1]) > kLargestLag)
+      follow(offsets);
+    const float factors[] = {exp2_fast(offsets[0] - references[0]),
+                             exp2_fast(offsets[1] - references[1])};
+    const LeftRows<typename Head::Element, 1, false> rounded(weights);
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      totals[half] += rounded.rounded_sum(weights, half) * factors[half];
+#pragma unroll
+    for (int part = 0; part < Head::kChannelRuns; ++part) {
+      const Run sums = rounded.times(mean_values + part);
+#pragma unroll
+      for (int i = 0; i < 32; ++i)
+        values[part].halves[i / 16][i % 16] += sums.halves[i / 16][i % 16] * factors[i / 16];
+    }
+  }
+
+  __device__ void follow(const float (&offsets)[2]) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float reference = fmaxf(references[half], offsets[half]);
+      const float factor = exp2_fast(references[half] - reference);
+      references[half] = reference;
+      totals[half] *= factor;
+#pragma unroll
+      for (int i = 0; i < 16 * Head::kChannelRuns; ++i)
+        values[i / 16].halves[half][i % 16] *= factor;
+    }
   }
 
   float references[2] = {kNoLogit, kNoLogit};
   float totals[2] = {0, 0};  ///< The lane's share.
+  Run values[Head::kChannelRuns] = {};
 };
 
 /// Sums over a warp's rows. A lane ends with two of its columns, from 2 * (lane / 4) on.
@@ -183,35 +227,50 @@ __device__ float2 sum_rows(Chunk<16> columns) {
   return {columns[0], columns[1]};
 }
 
-/// One thread block for each query block of a head. A row's shares need its total, so the logits
+/// A thread block takes a few query blocks of a head. A row's shares need its total, so the logits
 /// are made twice rather than stored.
 template <typename Head>
-__global__ void __launch_bounds__(32 * kMostStrips)
+__global__ void __launch_bounds__(kThreads, kIsInt8<typename Head::Element> ? 2 : 1)
     estimate_kernel(const __grid_constant__ EstimateMass args) {
-  __shared__ float of_strip[2][kMostStrips][kSummaryRun];
-  const int row = blockIdx.x;
-  const int head = blockIdx.y;
+  static_assert(32 * kScoringStrips == kSummaryRun, "a thread writes one score of a run");
+  __shared__ float of_strip[2][kStrips][kSummaryRun];
   const int strip = threadIdx.x / 32;
+  const int place = (blockIdx.x * kStrips + strip) / kScoringStrips;
+  const int row = min(place, args.rows - 1);
+  const int head = blockIdx.y;
+  const int runs = args.summaries.runs();
   Head& summaries = Head::of(args.summaries, head);
+  const auto keys_of = [&](int run) -> const typename Head::Keys& { return summaries.run(run); };
+  Prefetcher<Head, typename Head::Keys> prefetcher;
+  prefetcher.fetch(keys_of(0));
+  const auto row_of = [&](int half) {
+    return scoring_row(row_of_half(strip % kScoringStrips * 16, half),
+                       args.lengths[args.own_blocks[row]]);
+  };
   const SummaryLogits<Head> logits(args.tiles, args.query_tiles[row * args.summaries.heads + head],
-                                   16 * strip, summaries);
-  RunningTotals softmax;
-  for (int run = 0; run < args.summaries.runs(); ++run) {
-    Run weights = logits.template of<false>(summaries.run(run));
-    softmax.weigh(weights);
+                                   {row_of(0), row_of(1)}, summaries);
+  float references[2] = {kNoLogit, kNoLogit};
+  float totals[2] = {0, 0};
+  for (int run = 0; run < runs; ++run) {
+    const auto& keys = prefetcher.take(keys_of(run));
+    prefetcher.fetch(keys_of(run + 1 < runs ? run + 1 : 0));
+    const Run some = logits.template of<false>(keys);
 #pragma unroll
-    for (int i = 0; i < 32; ++i) softmax.totals[i / 16] += weights.halves[i / 16][i % 16];
-  }
-  float log_sums[2];
+    for (int half = 0; half < 2; ++half) {
+      const float largest = largest_of(some.halves[half], references[half]);
+      totals[half] *= exp2_fast(references[half] - largest);
+      references[half] = largest;
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    log_sums[half] = softmax.references[half] + log2f(reduce(softmax.totals[half], 4, Sum()));
-    if (row_of_half(16 * strip, half) >= args.lengths[args.own_blocks[row]])
-      log_sums[half] = INFINITY;
+      for (const float logit : some.halves[half].values) totals[half] += exp2_fast(logit - largest);
+    }
   }
+  const float log_sums[] = {references[0] + log2f(reduce(totals[0], 4, Sum())),
+                            references[1] + log2f(reduce(totals[1], 4, Sum()))};
 
-  for (int run = 0; run < args.summaries.runs(); ++run) {
-    const Run again = logits.template of<false>(summaries.run(run));
+  for (int run = 0; run < runs; ++run) {
+    const auto& keys = prefetcher.take(keys_of(run));
+    if (run + 1 < runs) prefetcher.fetch(keys_of(run + 1));
+    const Run again = logits.template of<false>(keys);
     Chunk<16> shares;
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -223,74 +282,74 @@ __global__ void __launch_bounds__(32 * kMostStrips)
     mine[0] = sums.x;
     mine[1] = sums.y;
     __syncthreads();
-    const int block = run * kSummaryRun + threadIdx.x;
-    if (threadIdx.x >= kSummaryRun || block >= args.summaries.blocks) continue;
-    float mass = 0;
-    for (int other = 0; other < blockDim.x / 32; ++other)
-      mass += of_strip[run % 2][other][threadIdx.x];
-    args.write_score(row, head, block, mass);
+    const int column = threadIdx.x % kSummaryRun;
+    const int block = run * kSummaryRun + column;
+    if (place < args.rows && block < args.summaries.blocks)
+      args.write_score(row, head, block,
+                       of_strip[run % 2][strip][column] + of_strip[run % 2][strip ^ 1][column]);
   }
 }
 
-/// One thread block for each kSummarisingRows of a task.
+/// A thread block takes one task. With blocks of 64, half of it only fetches.
 template <typename Head>
-__global__ void __launch_bounds__(2 * kSummarisingRows)
+__global__ void __launch_bounds__(kThreads)
     summarise_kernel(const __grid_constant__ AttendSummaries args) {
-  constexpr int kRuns = Head::kChannelRuns;
   const TileArray& tiles = args.sparse.tiles;
-  const int parts = tiles.block_size / kSummarisingRows;
-  const AttentionTask task = args.sparse.tasks[blockIdx.x / parts];
+  const AttentionTask task = args.sparse.tasks[blockIdx.x];
   if (task.resume_tile < args.first_tile) return;
-  const int first_row = blockIdx.x % parts * kSummarisingRows + threadIdx.x / 32 * 16;
+  const bool has_rows = threadIdx.x < 2 * tiles.block_size;
+  const int first_row = has_rows ? threadIdx.x / 32 * 16 : 0;
+  const int runs = args.summaries.runs();
   Head& summaries = Head::of(args.summaries, task.head);
-  const SummaryLogits<Head> logits(tiles, task.query_tile, first_row, summaries);
+  Prefetcher<Head, typename Head::Blocks> prefetcher;
+  prefetcher.fetch(summaries.run(0));
   const std::uint64_t* mask =
       args.sparse.mask + std::int64_t{task.mask_row} * args.sparse.row_words;
+  std::uint64_t next_kept = mask[0];
+  const SummaryLogits<Head> logits(
+      tiles, task.query_tile, {row_of_half(first_row, 0), row_of_half(first_row, 1)}, summaries);
 
-  RunningTotals softmax;
-  Run result[kRuns] = {};
-  for (int run = 0; run < args.summaries.runs(); ++run) {
-    const std::uint64_t kept = mask[run];
-    if (kept == ~std::uint64_t{0}) continue;
-    const auto& blocks = summaries.run(run);
-    Run weights[1] = {logits.template of<true>(blocks)};
-    const auto kept_of_lane = static_cast<unsigned>(kept >> first_column_of_lane());
-#pragma unroll
-    for (int i = 0; i < 32; ++i) {
-      if ((kept_of_lane >> i % 16 & 1U) != 0) weights[0].halves[i / 16][i % 16] = -INFINITY;
+  SummarySums<Head> sums;
+  for (int run = 0; run < runs; ++run) {
+    const auto& blocks = prefetcher.take(summaries.run(run));
+    const std::uint64_t kept = next_kept;
+    if (run + 1 < runs) {
+      prefetcher.fetch(summaries.run(run + 1));
+      next_kept = mask[run + 1];
+    } else {
+      prefetcher.fetch(summaries.covariance);
     }
-    const float2 rescale = softmax.weigh(weights[0]);
-    const LeftRows<typename Head::Element, 1, false> rounded(weights);
-#pragma unroll
-    for (int half = 0; half < 2; ++half)
-      softmax.totals[half] += rounded.rounded_sum(weights[0], half);
-#pragma unroll
-    for (int part = 0; part < kRuns; ++part) {
-      const Run sums = rounded.times(&blocks.values[part]);
-#pragma unroll
-      for (int i = 0; i < 32; ++i) {
-        float& value = result[part].halves[i / 16][i % 16];
-        value = value * (i < 16 ? rescale.x : rescale.y) +
-                sums.halves[i / 16][i % 16] * rounded.step(i / 16);
-      }
-    }
+    if (has_rows && kept != ~std::uint64_t{0})
+      sums.add(
+          logits.template of<true>(blocks, static_cast<unsigned>(kept >> first_column_of_lane())),
+          blocks.values);
   }
 
+  const auto& covariance = prefetcher.take(summaries.covariance);
+  if (!has_rows) return;
+  const auto row_of = [&](int half) {
+    return std::int64_t{task.resume_tile} * tiles.block_size + row_of_half(first_row, half);
+  };
+  float inverses[2];
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const std::int64_t row =
-        std::int64_t{task.resume_tile} * tiles.block_size + row_of_half(first_row, half);
-    const float total = reduce(softmax.totals[half], 4, Sum());
+    const float total = reduce(sums.totals[half], 4, Sum());
     if (lane_id() % 4 == 0)
-      tiles.log_sums[row] = softmax.references[half] + logits.centre_logit(half) + log2f(total);
-    const float inverse = total == 0 ? 0 : 1 / total;
+      tiles.log_sums[row_of(half)] =
+          sums.references[half] + logits.centre_logit(half) + log2f(total);
+    inverses[half] = total == 0 ? 0 : __fdividef(1, total);
+  }
 #pragma unroll
-    for (int part = 0; part < kRuns; ++part) {
-      const int channel = 64 * part + first_column_of_lane();
-      auto values = load<16>(summaries.value_steps + channel);
+  for (int part = 0; part < Head::kChannelRuns; ++part) {
+    const int channel = 64 * part + first_column_of_lane();
+    const auto steps = load<16>(summaries.value_steps + channel);
+    Run result = logits.shift(covariance, part);
 #pragma unroll
-      for (int i = 0; i < 16; ++i) values[i] *= result[part].halves[half][i] * inverse;
-      store(values, tiles.data, tiles.type, row * Head::kHeadSize + channel);
+    for (int half = 0; half < 2; ++half) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i)
+        result.halves[half][i] += sums.values[part].halves[half][i] * inverses[half] * steps[i];
+      store(result.halves[half], tiles.data, tiles.type, row_of(half) * Head::kHeadSize + channel);
     }
   }
 }
@@ -299,18 +358,22 @@ __global__ void __launch_bounds__(2 * kSummarisingRows)
 
 void estimate_mass(const EstimateMass& args, cudaStream_t stream) {
   if (args.rows == 0) return;
-  const dim3 grid(args.rows, args.summaries.heads);
+  const dim3 grid(blocks_for(args.rows, kStrips / kScoringStrips), args.summaries.heads);
   for_format_of(args.tiles, [&]<typename Head>(Head* /*type*/) {
-    estimate_kernel<Head><<<grid, 2 * args.tiles.block_size, 0, stream>>>(args);
+    constexpr int kBytes = Prefetcher<Head, typename Head::Keys>::kSharedBytes;
+    estimate_kernel<Head><<<grid, kThreads, kBytes, stream>>>(args);
   });
   check(cudaGetLastError(), "starting the kernel that estimates the blocks' mass");
 }
 
 void attend_summaries(const AttendSummaries& args, cudaStream_t stream) {
-  const int grid = args.sparse.task_count * (args.sparse.tiles.block_size / kSummarisingRows);
-  if (grid == 0) return;
+  if (args.sparse.task_count == 0) return;
   for_format_of(args.sparse.tiles, [&]<typename Head>(Head* /*type*/) {
-    summarise_kernel<Head><<<grid, 2 * kSummarisingRows, 0, stream>>>(args);
+    constexpr int kBytes = Prefetcher<Head, typename Head::Blocks>::kSharedBytes;
+    const auto kernel = summarise_kernel<Head>;
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
+          "reserving shared memory for summaries");
+    kernel<<<args.sparse.task_count, kThreads, kBytes, stream>>>(args);
   });
   check(cudaGetLastError(), "starting the kernel that attends to summaries");
 }

@@ -72,6 +72,7 @@ class Arranger {
     }
     for (int block = first_block(); block < args_.summaries.runs() * kSummaryRun; block += kBlocks)
       write(block);
+    for (int row = first_block(); row < kHeadSize; row += kBlocks) write_covariance(row);
   }
 
  private:
@@ -144,9 +145,22 @@ class Arranger {
       run.values[c / 64].set(c % 64, place, value[i] / value_steps_[i]);
     }
     if (channel() != 0) return;
-    run.mean_steps[place] = mean_step;
-    run.variance_steps[place] = variance_step;
-    run.log_lengths[place] = is_real ? log2f(static_cast<float>(args_.lengths[block])) : -INFINITY;
+    run.mean_steps.set(place, mean_step);
+    run.variance_steps.set(place, variance_step);
+    run.log_lengths.set(place,
+                        is_real ? log2f(static_cast<float>(args_.lengths[block])) : -INFINITY);
+  }
+
+  __device__ void write_covariance(int row) {
+    const Chunk<kWide> values =
+        as_queries_are(load<kWide>(args_.covariance, row, blockIdx.x * kHeadSize + channel()));
+    const float step = step_for(values);
+#pragma unroll
+    for (int i = 0; i < kWide; ++i) {
+      const int c = channel() + i;
+      head_.covariance.columns[row / 64][c / 64].set(row % 64, c % 64, values[i] / step);
+    }
+    if (channel() == 0) head_.covariance.steps[row] = step;
   }
 
   const ArrangeSummaries& args_;

@@ -37,6 +37,8 @@ class GuardedMaskMaker final : public MaskMaker {
         heads_at_once_(std::min(
             shape_.heads, (place.layout.spare_tiles - shape_.heads) / std::max(1, own_blocks()))) {
     for (int rank = 0; rank <= ranks_; ++rank) first_head_.push_back(rank * shape_.heads / ranks_);
+    const auto summarised = std::span(place.block_lengths).first(scored(nullptr).first_exact_block);
+    covariance_scale_ = 1 / std::reduce(summarised.begin(), summarised.end(), 0.0F);
     lay_out_memory();
     list_exchanges();
     list_rows(place);
@@ -61,8 +63,16 @@ class GuardedMaskMaker final : public MaskMaker {
 
   void choose(const kernels::TileArray& tiles) override {
     kernels::Kernels& kernels = device_.kernels();
+    kernels.launch(kernels::MeasureCovariance{tiles, keys_.as<kernels::KeyBlock>(), own_moments_,
+                                              scored(nullptr).first_exact_row, covariance_scale_,
+                                              covariance_from(rank_), covariance_parts_.floats()});
     exchange(kValues);
-    kernels.launch(kernels::ArrangeSummaries{tiles, moments_, columns_.as<std::int32_t>(),
+    for (int rank = 1; rank < ranks_; ++rank) {
+      kernels.elementwise({kernels::Operation::add, rank == 1 ? covariance_from(0) : covariance_,
+                           covariance_from(rank), covariance_});
+    }
+    kernels.launch(kernels::ArrangeSummaries{tiles, moments_, covariance_,
+                                             columns_.as<std::int32_t>(),
                                              all_lengths_.as<std::int32_t>(), summaries_});
     kernels.launch(kernels::EstimateMass{tiles, summaries_, query_tiles_.as<std::int32_t>(),
                                          own_blocks_.as<std::int32_t>(), own_blocks(),
@@ -98,6 +108,10 @@ class GuardedMaskMaker final : public MaskMaker {
     return {at<void>(region), type_, rows, width_};
   }
 
+  [[nodiscard]] Matrix covariance_from(int rank) const {
+    return {at<void>(covariances_, rank), type_, shape_.head_size, width_};
+  }
+
   [[nodiscard]] SampleSums sums_in(const SumRegions& regions) const {
     return {{at<void>(regions.values), type_, 0, shape_.head_size}, at<float>(regions.totals)};
   }
@@ -113,6 +127,9 @@ class GuardedMaskMaker final : public MaskMaker {
     end_result();
     for (Region* moment : {&mean_keys_, &key_variances_, &mean_values_})
       *moment = add_region(blocks_, token_bytes);
+    covariances_ = add_region(ranks_, shape_.head_size * token_bytes);
+    const Region summed = ranks_ == 1 ? covariances_ : add_region(shape_.head_size, token_bytes);
+    shifts_ = add_region(count_of(samples_), token_bytes);
     queries_ = add_region(count_of(samples_), token_bytes);
     first_budgets_ = add_region(count_of(samples_), std::size_t{1} * shape_.heads * blocks_);
     own_sums_ = add_sums(shape_.heads);
@@ -122,6 +139,9 @@ class GuardedMaskMaker final : public MaskMaker {
     moments_ = {matrix_in(mean_keys_, blocks_), matrix_in(key_variances_, blocks_),
                 matrix_in(mean_values_, blocks_)};
     own_moments_ = moments_.row_range(first_column_[rank_], own_blocks());
+    covariance_ = matrix_in(summed, shape_.head_size);
+    covariance_parts_ =
+        device_.tensor(DType::f32, kernels::MeasureCovariance::kParts * covariance_.rows, width_);
     summaries_ = {nullptr, shape_.heads, shape_.head_size, blocks_};
     arranged_ = device_.tensor(DType::f32, shape_.heads, summaries_.floats_of_head());
     summaries_.data = arranged_.floats();
@@ -143,6 +163,9 @@ class GuardedMaskMaker final : public MaskMaker {
     add_gather(kKeys, key_variances_, first_column_);
     add_gather(kKeys, queries_, first_sample_);
     add_gather(kValues, mean_values_, first_column_);
+    std::vector<int> one_each(ranks_ + 1);
+    std::iota(one_each.begin(), one_each.end(), 0);
+    add_gather(kValues, covariances_, one_each);
     add_gather(kFirstBudgets, first_budgets_, first_sample_);
     for (int from = 0; from < ranks_; ++from) {
       for (int to = 0; to < ranks_; ++to) {
@@ -199,6 +222,12 @@ class GuardedMaskMaker final : public MaskMaker {
     const Matrix queries = matrix_in(queries_, count_of(samples_));
     TilePacker{device_, {spare}, shape_.heads, sample_tiles_.as<std::int32_t>()}.pack(
         kernels::TileRole::query, {queries});
+    const Matrix shifts = matrix_in(shifts_, count_of(samples_));
+    device_.kernels().matmul({.input = queries.column_range(0, shape_.head_size),
+                              .weight = covariance_.column_range(0, shape_.head_size),
+                              .output = shifts.column_range(0, shape_.head_size),
+                              .scale = 1 / std::sqrt(static_cast<float>(shape_.head_size)),
+                              .repeats = shape_.heads});
     for (int first = 0; first < shape_.heads; first += heads_at_once_) {
       const int heads = std::min(heads_at_once_, shape_.heads - first);
       device_.kernels().attend(
@@ -216,6 +245,7 @@ class GuardedMaskMaker final : public MaskMaker {
           .first_head = first,
           .head_count = heads,
           .samples = queries,
+          .shifts = shifts,
           .moments = own_moments_,
           .lengths = block_lengths_.as<std::int32_t>(),
           .first_budgets = at<std::uint8_t>(first_budgets_) + first_column_[rank_],
@@ -251,12 +281,15 @@ class GuardedMaskMaker final : public MaskMaker {
   std::vector<int> first_head_;  ///< [rank], and the end: those that it judges.
   kernels::Budgets budgets_{};
   float limit_ = 0;
+  float covariance_scale_ = 0;
 
-  Region verdicts_, mean_keys_, key_variances_, mean_values_, queries_, first_budgets_;
+  Region verdicts_, mean_keys_, key_variances_, mean_values_, covariances_, queries_, shifts_,
+      first_budgets_;
   SumRegions own_sums_;
   SumRegions judged_sums_;  ///< [rank][judged head]
   kernels::Moments moments_;
-  Tensor arranged_, scores_;
+  Matrix covariance_;
+  Tensor covariance_parts_, arranged_, scores_;
   Buffer own_blocks_, all_lengths_, sample_places_, sample_rows_, probes_, diagonal_, sample_tiles_;
 };
 

@@ -17,8 +17,8 @@ Activity activity_of(const kernels::Op& op) {
     return attention->output ? Activity::attention : Activity::choose_mask;  // the guard has none
   if (is_one_of<PackTiles, PackInt8Tiles, ConvertInt8Tiles, MergeTiles>(op)) return Activity::pack;
   if (is_one_of<AverageRows, ProbeKeys, MeasureKeptMass, SelectBlocks, MeasureTiles,
-                ArrangeSummaries, EstimateMass, AttendSummaries, ReadQueries, FindBudgets,
-                SumSamples, ChooseBudgets>(op))
+                MeasureCovariance, ArrangeSummaries, EstimateMass, AttendSummaries, ReadQueries,
+                FindBudgets, SumSamples, ChooseBudgets>(op))
     return Activity::choose_mask;
   return Activity::pointwise;
 }

@@ -22,24 +22,43 @@ class SummaryReference {
         channels[i % size()].value += double{problem.values[at]} / count;
       }
     }
+    const int summarised = blocks() - problem.shape.text_blocks;
+    const int tokens = std::reduce(problem.lengths.begin(), problem.lengths.begin() + summarised);
+    covariance_ = Table<double>(size(), size());
+    for (int block = 0; block < summarised; ++block) {
+      for (int i = 0; i < problem.lengths[block] * size(); ++i) {
+        const std::int64_t at = problem.at(head, block, i / size());
+        const double value = problem.values[at + i % size()] - summaries_[block][i % size()].value;
+        for (int c = 0; c < size(); ++c)
+          covariance_[i % size()][c] +=
+              value * (problem.keys[at + c] - summaries_[block][c].key) / tokens;
+      }
+    }
   }
 
   /// [key block]: its estimated share of a query block's attention.
   [[nodiscard]] std::vector<double> masses(int query_block) const {
     std::vector<double> mean(blocks());
-    for (int row = 0; row < problem_.lengths[query_block]; ++row) {
+    for (int i = 0; i < kernels::kScoringRows; ++i) {
+      const int row = kernels::scoring_row(i, problem_.lengths[query_block]);
       std::vector<double> weights(blocks());
       for (int block = 0; block < blocks(); ++block)
         weights[block] = weight(problem_.at(head_, query_block, row), block, INFINITY);
       const double total = std::reduce(weights.begin(), weights.end());
       for (int block = 0; block < blocks(); ++block)
-        mean[block] += weights[block] / total / problem_.lengths[query_block];
+        mean[block] += weights[block] / total / kernels::kScoringRows;
     }
     return mean;
   }
 
   void attend(const BlockMask& mask, int query_block, int row, std::vector<double>& output) const {
     const std::int64_t query = problem_.at(head_, query_block, row);
+    std::vector<double> shift(size());
+    for (int c = 0; c < size(); ++c) {
+      shift[c] = std::inner_product(covariance_[c].begin(), covariance_[c].end(),
+                                    &problem_.queries[query], 0.0) /
+                 std::sqrt(size());
+    }
     double total = 0;
     const auto add = [&](double share, const auto& value_of) {
       total += share;
@@ -47,7 +66,7 @@ class SummaryReference {
     };
     for (int block = 0; block < blocks(); ++block) {
       if (!mask.keeps(head_, query_block, block)) {
-        add(weight(query, block, 2), [&](int c) { return summaries_[block][c].value; });
+        add(weight(query, block, 2), [&](int c) { return summaries_[block][c].value + shift[c]; });
         continue;
       }
       for (int i = 0; i < problem_.lengths[block]; ++i) {
@@ -82,6 +101,7 @@ class SummaryReference {
   const AttentionProblem& problem_;
   int head_;
   std::vector<std::vector<Channel>> summaries_;
+  Table<double> covariance_;
 };
 
 class Guard : public AttentionTest {
@@ -92,7 +112,8 @@ class Guard : public AttentionTest {
     HeadMeasure error;
   };
 
-  /// As in a video, a block's tokens are alike. Their spread differs by block and channel.
+  /// As in a video, a block's tokens are alike. Their spread differs by block and channel, and
+  /// values lean on keys.
   AttentionProblem smooth_problem(int heads = 2, int head_size = 64, int block_size = 64) {
     std::vector lengths(kGuardedBlocks, block_size);
     lengths[7] = 5;
@@ -106,6 +127,9 @@ class Guard : public AttentionTest {
         (*rows)[i] = float(kernels::Bfloat16(means[at] + spreads[at] * (*rows)[i]));
       }
     }
+    for (std::size_t i = 0; i < problem.values.size(); ++i)
+      problem.values[i] = float(
+          kernels::Bfloat16(problem.values[i] + problem.keys[i ^ (i % 8 < 4 ? 5U : 22U)] / 2));
     return problem;
   }
 
@@ -256,12 +280,14 @@ TEST_P(Guard, HoldsItsLimitOnInputsThatDefeatSummaries) {
       {"each query seeks one key", [&](auto& problem, auto at, int) { seek_a_key(problem, at); }},
       {"one large key a block",
        [&](auto& problem, auto at, int row) { scale(problem.keys, at, row == 3 ? 4 : 0.125F); }},
-      {"values follow keys, whose means are zero", [&](auto& problem, auto at, int row) {
+      {"values follow keys or oppose them, and both have means of zero",
+       [&](auto& problem, auto at, int row) {
          if (row % 2 == 1) {
            std::copy_n(&problem.keys[at - 64], 64, &problem.keys[at]);
            scale(problem.keys, at, -1);
          }
          std::copy_n(&problem.keys[at], 64, &problem.values[at]);
+         scale(problem.values, at, at / problem.block_values() % 2 == 0 ? 1 : -1);
        }}};
   for (const auto& [name, change] : changes) {
     auto problem = random_problem(1, 64, 64, std::vector(kGuardedBlocks, 64));
