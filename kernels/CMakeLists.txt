@@ -37,6 +37,7 @@ if(SPARSP_HAS_CUDA)
     cuda/int8_pack.cu
     cuda/int8_tuning.cpp
     cuda/merge_delta.cu
+    cuda/pacing.cu
     cuda/pointwise.cu
     cuda/quantize_rows.cu
     cuda/row_reductions.cu

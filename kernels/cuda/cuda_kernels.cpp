@@ -7,6 +7,7 @@
 #include "kernels/cuda/block_selection.hpp"
 #include "kernels/cuda/cublas.hpp"
 #include "kernels/cuda/cudnn.hpp"
+#include "kernels/cuda/driver.hpp"
 #include "kernels/cuda/guard.hpp"
 #include "kernels/cuda/int8.hpp"
 #include "kernels/cuda/rows.hpp"
@@ -14,15 +15,6 @@
 
 namespace sparsp::kernels::cuda {
 namespace {
-
-/// The variable lets Hopper test and time the kernels of other cards.
-bool uses_wgmma() {
-  const char* variable = std::getenv("SPARSP_KERNELS");  // NOLINT(concurrency-mt-unsafe)
-  const std::string forced = variable != nullptr ? variable : "";
-  if (!forced.empty() && forced != "geforce")
-    throw std::runtime_error("SPARSP_KERNELS is \"" + forced + "\"; it takes only geforce");
-  return forced.empty() && current_device_attribute(cudaDevAttrComputeCapabilityMajor) == 9;
-}
 
 class CudaKernels final : public Kernels {
  public:
@@ -120,6 +112,15 @@ class CudaKernels final : public Kernels {
 };
 
 }  // namespace
+
+bool uses_wgmma() {
+  const char* variable = std::getenv("SPARSP_KERNELS");  // NOLINT(concurrency-mt-unsafe)
+  const std::string forced = variable != nullptr ? variable : "";
+  if (!forced.empty() && forced != "geforce")
+    throw std::runtime_error("SPARSP_KERNELS is \"" + forced + "\"; it takes only geforce");
+  return forced.empty() && current_device_attribute(cudaDevAttrComputeCapabilityMajor) == 9 &&
+         find_driver_function("cuTensorMapEncodeTiled") != nullptr;
+}
 
 std::unique_ptr<Kernels> make_kernels(cudaStream_t stream, int multiprocessors) {
   return std::make_unique<CudaKernels>(stream, multiprocessors);

@@ -11,4 +11,7 @@ namespace sparsp::kernels::cuda {
 /// Kernels that queue on `stream`, which runs on `multiprocessors` of the current device.
 [[nodiscard]] std::unique_ptr<Kernels> make_kernels(cudaStream_t stream, int multiprocessors);
 
+/// On the current card. SPARSP_KERNELS lets Hopper test and time the kernels of other cards.
+[[nodiscard]] bool uses_wgmma();
+
 }  // namespace sparsp::kernels::cuda

@@ -16,9 +16,9 @@ BlockFacts facts_of(int block, const LayerPlan& layer, std::pair<int, int> heads
     for (int other = 0; other < mask.blocks(); ++other) {
       if (mask.keeps(head, block, other))
         facts.attends[other] += 1.0 / (heads.second - heads.first);
-      // The baselines fetch every key, whatever the mask says.
-      if (!mask.keeps(head, other, block) && plan.strategy != Strategy::ring &&
-          plan.strategy != Strategy::ulysses)
+      // The other strategies fetch every key, whatever the mask says.
+      if (!mask.keeps(head, other, block) &&
+          (plan.strategy == Strategy::automatic || plan.strategy == Strategy::sparsp))
         continue;
       facts.fetchers |=
           bit(plan.site[head][std::ranges::count(plan.split_rows, other) > 0 ? block : other]);

@@ -15,7 +15,8 @@ const char* meaning_of(Strategy strategy) {
       "Any rank may compute any block; the plan that is predicted to be fastest.",
       "Each block is computed where it lives, and keys go only where the mask needs them.",
       "Each head is computed on one rank: exchange, compute, exchange.",
-      "All keys pass from rank to rank."};
+      "All keys pass from rank to rank.",
+      "The layer's input goes to every rank, which projects the keys and values itself."};
   return kMeanings.at(static_cast<std::size_t>(strategy));
 }
 

@@ -38,7 +38,7 @@ struct Workload {
 /// Means over a run's steps and layers. Times are predictions, not measurements.
 struct Forecast {
   bool guidance_split = false;  ///< The two passes run on two halves of the ranks.
-  /// A local mask stood in for one that only the data can give.
+  /// A typical density stood in for masks that only the data can give.
   bool assumes_mask = false;
   double density = 1;
   double volume = 0;  ///< Of one attention call; see PlanCost.

@@ -20,7 +20,8 @@ inline Names<Strategy> names_like(Strategy /*any*/) {
   return {{"auto", Strategy::automatic},
           {"sparsp", Strategy::sparsp},
           {"ulysses", Strategy::ulysses},
-          {"ring", Strategy::ring}};
+          {"ring", Strategy::ring},
+          {"gather", Strategy::gather}};
 }
 
 inline Names<Precision> names_like(Precision /*any*/) {

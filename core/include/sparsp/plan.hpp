@@ -15,6 +15,8 @@ enum class Strategy : std::uint8_t {
   sparsp,     ///< Each block is computed at its home, and keys go only where they are needed.
   ulysses,    ///< Each head is computed on one rank: exchange, compute, exchange.
   ring,       ///< All keys pass from rank to rank.
+  /// The layer's input goes to every rank, which projects K and V itself. It needs a model.
+  gather,
 };
 
 /// How Q, K, V and O are multiplied, and travel between ranks.
@@ -46,6 +48,7 @@ struct Topology {
   std::vector<RankSpeed> ranks;
   /// Empty, or [from][to]: a pair's rate, where it is below that of the two ranks' own links.
   std::vector<std::vector<double>> pair_bytes_per_second;
+  bool shares_processor = false;  ///< What one rank leaves idle, the others get.
 };
 
 struct Plan {

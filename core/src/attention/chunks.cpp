@@ -135,21 +135,22 @@ Table<std::uint64_t> keys_of_split_rows(const Plan& plan, int head) {
 }
 
 AttentionChunks::AttentionChunks(const Plan& plan, const Routing& routing, const BlockMask& mask,
-                                 int count)
+                                 int count, bool is_predicted)
     : of_keys(plan.site.size(), mask.blocks(), count - 1), of_queries(of_keys) {
   Table<HeadGroup> groups = group_rows(plan, routing, mask);
   const Table<std::uint64_t> held = blocks_by_rank(plan.home, plan.ranks);
+  const BlockMask dense = BlockMask::dense(mask.blocks());
   for (int rank = 0; rank < plan.ranks; ++rank) {
     std::vector<ChunkRow>& mine = rows.emplace_back(put_in_order(groups[rank]));
     if (count == 1) continue;
-    choose_early_work(mine, plan, routing, mask, rank, held[rank]);
+    if (!is_predicted) choose_early_work(mine, plan, routing, mask, rank, held[rank]);
     cut_into_chunks(mine, count);
     Table<std::uint64_t> present(plan.site.size(), mask.row_words());
     for (const ChunkRow& row : mine) {
       if (row.chunk < 0) continue;
       const auto need = [&](int& chunk) { chunk = std::min(chunk, row.chunk); };
       if (plan.home[row.block] != rank) need(of_queries[row.head][row.block]);
-      const Bits keys = mask.row(row.head, row.block);
+      const Bits keys = (is_predicted ? dense : mask).row(row.head, row.block);
       for (int word = 0; word < mask.row_words(); ++word) {
         for_each_bit(keys[word] & ~held[rank][word] & ~present[row.head][word], [&](int index) {
           const int key = 64 * word + index;

@@ -16,7 +16,9 @@ struct ChunkRow {
 
 /// When each rank computes what, and from that, when each block has to travel.
 struct AttentionChunks {
-  AttentionChunks(const Plan& plan, const Routing& routing, const BlockMask& mask, int count);
+  /// Under a mask that `is_predicted`, no row starts early, and any row may need any key.
+  AttentionChunks(const Plan& plan, const Routing& routing, const BlockMask& mask, int count,
+                  bool is_predicted);
 
   /// The most rows of a rank that are begun early and finished later. Each takes a tile.
   [[nodiscard]] static int most_resumed_rows(int heads, int own_blocks) {

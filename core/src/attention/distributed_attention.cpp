@@ -15,9 +15,6 @@ constexpr std::size_t kMostCachedSchedules = 64;
 constexpr double kSpareShare = 0.25;
 /// Below this much time on the wire, launching each kernel twice costs more than a lead hides.
 constexpr double kLeastSecondsForALead = 300e-6;
-/// What the devices wait for a mask to reach the host and come back as a schedule.
-constexpr double kPlanningSeconds = 300e-6;
-constexpr double kPlanningSecondsARow = 0.3e-6;
 
 /// More than any schedule's tables take on one rank.
 std::size_t table_bytes_for(const AttentionShape& shape, std::size_t blocks, int ranks) {
@@ -25,6 +22,32 @@ std::size_t table_bytes_for(const AttentionShape& shape, std::size_t blocks, int
   const std::size_t rows =
       shape.heads * (blocks + std::size_t{1} * shape.text_blocks * ranks) + ranks + 8;
   return rows * (kMostBytesForARow + ceil_div<std::size_t>(blocks, 64) * sizeof(std::uint64_t));
+}
+
+/// A rank that is expected to need nearly all of a head's keys gets all. Few bytes are at stake,
+/// and where that holds for every head, nobody need wait for the mask.
+void round_demand_up(const Plan& plan, Routing& routing) {
+  constexpr double kNearlyAll = 0.9;
+  for (int head = 0; head < count_of(plan.site); ++head) {
+    for (int rank = 0; rank < plan.ranks; ++rank) {
+      int needed = 0;
+      for (int block = 0; block < count_of(plan.home); ++block)
+        needed +=
+            plan.home[block] != rank && (routing.key_ranks[head][block] & bit(rank)) != 0 ? 1 : 0;
+      const auto foreign =
+          static_cast<double>(count_of(plan.home) - std::ranges::count(plan.home, rank));
+      if (needed < kNearlyAll * foreign) continue;
+      for (RankSet& ranks : routing.key_ranks[head]) ranks |= bit(rank);
+    }
+  }
+}
+
+std::uint64_t bytes_in(const std::vector<Exchange>& exchanges) {
+  std::uint64_t bytes = 0;
+  for (const Exchange& exchange : exchanges) {
+    for (const Copy& copy : exchange.copies) bytes += copy.bytes;
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -35,23 +58,48 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
       setup_(std::move(setup)),
       ranks_(team.size()),
       planner_(setup_.shape, setup_.topology, setup_.strategy, setup_.home) {
-  const AttentionShape& shape = setup_.shape;
   const auto dense = std::make_shared<const BlockMask>(BlockMask::dense(count_of(setup_.home)));
-  const Plan plan = direct_plan(*dense, shape, setup_.topology, setup_.strategy, setup_.home);
-  dense_ = prepare(plan, dense, true, setup_.skipped);
-  takes_dense_routes_ = starts_with_dense_routes_ = prefers_dense_routes(*dense);
-  const Schedule largest =
-      make_schedule(plan, Routing(plan, *dense), dense, shape, setup_.block_lengths, {});
-  const bool sites_vary = setup_.strategy == Strategy::automatic && team.size() > 1;
-  const bool resumes_rows = sites_vary || (setup_.strategy == Strategy::sparsp && team.size() > 1);
-  for (int rank = 0; rank < team.size(); ++rank) {
+  dense_ = prepare(chooses_sites() ? unsplit_plan(*dense, setup_.strategy)
+                                   : direct_plan(*dense, setup_.shape, setup_.topology,
+                                                 setup_.strategy, setup_.home),
+                   dense, true, {setup_.skipped, true, chooses_sites()});
+  set_memory_limits();
+}
+
+Plan DistributedAttention::unsplit_plan(const BlockMask& mask, Strategy strategy) const {
+  AttentionShape shape = setup_.shape;
+  shape.text_blocks = 0;
+  return direct_plan(mask, shape, setup_.topology, strategy, setup_.home);
+}
+
+void DistributedAttention::set_memory_limits() {
+  const AttentionShape& shape = setup_.shape;
+  const auto& [dense, plan] = *dense_.plan;
+  const auto schedule_of = [&](const Plan& one, const Masking& masking) {
+    return make_schedule(one, Routing(one, *dense), dense, shape, setup_.block_lengths, {},
+                         masking);
+  };
+  const Schedule largest = schedule_of(plan, {});
+  const bool resumes_rows =
+      chooses_sites() || (setup_.strategy == Strategy::sparsp && team_.size() > 1);
+  for (int rank = 0; rank < team_.size(); ++rank) {
+    const RankSchedule& usual = dense_.schedule->ranks[rank];
     const auto bytes = static_cast<double>(largest.ranks[rank].memory_bytes);
-    const int resumed = AttentionChunks::most_resumed_rows(
-        shape.heads, static_cast<int>(std::ranges::count(setup_.home, rank)));
-    const int spare = dense_.schedule->ranks[rank].spare_tiles;
-    memory_limits_.push_back(
-        static_cast<std::size_t>(bytes * (sites_vary ? 1 + kSpareShare : 1)) +
-        TileMemory(shape, {.results = spare + (resumes_rows ? resumed : 0)}).bytes());
+    const int resumed = AttentionChunks::most_resumed_rows(shape.heads, usual.counts.own_blocks);
+    memory_limits_.push_back(std::max(
+        usual.memory_bytes,
+        static_cast<std::size_t>(bytes * (chooses_sites() ? 1 + kSpareShare : 1)) +
+            TileMemory(shape, {.results = usual.spare_tiles + (resumes_rows ? resumed : 0)})
+                .bytes()));
+  }
+  if (!chooses_sites() || !setup_.predicts_masks) return;
+  // A head that stays at home has room for every key, since any may be missed.
+  const Schedule at_home =
+      schedule_of(unsplit_plan(*dense, Strategy::sparsp), {setup_.skipped, true, true});
+  for (int rank = 0; rank < team_.size(); ++rank) {
+    const std::size_t most =
+        std::max(at_home.ranks[rank].memory_bytes, dense_.schedule->ranks[rank].memory_bytes);
+    memory_limits_[rank] = std::max(memory_limits_[rank], most + most / 16);
   }
 }
 
@@ -75,19 +123,15 @@ void DistributedAttention::reserve(int rank, const MaskRule& rule) {
         setup_.skipped == Skipped::summarised
             ? make_guarded_mask_maker(place, std::get<GuardedSelection>(rule).condition_blocks)
             : make_pooled_mask_maker(place);
-    auto schedule = std::make_shared<Schedule>(*dense_.schedule);
-    // A dense mask has one head, so its row is the block.
-    for (kernels::AttentionTask& task : schedule->ranks[rank].tasks)
-      task.mask_row = self.mask_maker->row_of(task.head, task.mask_row);
-    self.for_any_mask = std::move(schedule);
   }
   self.mask_maker->set_rule(rule);
 }
 
 DistributedAttention::Prepared DistributedAttention::prepare(
     const Plan& plan, const std::shared_ptr<const BlockMask>& mask, bool is_known,
-    Skipped skipped) const {
-  const Routing routing(plan, *mask);
+    const Masking& masking) const {
+  Routing routing(plan, *mask);
+  if (masking.is_predicted) round_demand_up(plan, routing);
   const std::uint64_t bytes = total_bytes(plan, routing, setup_.shape);
   Pipelining pipelining{chunk_count(plan, routing, setup_.shape, setup_.topology)};
   pipelining.has_lead =
@@ -97,7 +141,7 @@ DistributedAttention::Prepared DistributedAttention::prepare(
   // Half of the traffic is then hidden already, and each chunk has a cost of its own.
   if (pipelining.sends_lead_early) pipelining.chunks = std::max(3, (pipelining.chunks + 1) / 2);
   return {std::make_shared<Schedule>(make_schedule(plan, routing, mask, setup_.shape,
-                                                   setup_.block_lengths, pipelining, skipped)),
+                                                   setup_.block_lengths, pipelining, masking)),
           std::make_shared<LayerPlan>(LayerPlan{mask, plan}),
           {.calls = 1, .density = mask->density(), .planned_bytes = bytes}};
 }
@@ -105,16 +149,30 @@ DistributedAttention::Prepared DistributedAttention::prepare(
 DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, bool is_known) {
   const ProfilerRange range("plan");
   const auto shared = std::make_shared<const BlockMask>(std::move(mask));
-  const Skipped skipped = is_known ? Skipped::dropped : setup_.skipped;
+  const Masking masking{is_known ? Skipped::dropped : setup_.skipped};
   Prepared best = prepare(
       is_known && setup_.may_search
           ? planner_.plan(*shared)
           : direct_plan(*shared, setup_.shape, setup_.topology, setup_.strategy, setup_.home),
-      shared, is_known, skipped);
+      shared, is_known, masking);
   // The dense plan's sites fit any mask into the memory that was set aside.
-  const bool fits = std::ranges::equal(best.schedule->ranks, memory_limits_, std::less_equal(),
-                                       &RankSchedule::memory_bytes);
-  return fits ? best : prepare(dense_.plan->plan, shared, is_known, skipped);
+  return fits(best) ? best : prepare(dense_.plan->plan, shared, is_known, masking);
+}
+
+bool DistributedAttention::fits(const Prepared& prepared) const {
+  return std::ranges::equal(prepared.schedule->ranks, memory_limits_, std::less_equal(),
+                            &RankSchedule::memory_bytes);
+}
+
+void DistributedAttention::plan_ahead(int layer) {
+  const auto earlier = earlier_masks_.find(layer);
+  if (earlier == earlier_masks_.end()) return;
+  planned_[layer] = std::async(std::launch::async, [this, mask = earlier->second] {
+    const ProfilerRange range("plan");
+    const Prepared best = prepare(unsplit_plan(*mask, Strategy::automatic), mask, true,
+                                  {setup_.skipped, true, true, dense_.schedule.get()});
+    return fits(best) ? best : dense_;
+  });
 }
 
 DistributedAttention::SharedSchedule DistributedAttention::use(const Prepared& prepared) {
@@ -138,33 +196,40 @@ BlockMask DistributedAttention::await_mask(int rank) {
   return std::move(made.mask);
 }
 
-// A mask's own routes move less and balance better. The dense mask's serve any mask, so they need
-// not wait for it: the lead hides half of their traffic, and the host stays ahead of the devices.
-bool DistributedAttention::prefers_dense_routes(const BlockMask& mask) const {
-  if (team_.size() == 1 || setup_.strategy != Strategy::automatic)
-    return team_.size() == 1 || setup_.strategy != Strategy::sparsp;
-  const AttentionShape& shape = setup_.shape;
-  const Topology& topology = setup_.topology;
-  const Plan own = direct_plan(mask, shape, topology, setup_.strategy, setup_.home);
-  const double waiting = evaluate_plan(own, mask, shape, topology).predicted_seconds +
-                         kPlanningSeconds + kPlanningSecondsARow * shape.heads * mask.blocks();
-  const double wire =
-      static_cast<double>(dense_.one_call.planned_bytes) / total_link_rate(topology);
-  const double not_waiting =
-      std::max(evaluate_plan(dense_.plan->plan, mask, shape, topology).compute_seconds, wire / 2);
-  return kPredictionTie * not_waiting < waiting;
-}
-
-void DistributedAttention::attend_with_dense_routes(int rank, const LayerWork& work,
-                                                    const Matrix& output) {
+// The routes are those of a prediction, or else a dense mask's, so transfers start before the mask
+// is made.
+void DistributedAttention::attend_without_waiting(int rank, const LayerWork& work,
+                                                  const Matrix& output) {
+  const auto prepared = team_.share<Prepared>(rank, [&] {
+    const Stopwatch planning;
+    auto planned = planned_.extract(layer_);
+    auto best = std::make_shared<Prepared>(planned ? planned.mapped().get() : dense_);
+    totals_.planning_seconds += planning.seconds();
+    return best;
+  });
+  const Plan& plan = prepared->plan->plan;
+  std::shared_ptr<const BlockMask> mask;
+  std::uint64_t bytes = prepared->one_call.planned_bytes;
+  const auto complete = [&] {
+    ranks_[rank].mask_maker->await_result();
+    const Stopwatch planning;
+    mask = std::make_shared<const BlockMask>(await_mask(rank));
+    auto exchanges =
+        std::make_shared<std::vector<Exchange>>(with_missed_keys(*prepared->schedule, plan, *mask));
+    bytes = bytes_in(*exchanges);
+    totals_.planning_seconds += planning.seconds();
+    return exchanges;
+  };
   Rank& self = ranks_[rank];
-  self.executor->run(self.for_any_mask, work, output, self.mask_maker.get(),
-                     self.mask_maker->summaries());
+  self.executor->run(prepared->schedule, work, output,
+                     {self.mask_maker.get(), self.mask_maker->summaries(),
+                      [&] { return team_.share<std::vector<Exchange>>(rank, complete); }});
   if (!team_.leads(rank)) return;
-  const auto mask = std::make_shared<const BlockMask>(await_mask(rank));
+  if (!mask) mask = std::make_shared<const BlockMask>(await_mask(rank));
   use({nullptr,
-       std::make_shared<LayerPlan>(LayerPlan{mask, dense_.plan->plan}),
-       {.calls = 1, .density = mask->density(), .planned_bytes = dense_.one_call.planned_bytes}});
+       std::make_shared<LayerPlan>(LayerPlan{mask, plan}),
+       {.calls = 1, .density = mask->density(), .planned_bytes = bytes}});
+  if (chooses_sites() && setup_.predicts_masks) earlier_masks_[layer_] = mask;
 }
 
 void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& work,
@@ -187,47 +252,48 @@ void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& wor
     packer.pack(kernels::TileRole::value, {values}, rows.first);
   });
   self.mask_maker->pool(tiles);
+  self.mask_maker->pool_values(tiles);
   self.mask_maker->choose(tiles);
   // Otherwise the device projects the values while the host plans. Pieces leave no room to keep any
   // of the three, so those are projected when the plan asks for them.
   LayerWork projected = work;
-  if (all.count <= work.piece_rows)
+  const bool has_guests = dense_.schedule->gathers;
+  if (all.count <= work.piece_rows && !has_guests)
     projected.take(queries, keys, needs_values ? values : work.values(all, 0, output.columns));
   const SharedSchedule schedule =
       team_.share<Schedule>(rank, [&] { return use(prepare(await_mask(rank), false)); });
   note_wait(team_.device(rank), Lane::compute);
 
   const RankSchedule& mine = schedule->ranks[rank];
-  if (mine.query_tiles == resting.query_tiles && mine.key_tiles == resting.key_tiles) {
+  if (!has_guests && mine.query_tiles == resting.query_tiles &&
+      mine.key_tiles == resting.key_tiles) {
     projected.queries = projected.keys = nullptr;
     if (needs_values) projected.values = nullptr;
   }
-  self.executor->run(schedule, projected, output, nullptr, self.mask_maker->summaries());
+  self.executor->run(schedule, projected, output, {nullptr, self.mask_maker->summaries()});
 }
 
 void DistributedAttention::attend(int rank, const MaskRule& rule, const LayerWork& work,
                                   const Matrix& output) {
   reserve(rank, rule);
-  const auto* fixed = std::get_if<FixedMask>(&rule);
-  const bool is_on_device = !std::holds_alternative<HeadChoice>(rule);
-  const SharedSchedule schedule = team_.share<Schedule>(rank, [&] {
-    if (fixed != nullptr) return schedule_for(*fixed);
-    return is_on_device && takes_dense_routes_ ? dense_.schedule : nullptr;
-  });
-  if (fixed != nullptr) {
+  if (team_.leads(rank)) plan_ahead(layer_ + 1);
+  if (const auto* fixed = std::get_if<FixedMask>(&rule)) {
+    const SharedSchedule schedule =
+        team_.share<Schedule>(rank, [&] { return schedule_for(*fixed); });
     note_wait(team_.device(rank), Lane::compute);
     ranks_[rank].executor->run(schedule, work, output);
-    return;
+  } else if (std::holds_alternative<HeadChoice>(rule) ||
+             (setup_.strategy == Strategy::sparsp && team_.size() > 1)) {
+    attend_with_own_routes(rank, work, output);
+  } else {
+    attend_without_waiting(rank, work, output);
   }
-  schedule ? attend_with_dense_routes(rank, work, output)
-           : attend_with_own_routes(rank, work, output);
-  if (is_on_device && team_.leads(rank))
-    takes_dense_routes_ = prefers_dense_routes(*latest_plan_->mask);
+  if (team_.leads(rank)) ++layer_;
 }
 
 void DistributedAttention::finish_pass(int rank) {
   ranks_[rank].executor->finish_earlier();
-  if (team_.leads(rank)) takes_dense_routes_ = starts_with_dense_routes_;
+  if (team_.leads(rank)) plan_ahead(layer_ = 0);
 }
 
 }  // namespace sparsp

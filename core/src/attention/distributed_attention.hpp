@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <future>
 #include <map>
 
 #include "attention/executor.hpp"
@@ -19,6 +20,9 @@ struct AttentionSetup {
   bool may_search = true;
   /// By masks from the data. Summarised, their rule is a GuardedSelection, and otherwise never.
   Skipped skipped = Skipped::dropped;
+  /// Under `auto`, a mask from the data is routed by the one that an earlier pass made in its
+  /// place. That takes more memory.
+  bool predicts_masks = false;
 };
 
 [[nodiscard]] inline Skipped skipped_under(const MaskRule& rule) {
@@ -46,6 +50,7 @@ struct AttentionTotals {
   int calls = 0;
   double density = 0;
   std::uint64_t planned_bytes = 0;
+  double planning_seconds = 0;  ///< Those that hold up a predicted layer.
   HeadMeasure kept_mass;
   HeadMeasure error;
 
@@ -53,6 +58,7 @@ struct AttentionTotals {
     calls += other.calls;
     density += other.density;
     planned_bytes += other.planned_bytes;
+    planning_seconds += other.planning_seconds;
     kept_mass.add(other.kept_mass);
     error.add(other.error);
   }
@@ -70,7 +76,7 @@ class DistributedAttention {
   /// Every rank calls this from its own thread, with the same rule. Part of `work` may be left for
   /// the next call, or for finish_pass().
   void attend(int rank, const MaskRule& rule, const LayerWork& work, const Matrix& output);
-  /// Every rank calls this after the last layer. No pass's plans depend on an earlier pass.
+  /// Every rank calls this after the last layer. An earlier pass's masks predict a later one's.
   void finish_pass(int rank);
 
   [[nodiscard]] const AttentionSetup& setup() const { return setup_; }
@@ -84,7 +90,6 @@ class DistributedAttention {
   struct Rank {
     std::unique_ptr<Executor> executor;
     std::unique_ptr<MaskMaker> mask_maker;
-    SharedSchedule for_any_mask;  ///< The dense one, with this rank's tasks reading the made mask.
   };
 
   struct Prepared {
@@ -93,14 +98,21 @@ class DistributedAttention {
     AttentionTotals one_call;
   };
 
-  void attend_with_dense_routes(int rank, const LayerWork& work, const Matrix& output);
+  [[nodiscard]] bool chooses_sites() const {
+    return setup_.strategy == Strategy::automatic && team_.size() > 1;
+  }
+  void set_memory_limits();
+  void attend_without_waiting(int rank, const LayerWork& work, const Matrix& output);
   void attend_with_own_routes(int rank, const LayerWork& work, const Matrix& output);
-  [[nodiscard]] bool prefers_dense_routes(const BlockMask& mask) const;
   [[nodiscard]] BlockMask await_mask(int rank);
   [[nodiscard]] SharedSchedule schedule_for(const FixedMask& rule);
   [[nodiscard]] Prepared prepare(BlockMask mask, bool is_known);
   [[nodiscard]] Prepared prepare(const Plan& plan, const std::shared_ptr<const BlockMask>& mask,
-                                 bool is_known, Skipped skipped) const;
+                                 bool is_known, const Masking& masking) const;
+  [[nodiscard]] bool fits(const Prepared& prepared) const;
+  [[nodiscard]] Plan unsplit_plan(const BlockMask& mask, Strategy strategy) const;
+  /// Plans the layer by its mask in the pass before, if there was one, on another thread.
+  void plan_ahead(int layer);
   SharedSchedule use(const Prepared& prepared);
 
   Team& team_;
@@ -108,14 +120,15 @@ class DistributedAttention {
   AttentionSetup setup_;
   std::vector<Rank> ranks_;
   Prepared dense_;
-  bool starts_with_dense_routes_ = false;
   std::vector<std::size_t> memory_limits_;  ///< [rank]
   // The leading rank alone touches these.
   SitePlanner planner_;
-  bool takes_dense_routes_ = false;  ///< For the next mask from the data, judging by the last.
+  int layer_ = 0;
+  std::map<int, std::shared_ptr<const BlockMask>> earlier_masks_;  ///< By layer.
   std::map<std::string, Prepared> cache_;
   std::shared_ptr<const LayerPlan> latest_plan_;
   AttentionTotals totals_;
+  std::map<int, std::future<Prepared>> planned_;  ///< By layer. They read what lies above.
 };
 
 }  // namespace sparsp

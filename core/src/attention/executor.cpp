@@ -38,7 +38,9 @@ void Executor::reserve_memory(std::size_t bytes) {
 
 RankTiles Executor::tiles(const RankSchedule& mine) {
   reserve_memory(mine.memory_bytes);
-  return TileMemory(shape_, mine.counts).tiles_at(memory_.data());
+  RankTiles all = TileMemory(shape_, mine.counts).tiles_at(memory_.data());
+  all.first_spare = mine.first_spare;
+  return all;
 }
 
 void Executor::send_tables(const Schedule& schedule) {
@@ -53,7 +55,7 @@ void Executor::send_tables(const Schedule& schedule) {
   packer_.key_tiles = static_cast<const std::int32_t*>(*table++);
   attention_.tasks = static_cast<const kernels::AttentionTask*>(*table++);
   attention_.keys = static_cast<const kernels::KeyBlock*>(*table++);
-  attention_.mask = static_cast<const std::uint64_t*>(*table++);
+  own_mask_ = static_cast<const std::uint64_t*>(*table++);
   attention_.filters = static_cast<const std::uint64_t*>(*table++);
   attention_.key_blocks = schedule.mask->blocks();
   attention_.row_words = schedule.mask->row_words();
@@ -88,19 +90,50 @@ void Executor::pack(const Instruction& instruction, const LayerWork& work) {
   });
 }
 
-void Executor::attend(const RankSchedule& mine, int index, Lane lane, const MaskMaker* mask_maker) {
-  kernels::SparseAttention launch = attention_;
-  if (mask_maker != nullptr) launch.mask = mask_maker->rows();
-  const int end = mine.launch_starts[index + 1];
-  for (int first = mine.launch_starts[index]; first < end; first += launch.task_count) {
-    launch.tasks = attention_.tasks + first;
-    launch.task_count = end - first;
-    if (mine.spare_tiles > 0) {
-      launch.task_count = std::min(launch.task_count, mine.spare_tiles);
-      device_.kernels(lane).launch(kernels::AttendSummaries{launch, summaries_, mine.first_spare});
-    }
-    device_.kernels(lane).attend(launch);
+void Executor::pack_guests(int piece, const LayerWork& work) {
+  const Table<Rows>& pieces = resident_->ranks[rank_].pieces;
+  TilePacker packer = packer_;
+  packer.moments = {};  // their homes send those
+  for (int home = 0; home < count_of(resident_->ranks); ++home) {
+    if (home == rank_) continue;
+    pieces[home][piece].in_pieces(work.piece_rows, [&](Rows rows) {
+      packer.pack(TileRole::key, work.keys(rows), rows.first);
+      packer.pack(TileRole::value, {work.values(rows, 0, attention_.output.columns)}, rows.first);
+    });
   }
+}
+
+kernels::SparseAttention Executor::batch_of(int launch, int first) const {
+  const RankSchedule& mine = resident_->ranks[rank_];
+  kernels::SparseAttention batch = attention_;
+  batch.tasks += first;
+  batch.task_count = mine.launch_starts[launch + 1] - first;
+  if (mine.spare_tiles > 0) batch.task_count = std::min(batch.task_count, mine.spare_tiles);
+  return batch;
+}
+
+void Executor::summarise(int launch, int first, Lane lane) {
+  const RankSchedule& mine = resident_->ranks[rank_];
+  const kernels::SparseAttention batch = batch_of(launch, first);
+  if (mine.spare_tiles > 0 && batch.task_count > 0 &&
+      std::exchange(summarised_task_, first) != first)
+    device_.kernels(lane).launch(kernels::AttendSummaries{batch, summaries_, mine.first_spare});
+}
+
+void Executor::attend(int launch, Lane lane) {
+  const std::vector<int>& starts = resident_->ranks[rank_].launch_starts;
+  for (int first = starts[launch]; first < starts[launch + 1];
+       first += batch_of(launch, first).task_count) {
+    summarise(launch, first, lane);
+    device_.kernels(lane).attend(batch_of(launch, first));
+  }
+}
+
+void Executor::fetch_missed(int launch, const FromData& from_data) {
+  device_.order(Lane::compute, Lane::outgoing);
+  summarise(launch, resident_->ranks[rank_].launch_starts[launch], Lane::compute);
+  exchanges_ = from_data.complete();
+  transport_.amend(rank_, Channel::tiles, *exchanges_);
 }
 
 void Executor::merge(const RankSchedule& mine, Part part) {
@@ -140,68 +173,101 @@ void Executor::finish_earlier() {
   if (unfinished_) std::exchange(unfinished_, nullptr)();
 }
 
+void Executor::follow(const Instruction& instruction, const LayerWork& work,
+                      const FromData& from_data) {
+  const RankSchedule& mine = resident_->ranks[rank_];
+  const auto [kind, index, lane, part] = instruction;
+  MaskMaker* const maker = from_data.maker;
+  switch (kind) {
+    case Kind::pack_keys:
+    case Kind::pack_values:
+    case Kind::pack_queries:
+      pack(instruction, work);
+      break;
+    case Kind::send:
+      round_results(mine, index, lane);
+      transport_.send(rank_, Channel::tiles, index, lane);
+      break;
+    case Kind::receive:
+      transport_.receive(rank_, Channel::tiles, index, lane);
+      break;
+    case Kind::attend:
+      attend(index, lane);
+      break;
+    case Kind::catch_up:
+      device_.order(lane == Lane::compute ? Lane::second_compute : Lane::compute, lane);
+      break;
+    case Kind::pool:
+      if (maker != nullptr) maker->pool(packer_.tiles);
+      break;
+    case Kind::pool_values:
+      if (maker != nullptr) maker->pool_values(packer_.tiles);
+      break;
+    case Kind::choose_mask:
+      if (maker != nullptr) maker->choose(packer_.tiles);
+      break;
+    case Kind::fetch_missed:
+      fetch_missed(index, from_data);
+      break;
+    case Kind::leave_link:
+      work.on_link_idle();
+      break;
+    case Kind::merge:
+      merge(mine, part);
+      break;
+    case Kind::finish:
+      rows_of(part).in_pieces(work.piece_rows, work.finish);
+      if (part == Part::lead) {
+        unfinished_ = [rest = rows_of(Part::rest), most = work.piece_rows, finish = work.finish] {
+          rest.in_pieces(most, finish);
+        };
+      }
+      break;
+    case Kind::finish_earlier:
+      finish_earlier();
+      break;
+    case Kind::send_input:
+      if (!has_sent_input_) transport_.send(rank_, Channel::tiles, index);
+      break;
+    case Kind::pack_guests:
+      pack_guests(index, work);
+      break;
+    case Kind::begin_next_input:
+      transport_.end(rank_);
+      has_sent_input_ = work.has_next_layer;
+      transport_.begin(rank_, work.input, *exchanges_, Channel::tiles);
+      break;
+    case Kind::finish_piece:
+      mine.pieces[rank_][index].in_pieces(work.piece_rows, work.finish);
+      if (has_sent_input_) transport_.send(rank_, Channel::tiles, index);
+      break;
+  }
+}
+
 void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerWork& work,
-                   const Matrix& output, MaskMaker* mask_maker,
-                   const kernels::Summaries& summaries) {
+                   const Matrix& output, const FromData& from_data) {
   const ProfilerRange range("attention");
   const RankSchedule& mine = schedule->ranks[rank_];
   reserve_memory(mine.memory_bytes);
   if (schedule != resident_) send_tables(*schedule);
   resident_ = schedule;
-  const kernels::TileArray array = merge_.tiles = attention_.tiles = packer_.tiles = tiles(mine);
+  merge_.tiles = attention_.tiles = packer_.tiles = tiles(mine);
   attention_.key_tiles = memory_.data();
+  attention_.mask = from_data.maker != nullptr ? from_data.maker->rows() : own_mask_;
   merge_.output = attention_.output = output;
-  summaries_ = summaries;
-  packer_.moments = mask_maker != nullptr ? mask_maker->own_moments() : kernels::Moments();
+  summaries_ = from_data.summaries;
+  packer_.moments =
+      from_data.maker != nullptr ? from_data.maker->own_moments() : kernels::Moments();
   packed_heads_ = {};
-  bool has_attended = false;
+  summarised_task_ = -1;
 
-  transport_.begin(rank_, memory_.data(), schedule->exchanges, Channel::tiles);
-  for (const Instruction& instruction : schedule->program) {
-    const auto [kind, index, lane, part] = instruction;
-    switch (kind) {
-      case Kind::pack_keys:
-      case Kind::pack_values:
-      case Kind::pack_queries:
-        pack(instruction, work);
-        break;
-      case Kind::send:
-        round_results(mine, index, lane);
-        transport_.send(rank_, Channel::tiles, index, lane);
-        break;
-      case Kind::receive:
-        transport_.receive(rank_, Channel::tiles, index, lane);
-        break;
-      case Kind::attend:
-        if (!std::exchange(has_attended, true)) work.on_link_idle();
-        attend(mine, index, lane, mask_maker);
-        break;
-      case Kind::catch_up:
-        device_.order(lane == Lane::compute ? Lane::second_compute : Lane::compute, lane);
-        break;
-      case Kind::pool:
-        if (mask_maker != nullptr) mask_maker->pool(array);
-        break;
-      case Kind::choose_mask:
-        if (mask_maker != nullptr) mask_maker->choose(array);
-        break;
-      case Kind::merge:
-        merge(mine, part);
-        break;
-      case Kind::finish:
-        rows_of(part).in_pieces(work.piece_rows, work.finish);
-        if (part == Part::lead) {
-          unfinished_ = [rest = rows_of(Part::rest), most = work.piece_rows, finish = work.finish] {
-            rest.in_pieces(most, finish);
-          };
-        }
-        break;
-      case Kind::finish_earlier:
-        finish_earlier();
-        break;
-    }
+  if (!has_sent_input_) {
+    exchanges_ = {schedule, &schedule->exchanges};
+    transport_.begin(rank_, schedule->gathers ? work.input : memory_.data(), *exchanges_,
+                     Channel::tiles);
   }
-  transport_.end(rank_);
+  for (const Instruction& instruction : schedule->program) follow(instruction, work, from_data);
+  if (!has_sent_input_) transport_.end(rank_);
   keep_pace();
 }
 

@@ -33,7 +33,6 @@ class GuardedMaskMaker final : public MaskMaker {
         width_(std::int64_t{shape_.heads} * shape_.head_size),
         ranks_(place.team.size()),
         most_judged_(ceil_div(shape_.heads, ranks_)),
-        first_spare_(place.layout.first_spare),
         heads_at_once_(std::min(
             shape_.heads, (place.layout.spare_tiles - shape_.heads) / std::max(1, own_blocks()))) {
     for (int rank = 0; rank <= ranks_; ++rank) first_head_.push_back(rank * shape_.heads / ranks_);
@@ -51,7 +50,7 @@ class GuardedMaskMaker final : public MaskMaker {
     limit_ = static_cast<float>(guarded.error.value_or(INFINITY));
   }
 
-  void pool(const kernels::TileArray& tiles) override {
+  void pool(const RankTiles& tiles) override {
     begin_round();
     const std::int64_t rows = std::ssize(own_samples()) * shape_.heads;
     device_.kernels().launch(kernels::ReadQueries{
@@ -61,12 +60,16 @@ class GuardedMaskMaker final : public MaskMaker {
     transport_.send(rank_, Channel::mask_data, kKeys);
   }
 
-  void choose(const kernels::TileArray& tiles) override {
+  void pool_values(const RankTiles& tiles) override {
+    device_.kernels().launch(kernels::MeasureCovariance{
+        tiles, keys_.as<kernels::KeyBlock>(), own_moments_, scored(nullptr).first_exact_row,
+        covariance_scale_, covariance_from(rank_), covariance_parts_.floats()});
+    transport_.send(rank_, Channel::mask_data, kValues);
+  }
+
+  void choose(const RankTiles& tiles) override {
     kernels::Kernels& kernels = device_.kernels();
-    kernels.launch(kernels::MeasureCovariance{tiles, keys_.as<kernels::KeyBlock>(), own_moments_,
-                                              scored(nullptr).first_exact_row, covariance_scale_,
-                                              covariance_from(rank_), covariance_parts_.floats()});
-    exchange(kValues);
+    transport_.receive(rank_, Channel::mask_data, kValues);
     for (int rank = 1; rank < ranks_; ++rank) {
       kernels.elementwise({kernels::Operation::add, rank == 1 ? covariance_from(0) : covariance_,
                            covariance_from(rank), covariance_});
@@ -216,8 +219,8 @@ class GuardedMaskMaker final : public MaskMaker {
     sample_tiles_ = device_.upload_table(sample_tiles);
   }
 
-  void probe(const kernels::TileArray& tiles) {
-    kernels::TileArray spare = tiles.from(first_spare_);
+  void probe(const RankTiles& tiles) {
+    kernels::TileArray spare = tiles.from(tiles.first_spare);
     if (tiles.int8_inputs != nullptr) spare.int8_inputs = spare.data;
     const Matrix queries = matrix_in(queries_, count_of(samples_));
     TilePacker{device_, {spare}, shape_.heads, sample_tiles_.as<std::int32_t>()}.pack(
@@ -276,7 +279,6 @@ class GuardedMaskMaker final : public MaskMaker {
   std::int64_t width_;
   int ranks_;
   int most_judged_;
-  int first_spare_;
   int heads_at_once_;
   std::vector<int> first_head_;  ///< [rank], and the end: those that it judges.
   kernels::Budgets budgets_{};

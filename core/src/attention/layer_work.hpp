@@ -50,6 +50,10 @@ struct LayerWork {
   /// Takes these rows from attention's output to the next layer's input. It may be called as late
   /// as the next layer's attention, so it must own what it needs.
   std::function<void(Rows)> finish = [](Rows) {};
+  /// For Strategy::gather: what `keys` and `values` read. The rank's own rows come first, then its
+  /// guests', and in 8 bits then a scale for each row. `finish` writes the next layer's there.
+  std::byte* input = nullptr;
+  bool has_next_layer = false;
   Matrix output{};                     ///< Receives attention's result.
   Matrix state{};                      ///< The residual stream, which `finish` adds to.
   std::int64_t piece_rows = kAllRows;  ///< The most that any of the four is given. Whole blocks.

@@ -141,10 +141,10 @@ void MaskMaker::fetch_result() {
 
 BlockMask MaskMaker::await_mask() const {
   BlockMask mask(shape_.heads, blocks_);
-  device_.await(*result_ready_);
+  await_result();
   for (int head = 0; head < shape_.heads; ++head) {
     for (int block = 0; block < blocks_; ++block) {
-      const std::ptrdiff_t row = row_of(head, block);
+      const std::ptrdiff_t row = column_of_block_[block] * shape_.heads + head;
       unite(mask.row(head, block),
             Bits(fetched<std::uint64_t>(rows_) + row * row_words_, row_words_));
     }

@@ -37,11 +37,13 @@ class MaskMaker {
   virtual void set_rule(const MaskRule& rule) = 0;
   /// Fills the tiles that it reads: queries and keys, and values too if it has summaries.
   [[nodiscard]] TilePacker packer(const RankTiles& tiles) const;
-  /// These two queue the work, within a round that the caller ends. What is queued between them
-  /// runs while the first data travels, and may still pack values.
-  virtual void pool(const kernels::TileArray& tiles) = 0;
-  virtual void choose(const kernels::TileArray& tiles) = 0;
-  /// Waits for the result. For the team's leading rank alone.
+  /// These three queue the work, within a round that the caller ends. What is queued between them
+  /// runs while their data travels. Values need not be packed before the second.
+  virtual void pool(const RankTiles& tiles) = 0;
+  virtual void pool_values(const RankTiles& /*tiles*/) {}
+  virtual void choose(const RankTiles& tiles) = 0;
+  /// These two wait for the result, and are for the team's leading rank alone.
+  void await_result() const { device_.await(*result_ready_); }
   [[nodiscard]] virtual MadeMask finish() const = 0;
 
   /// If set, the packer must measure the rank's blocks into these.
@@ -49,11 +51,8 @@ class MaskMaker {
   /// If they have data, they stand in for the blocks that the mask skips.
   [[nodiscard]] const kernels::Summaries& summaries() const { return summaries_; }
 
-  /// The mask on the device, unless the rule is a HeadChoice, and where each of its rows lies.
+  /// The mask on the device, unless the rule is a HeadChoice: [block][head], in the order of homes.
   [[nodiscard]] const std::uint64_t* rows() const { return at<std::uint64_t>(rows_); }
-  [[nodiscard]] int row_of(int head, int block) const {
-    return column_of_block_[block] * shape_.heads + head;
-  }
 
  protected:
   /// An array in the memory that the ranks exchange.

@@ -52,7 +52,7 @@ class PooledMaskMaker final : public MaskMaker {
     is_kept_ = device_.upload_table(is_kept.values());
   }
 
-  void pool(const kernels::TileArray& tiles) override {
+  void pool(const RankTiles& tiles) override {
     begin_round();
     device_.kernels().average_rows({tiles, ranges_.as<kernels::RowRange>(),
                                     static_cast<int>(ranges_.size() / sizeof(kernels::RowRange)),
@@ -60,7 +60,7 @@ class PooledMaskMaker final : public MaskMaker {
     transport_.send(rank_, Channel::mask_data, kMeans);
   }
 
-  void choose(const kernels::TileArray& tiles) override {
+  void choose(const RankTiles& tiles) override {
     transport_.receive(rank_, Channel::mask_data, kMeans);
     if (const auto* pooled = std::get_if<PooledSelection>(&rule_)) {
       select_by_means(*pooled);

@@ -63,6 +63,7 @@ void build_ring(ScheduleBuilder& builder) {
   for (int hop = 0; hop < ranks; ++hop) {
     if (hop > 0) builder.emit(Kind::receive, hop - 1);
     if (hop + 1 < ranks) builder.emit(Kind::send, hop);
+    if (hop == 0) builder.emit(Kind::leave_link);
     builder.emit(Kind::attend, hop);
   }
   builder.emit(Kind::finish);

@@ -36,6 +36,8 @@ struct Parcel {
   int block = 0;
 };
 
+using Parcels = std::vector<std::vector<Parcel>>;  // [home]
+
 class RoutedSchedule {
  public:
   RoutedSchedule(ScheduleBuilder& builder, const Routing& routing, Pipelining pipelining)
@@ -44,15 +46,19 @@ class RoutedSchedule {
         routing_(routing),
         pipelining_(pipelining),
         count_(pipelining.chunks),
-        chunks_(plan_, routing, builder.mask, count_) {
+        chunks_(plan_, routing, builder.mask, count_, builder.masking.is_predicted) {
     if (pipelining.has_lead) builder.choose_leads();
     for (int head = 0; head < builder.shape.heads; ++head)
       split_keys_.push_back(keys_of_split_rows(plan_, head));
   }
 
   void build() {
-    scatter(Load::keys, routing_.key_ranks, chunks_.of_keys, builder_.key_tiles);
-    scatter(Load::rows, routing_.query_ranks, chunks_.of_queries, builder_.query_tiles);
+    const Parcels keys = place_at_homes(Load::keys, routing_.key_ranks, chunks_.of_keys);
+    const Parcels queries = place_at_homes(Load::rows, routing_.query_ranks, chunks_.of_queries);
+    scatter(Load::keys, keys);
+    scatter(Load::rows, queries);
+    for (int rank = 0; rank < plan_.ranks && builder_.masking.is_predicted; ++rank)
+      place_unsent(rank);
     for (int rank = 0; rank < plan_.ranks; ++rank) add_tasks(rank);
     for (int head = 0; head < builder_.shape.heads; ++head) {
       for (const int block : plan_.split_rows)
@@ -65,6 +71,11 @@ class RoutedSchedule {
  private:
   [[nodiscard]] int results_of(int chunk) const { return inputs_of(count_) + chunk; }
   [[nodiscard]] int late_results() const { return results_of(count_); }
+  [[nodiscard]] int first_missed() const { return late_results() + 1; }
+  [[nodiscard]] static int tiles_of(Load load) { return load == Load::keys ? 2 : 1; }
+  [[nodiscard]] std::vector<Table<int>>& places_of(Load load) const {
+    return load == Load::keys ? builder_.key_tiles : builder_.query_tiles;
+  }
 
   [[nodiscard]] int exchange_of_input(Load load, int block, int chunk) const {
     if (pipelining_.sends_lead_early && builder_.is_lead(block))
@@ -95,15 +106,47 @@ class RoutedSchedule {
     return parcels;
   }
 
-  void scatter(Load load, const Table<RankSet>& wanted_by, const Table<int>& due,
-               std::vector<Table<int>>& places) {
-    const int tiles = load == Load::keys ? 2 : 1;
+  Parcels place_at_homes(Load load, const Table<RankSet>& wanted_by, const Table<int>& due) {
+    const Schedule* resting = builder_.masking.resting;
+    Parcels all;
     for (int home = 0; home < plan_.ranks; ++home) {
-      const std::vector<Parcel> parcels = parcels_of(load, home, wanted_by, due);
-      for (const Parcel& parcel : parcels) {
-        places[home][parcel.head][parcel.block] = builder_.allocate(home, tiles);
+      for (const Parcel& parcel : all.emplace_back(parcels_of(load, home, wanted_by, due))) {
+        int& place = places_of(load)[home][parcel.head][parcel.block];
+        place = builder_.allocate(home, tiles_of(load));
+        if (resting != nullptr) {
+          const RankSchedule& same = resting->ranks[home];
+          place = (load == Load::keys
+                       ? same.key_tiles
+                       : same.query_tiles)[builder_.place_at_home[parcel.block]][parcel.head];
+        }
         if (parcel.exchange == kFirstKeys) first_heads_ = std::max(first_heads_, parcel.head + 1);
       }
+    }
+    return all;
+  }
+
+  void place_unsent(int rank) {
+    std::vector<Table<int>>& places = builder_.key_tiles;
+    for (int head = 0; head < builder_.shape.heads; ++head) {
+      if (std::ranges::count(plan_.site[head], rank) == 0) continue;
+      for (int block = 0; block < count_of(plan_.home); ++block) {
+        if (places[rank][head][block] >= 0) continue;
+        const int home = plan_.home[block];
+        const int chunk = chunks_.of_keys[head][block];
+        const int place = places[rank][head][block] = builder_.allocate(rank, 2);
+        builder_.add_unsent({Load::keys, chunk == 0 ? first_missed() : inputs_of(chunk), home, rank,
+                             places[home][head][block], place, 2},
+                            head, block);
+        may_miss_ = true;
+      }
+    }
+  }
+
+  void scatter(Load load, const Parcels& all) {
+    const int tiles = tiles_of(load);
+    std::vector<Table<int>>& places = places_of(load);
+    for (int home = 0; home < plan_.ranks; ++home) {
+      const std::vector<Parcel>& parcels = all[home];
       for (int to = 0; to < plan_.ranks; ++to) {
         for (const Parcel& parcel : parcels) {
           if (parcel.to == 0) break;
@@ -131,11 +174,13 @@ class RoutedSchedule {
   void add_tasks(int rank) {
     ScheduleBuilder::Launches launches(1 + count_);
     std::vector<std::array<int, 5>> returns;  // exchange, query tile, result tile, head, block
+    const bool rounds_all =
+        builder_.masking.is_predicted && builder_.shape.format == TileFormat::int8;
     for (const ChunkRow& row : chunks_.rows[rank]) {
       AttentionTask task = builder_.task_for(rank, row.head, row.block);
       if (routing_.is_split[row.block]) {
         add_split_part(rank, row, task);
-      } else if (plan_.home[row.block] != rank) {
+      } else if (plan_.home[row.block] != rank || rounds_all) {
         // The result replaces the query, here and at the home, so it is in send order already.
         // An 8-bit query's tile takes it only once it is rounded.
         task.result_tile = builder_.shape.format == TileFormat::exact
@@ -164,6 +209,7 @@ class RoutedSchedule {
     builder_.emit_inputs();
     builder_.emit(Kind::send, kFirstKeys);
     builder_.emit(Kind::send, inputs_of(0));
+    builder_.emit(Kind::leave_link);
     emit_chunk(0, Lane::compute);
   }
 
@@ -186,20 +232,39 @@ class RoutedSchedule {
     builder_.emit(Kind::pool);
     builder_.emit(Kind::send, inputs_of(0));
     builder_.emit(Kind::pack_values, part, heads);
+    builder_.emit(Kind::pool_values);
     builder_.emit(Kind::choose_mask);
-    for (int chunk = 1; chunk < count_; ++chunk) builder_.emit(Kind::send, inputs_of(chunk));
+  }
+
+  void send_later_inputs(Lane lane) {
+    for (int chunk = 1; chunk < count_; ++chunk) builder_.emit(Kind::send, inputs_of(chunk), lane);
+    builder_.emit(Kind::leave_link);
   }
 
   void emit_pipeline() {
     emit_chunk_inputs();
+    if (!may_miss_) send_later_inputs(Lane::compute);
     builder_.emit(Kind::attend, 0);
     // On alternate lanes, a chunk takes the multiprocessors that the one before leaves idle.
     builder_.emit(Kind::catch_up, 0, Lane::second_compute);
+    may_miss_ ? emit_first_chunk_with_missed() : emit_chunk(0, Lane::compute);
     // But rounding a chunk's results for the wire would wait for all of the next chunk.
     const bool alternates = builder_.shape.format == TileFormat::exact;
-    for (int chunk = 0; chunk < count_; ++chunk)
+    for (int chunk = 1; chunk < count_; ++chunk)
       emit_chunk(chunk, alternates && chunk % 2 == 1 ? Lane::second_compute : Lane::compute);
     builder_.emit(Kind::catch_up);
+  }
+
+  // The device has summaries to add while the host reads the mask, and a chunk while it queues the
+  // other transfers. Those need not wait for either.
+  void emit_first_chunk_with_missed() {
+    builder_.emit(Kind::receive, inputs_of(0));
+    builder_.emit(Kind::fetch_missed, 1);
+    builder_.emit(Kind::send, first_missed(), Lane::outgoing);
+    builder_.emit(Kind::receive, first_missed());
+    builder_.emit(Kind::attend, 1);
+    send_later_inputs(Lane::outgoing);
+    builder_.emit(Kind::send, results_of(0));
   }
 
   void emit_chunk(int chunk, Lane lane) {
@@ -227,6 +292,7 @@ class RoutedSchedule {
   int count_;
   AttentionChunks chunks_;
   std::vector<Table<std::uint64_t>> split_keys_;  ///< [head][rank]
+  bool may_miss_ = false;
   int first_heads_ = 0;  ///< The first chunk needs values from no head past these.
   std::map<std::pair<int, int>, std::vector<int>> parts_;  ///< Of each head's split rows.
 };

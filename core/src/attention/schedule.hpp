@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "attention/layer_work.hpp"
 #include "attention/tile_memory.hpp"
 #include "kernels/int8_tiles.hpp"
 #include "plan/routing.hpp"
@@ -14,9 +15,11 @@ struct RankSchedule {
   TileMemory::Counts counts;
   int lead_blocks = 0;  ///< The first of this home's blocks; see Pipelining.
   std::size_t memory_bytes = 0;
-  std::vector<std::int32_t> block_lengths;  ///< [block of this home]
+  std::vector<std::int32_t> block_lengths;  ///< [block of this home, and then guest]
   Table<std::int32_t> query_tiles;          ///< [block of this home][head]
-  Table<std::int32_t> key_tiles;
+  Table<std::int32_t> key_tiles;            ///< [block of this home, and then guest][head]
+  /// Under Strategy::gather: [rank][piece], the rows that each exchange brings or takes.
+  Table<Rows> pieces;
   Table<kernels::KeyBlock> keys;  ///< [head][block]: all that are here or will arrive.
   std::vector<std::uint64_t> filters;
   std::vector<kernels::AttentionTask> tasks;
@@ -45,11 +48,21 @@ struct Instruction {
     receive,
     attend,
     catch_up,  ///< `lane` waits for the other compute lane.
-    pool,      ///< These two make the mask, unless it is known.
+    pool,      ///< These three make the mask, unless it is known.
+    pool_values,
     choose_mask,
+    /// The host waits for the mask, and adds the keys that were not predicted to the exchanges.
+    /// Meanwhile the device begins the launch `index` with its summaries.
+    fetch_missed,
+    leave_link,  ///< To LayerWork::on_link_idle.
     merge,
     finish,          ///< The rest of the layer.
     finish_earlier,  ///< What the layer before has left unfinished.
+    // The rest take a piece, for Strategy::gather.
+    send_input,  ///< Unless the layer before has.
+    pack_guests,
+    begin_next_input,
+    finish_piece,  ///< And send it, as the next layer's input.
   };
 
   enum class Part : std::uint8_t { all, lead, rest };
@@ -71,22 +84,50 @@ struct Pipelining {
   bool sends_lead_early = false;
 };
 
+/// A block of keys that has its place on a rank, but travels only if the mask asks for it.
+struct UnsentKeys {
+  int exchange = 0;
+  int head = 0;
+  int block = 0;
+  Copy copy;
+};
+
 /// A plan spelled out. Every rank follows the same program.
 struct Schedule {
   std::shared_ptr<const BlockMask> mask;
   std::vector<Instruction> program;
   std::vector<Exchange> exchanges;
   std::vector<RankSchedule> ranks;
+  std::vector<UnsentKeys> unsent;
+  bool gathers = false;  ///< The exchanges are of LayerWork::input, not of tiles.
 };
 
 /// What becomes of the blocks that a mask skips.
 enum class Skipped : std::uint8_t { dropped, summarised };
+
+/// How a schedule's mask relates to the one that it runs.
+struct Masking {
+  Skipped skipped = Skipped::dropped;
+  /// The tasks' rows are those of a mask that a MaskMaker makes on the way.
+  bool is_made_on_the_way = false;
+  /// The schedule's own mask then only predicts that one, and must change no bit of the result. So
+  /// no row is computed in parts, and in 8 bits every row is rounded as if it travelled.
+  bool is_predicted = false;
+  const Schedule* resting = nullptr;  ///< If set, each home's tiles lie as they do in this one.
+};
+
+/// Under Strategy::gather, the other ranks' blocks, as they follow the rank's own.
+[[nodiscard]] std::vector<int> guest_blocks(const std::vector<int>& home, int rank);
+
+/// The schedule's exchanges, with the unsent keys that `mask` needs under the plan.
+[[nodiscard]] std::vector<Exchange> with_missed_keys(const Schedule& schedule, const Plan& plan,
+                                                     const BlockMask& mask);
 
 /// `block_lengths[block]` says how many of its rows are tokens.
 [[nodiscard]] Schedule make_schedule(const Plan& plan, const Routing& routing,
                                      std::shared_ptr<const BlockMask> mask,
                                      const AttentionShape& shape,
                                      const std::vector<int>& block_lengths, Pipelining pipelining,
-                                     Skipped skipped = Skipped::dropped);
+                                     const Masking& masking = {});
 
 }  // namespace sparsp

@@ -9,12 +9,14 @@ namespace sparsp {
 using Kind = Instruction::Kind;
 
 ScheduleBuilder::ScheduleBuilder(const Plan& the_plan, std::shared_ptr<const BlockMask> the_mask,
-                                 const AttentionShape& the_shape)
+                                 const AttentionShape& the_shape, const Masking& the_masking)
     : plan(the_plan),
       mask(*the_mask),
       shape(the_shape),
+      masking(the_masking),
       held(blocks_by_rank(plan.home, plan.ranks)),
       blocks(plan.ranks),
+      guests(plan.ranks),
       place_at_home(mask.blocks()),
       key_tiles(plan.ranks, Table<int>(shape.heads, mask.blocks(), -1)),
       query_tiles(key_tiles) {
@@ -25,6 +27,7 @@ ScheduleBuilder::ScheduleBuilder(const Plan& the_plan, std::shared_ptr<const Blo
     blocks[plan.home[block]].push_back(block);
   }
   for (int rank = 0; rank < plan.ranks; ++rank) {
+    first_column_.push_back(rank == 0 ? 0 : first_column_.back() + count_of(blocks[rank - 1]));
     schedule_.ranks[rank].counts.own_blocks = count_of(blocks[rank]);
     std::vector<std::uint64_t> filter(mask.row_words(), ~std::uint64_t{0});
     add_filter(rank, filter);
@@ -61,6 +64,17 @@ void ScheduleBuilder::add_copy(const TileCopy& copy) {
   }
 }
 
+void ScheduleBuilder::add_unsent(const TileCopy& copy, int head, int block) {
+  unsent_.push_back(copy);
+  schedule_.unsent.push_back({copy.exchange, head, block});
+}
+
+void ScheduleBuilder::add_bytes(int exchange, const Copy& copy) {
+  schedule_.gathers = true;
+  schedule_.exchanges.resize(exchange + 1);
+  schedule_.exchanges[exchange].add(copy);
+}
+
 void ScheduleBuilder::add_launches(int rank, const Launches& launches) {
   RankSchedule& mine = schedule_.ranks[rank];
   mine.launch_starts = {0};
@@ -80,7 +94,7 @@ void ScheduleBuilder::add_return(int exchange, int rank, int head, int block, in
   const int home = plan.home[block];
   const int source = query_tiles[rank][head][block];
   const int place = query_tiles[home][head][block];
-  add_copy({Load::rows, exchange, rank, home, source, place});
+  if (rank != home) add_copy({Load::rows, exchange, rank, home, source, place});
   if (shape.format == TileFormat::exact) {
     add_merge(head, block, std::array{place});
     return;
@@ -106,6 +120,7 @@ void ScheduleBuilder::emit_inputs() {
   for (const Kind kind : {Kind::finish_earlier, Kind::pack_keys, Kind::pack_queries, Kind::pool})
     emit(kind);
   emit(Kind::pack_values, shape.heads);
+  emit(Kind::pool_values);
   emit(Kind::choose_mask);
 }
 
@@ -114,8 +129,11 @@ void ScheduleBuilder::choose_leads() {
 }
 
 kernels::AttentionTask ScheduleBuilder::task_for(int rank, int head, int block) const {
-  return {query_tiles[rank][head][block], head, static_cast<int>(mask.row_index(head, block)),
-          kAllKeys};
+  const int row =
+      masking.is_made_on_the_way
+          ? (first_column_[plan.home[block]] + place_at_home[block]) * shape.heads + head
+          : static_cast<int>(mask.row_index(head, block));
+  return {query_tiles[rank][head][block], head, row, kAllKeys};
 }
 
 // Split rows have a first task on several ranks, but they skip nothing.
@@ -141,24 +159,29 @@ void ScheduleBuilder::add_summaries() {
   // Two lanes would share the spare tiles.
   std::erase_if(schedule_.program,
                 [](const Instruction& one) { return one.kind == Kind::catch_up; });
-  for (Instruction& instruction : schedule_.program) instruction.lane = Lane::compute;
+  for (Instruction& instruction : schedule_.program) {
+    if (instruction.lane == Lane::second_compute) instruction.lane = Lane::compute;
+  }
 }
 
 void ScheduleBuilder::write_tile_tables(int rank, const std::vector<int>& block_lengths) {
   RankSchedule& mine = schedule_.ranks[rank];
-  mine.query_tiles = mine.key_tiles = Table<std::int32_t>(blocks[rank].size(), shape.heads);
+  std::vector<int> packed = blocks[rank];
+  packed.insert(packed.end(), guests[rank].begin(), guests[rank].end());
+  mine.query_tiles = Table<std::int32_t>(blocks[rank].size(), shape.heads);
+  mine.key_tiles = Table<std::int32_t>(packed.size(), shape.heads);
   mine.keys = Table<kernels::KeyBlock>(shape.heads, mask.blocks());
   for (int head = 0; head < shape.heads; ++head) {
     for (int block = 0; block < mask.blocks(); ++block) {
       mine.keys[head][block] = {key_tiles[rank][head][block],
                                 static_cast<std::int16_t>(block_lengths[block])};
     }
-    for (const int block : blocks[rank]) {
+    for (const int block : blocks[rank])
       mine.query_tiles[place_at_home[block]][head] = query_tiles[rank][head][block];
-      mine.key_tiles[place_at_home[block]][head] = key_tiles[rank][head][block];
-    }
+    for (int i = 0; i < count_of(packed); ++i)
+      mine.key_tiles[i][head] = key_tiles[rank][head][packed[i]];
   }
-  for (const int block : blocks[rank]) mine.block_lengths.push_back(block_lengths[block]);
+  for (const int block : packed) mine.block_lengths.push_back(block_lengths[block]);
   mine.memory_bytes = TileMemory(shape, mine.counts).bytes();
 }
 
@@ -166,17 +189,18 @@ void ScheduleBuilder::write_exchanges() {
   std::vector<TileMemory> memories;
   memories.reserve(plan.ranks);
   for (const RankSchedule& rank : schedule_.ranks) memories.emplace_back(shape, rank.counts);
-  for (const TileCopy& copy : copies_) {
+  const auto in_bytes = [&](const TileCopy& copy) {
     const auto offset = [&](int rank, int tile) {
       if (copy.load == Load::log_sums) return memories[rank].log_sums(tile);
       return copy.load == Load::partial_rows ? memories[rank].result(tile)
                                              : memories[rank].input(tile);
     };
     const std::size_t source = offset(copy.from, copy.source);
-    schedule_.exchanges[copy.exchange].add({copy.from, copy.to, source,
-                                            offset(copy.to, copy.destination),
-                                            offset(copy.from, copy.source + copy.tiles) - source});
-  }
+    return Copy{copy.from, copy.to, source, offset(copy.to, copy.destination),
+                offset(copy.from, copy.source + copy.tiles) - source};
+  };
+  for (const TileCopy& copy : copies_) schedule_.exchanges[copy.exchange].add(in_bytes(copy));
+  for (std::size_t i = 0; i < unsent_.size(); ++i) schedule_.unsent[i].copy = in_bytes(unsent_[i]);
 }
 
 Schedule ScheduleBuilder::finish(const std::vector<int>& block_lengths) && {

@@ -29,13 +29,17 @@ class ScheduleBuilder {
   using Launches = std::vector<std::vector<kernels::AttentionTask>>;
 
   ScheduleBuilder(const Plan& the_plan, std::shared_ptr<const BlockMask> the_mask,
-                  const AttentionShape& the_shape);
+                  const AttentionShape& the_shape, const Masking& the_masking);
 
   /// The first of `tiles` new ones.
   int allocate(int rank, int tiles);
   int allocate_result(int rank);
   int add_filter(int rank, Bits keys);
   void add_copy(const TileCopy& copy);
+  void add_unsent(const TileCopy& copy, int head, int block);
+  /// For an exchange that is not of tiles.
+  void add_bytes(int exchange, const Copy& copy);
+  [[nodiscard]] RankSchedule& rank_schedule(int rank) { return schedule_.ranks[rank]; }
   void add_launches(int rank, const Launches& launches);
   /// Makes the block's output at its home from these tiles there.
   void add_merge(int head, int block, std::span<const int> parts);
@@ -60,8 +64,10 @@ class ScheduleBuilder {
   const Plan& plan;
   const BlockMask& mask;
   const AttentionShape& shape;
+  const Masking& masking;
   const Table<std::uint64_t> held;       ///< [home]: its blocks, as a row of the mask.
   std::vector<std::vector<int>> blocks;  ///< [home]
+  std::vector<std::vector<int>> guests;  ///< [rank]: other blocks whose keys it packs.
   std::vector<int> place_at_home;
   std::vector<Table<int>> key_tiles;  ///< [rank][head][block]
   std::vector<Table<int>> query_tiles;
@@ -70,12 +76,15 @@ class ScheduleBuilder {
   void write_tile_tables(int rank, const std::vector<int>& block_lengths);
   void write_exchanges();
 
+  std::vector<int> first_column_;  ///< [home]: the blocks of the homes before it.
   std::vector<TileCopy> copies_;
+  std::vector<TileCopy> unsent_;
   Schedule schedule_;
 };
 
 /// For plans that route by demand, and for Ulysses.
 void build_routed(ScheduleBuilder& builder, const Routing& routing, Pipelining pipelining);
 void build_ring(ScheduleBuilder& builder);
+void build_gather(ScheduleBuilder& builder);
 
 }  // namespace sparsp

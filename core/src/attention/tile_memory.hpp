@@ -12,6 +12,7 @@ namespace sparsp {
 /// A rank's tiles on its device.
 struct RankTiles : kernels::TileArray {
   float* row_workspace = nullptr;  ///< For kernels::PackInt8Tiles.
+  int first_spare = 0;             ///< As in RankSchedule.
 };
 
 /// Where a rank's tiles lie in its memory. The inputs, which are Q, K and V, come first. Exact

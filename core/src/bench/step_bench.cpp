@@ -1,3 +1,4 @@
+#include <cmath>
 #include <map>
 
 #include "bench/bench_tools.hpp"
@@ -53,11 +54,33 @@ BenchResult bench_step(const BenchSetup& setup) {
   }
   const Conditioning prompt =
       random_prompt(model, workload.text_tokens > 0 ? workload.text_tokens : kPromptTokens);
-  const std::vector<float> latents =
-      normal_noise(3, std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) *
-                          model.input_channels);
-
-  const PassInput input{.step = shape.steps - 1, .timesteps = {500}, .latents = latents};
+  // Passes take turns with two inputs, which are as alike as those of two steps. With one, each
+  // mask would be predicted exactly.
+  constexpr float kLikeness = 0.8F;
+  const std::size_t values =
+      std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) * model.input_channels;
+  std::array latents{normal_noise(3, values), normal_noise(4, values)};
+  for (std::size_t i = 0; i < values; ++i)
+    latents[1][i] =
+        kLikeness * latents[0][i] + std::sqrt(1 - kLikeness * kLikeness) * latents[1][i];
+  std::map<const TransformerPass*, int> passes;
+  const auto time = [&](TransformerPass& transformer) {
+    const Stopwatch stopwatch;
+    transformer.predict({.step = shape.steps - 1,
+                         .timesteps = {500},
+                         .latents = latents.at(passes[&transformer]++ % 2)});
+    return stopwatch.seconds();
+  };
+  const auto figures_of_a_pass = [&](TransformerPass& transformer) {
+    const PassTotals before = transformer.totals();
+    time(transformer);
+    const PassTotals after = transformer.totals();
+    return std::vector<Figure>{
+        {"density", (after.attention.density - before.attention.density) / layers},
+        {"bytes", static_cast<double>(total_of(after.traffic) - total_of(before.traffic) +
+                                      after.mask_bytes - before.mask_bytes)},
+        {"planning_seconds", after.attention.planning_seconds - before.attention.planning_seconds}};
+  };
   BenchResult result{
       fmt::format("One transformer pass of {}, {} of {} layers, {}, {}", workload.name, layers,
                   workload.layers, name_of(runtime.arithmetic.precision()),
@@ -72,13 +95,8 @@ BenchResult bench_step(const BenchSetup& setup) {
                   .prompts = {prompt}},
         options);
     transformer->use_weights(weights);
-    transformer->predict(input);
+    time(*transformer);
     return transformer;
-  };
-  const auto time = [&](TransformerPass& transformer) {
-    const Stopwatch stopwatch;
-    transformer.predict(input);
-    return stopwatch.seconds();
   };
   const Fabric& fabric = *runtime.fabric;
   const auto ours = make(pattern, {}, fabric);
@@ -95,7 +113,7 @@ BenchResult bench_step(const BenchSetup& setup) {
 
   // Clocks drift as a card warms, so each rival takes turns with `auto`.
   std::vector<double> our_times;
-  const auto compare = [&](const char* name, const std::unique_ptr<TransformerPass>& rival,
+  const auto compare = [&](const std::string& name, const std::unique_ptr<TransformerPass>& rival,
                            double enough_seconds) {
     std::vector<double> times;
     std::vector<double> ratios;
@@ -107,14 +125,21 @@ BenchResult bench_step(const BenchSetup& setup) {
       ratios.push_back(times.back() / our_times.back());
     }
     result.rows.push_back({name, {{"seconds", median(times)}, {"over_auto", median(ratios)}}});
+    result.rows.back().figures.push_back(figures_of_a_pass(*rival)[1]);
   };
   // These two differ from `auto` by little, and take more turns to tell apart.
   std::vector<std::shared_ptr<const BlockMask>> made(layers);
   const auto keep_masks = [&](const Telemetry& events) {
     for (const AttentionCall& call : events.calls) made[call.layer] = call.plan->mask;
   };
+  const auto add_our_row = [&](double seconds) {
+    result.rows.insert(result.rows.begin(), {"auto", {{"seconds", seconds}}});
+    std::ranges::copy(figures_of_a_pass(*ours), std::back_inserter(result.rows[0].figures));
+  };
+  if (weights.size() > 1 && depends_on_data(pattern, shape))
+    compare("ulysses, overlapped", make(pattern, {.only_splits_heads = true}, fabric), 0);
   if (setup.skips_rivals) {
-    result.rows.push_back({"auto", {{"seconds", median_seconds([&] { time(*ours); })}}});
+    add_our_row(our_times.empty() ? median_seconds([&] { time(*ours); }) : median(our_times));
     return result;
   }
   compare("auto again, to show the noise", make(pattern, {}, fabric), 2);
@@ -130,18 +155,15 @@ BenchResult bench_step(const BenchSetup& setup) {
             make(replay, {.may_search = false}, fabric), 2);
   }
   if (weights.size() > 1) {
-    compare("sparsp", make(pattern, {Strategy::sparsp}, fabric), 0);
-    compare("ulysses", make(pattern, {Strategy::ulysses}, fabric), 0);
-    compare("ring", make(pattern, {Strategy::ring}, fabric), 0);
+    for (const auto& [name, strategy] : names_like(Strategy())) {
+      if (strategy != Strategy::automatic) compare(name, make(pattern, {strategy}, fabric), 0);
+    }
   }
   if (const auto nccl = nccl_beside(runtime)) {
     compare("ulysses over NCCL", make(pattern, {Strategy::ulysses}, *nccl), 0);
     compare("ring over NCCL", make(pattern, {Strategy::ring}, *nccl), 0);
   }
-  const AttentionTotals totals = ours->totals().attention;
-  result.rows.insert(
-      result.rows.begin(),
-      {"auto", {{"seconds", median(our_times)}, {"density", totals.density / totals.calls}}});
+  add_our_row(median(our_times));
   return result;
 }
 

@@ -1,52 +1,76 @@
 #include "device/card_slices.hpp"
 
+#include <fmt/format.h>
+
+#include <functional>
 #include <map>
 #include <mutex>
+#include <numeric>
+#include <span>
 
 #include "kernels/cuda/driver.hpp"
+#include "support/numbers.hpp"
+#include "support/require.hpp"
 
 namespace sparsp {
 namespace {
 
 using kernels::cuda::check;
 
-/// Empty if any step fails.
-std::vector<CardSlice> make_green_contexts(int card, int multiprocessors, int count) {
-  const auto get_device = SPARSP_DRIVER_FUNCTION(cuDeviceGet);
-  const auto get_resource = SPARSP_DRIVER_FUNCTION(cuDeviceGetDevResource);
-  const auto split = SPARSP_DRIVER_FUNCTION(cuDevSmResourceSplitByCount);
-  const auto describe = SPARSP_DRIVER_FUNCTION(cuDevResourceGenerateDesc);
-  const auto create = SPARSP_DRIVER_FUNCTION(cuGreenCtxCreate);
-  CUdevice device = 0;
-  CUdevResource whole{};
-  if (create == nullptr || get_device(&device, card) != CUDA_SUCCESS ||
-      get_resource(device, &whole, CU_DEV_RESOURCE_TYPE_SM) != CUDA_SUCCESS) {
-    return {};
+/// Cuts a card into groups of multiprocessors, and joins those into green contexts.
+class Cutter {
+ public:
+  explicit Cutter(int card) {
+    is_able_ =
+        create_ != nullptr && SPARSP_DRIVER_FUNCTION(cuDeviceGet)(&device_, card) == CUDA_SUCCESS &&
+        SPARSP_DRIVER_FUNCTION(cuDeviceGetDevResource)(device_, &whole_, CU_DEV_RESOURCE_TYPE_SM) ==
+            CUDA_SUCCESS;
   }
 
-  // The driver rounds a slice up to its own granule, and may then find too few of them.
-  std::vector<CUdevResource> parts(count);
-  unsigned found = 0;
-  for (int size = multiprocessors / count; size > 0 && found < parts.size(); --size) {
-    found = count;
-    if (split(parts.data(), &found, &whole, nullptr,
-              CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, size) != CUDA_SUCCESS) {
-      found = 0;
-    }
+  /// Empty unless there are `count`. The driver rounds `size` up to its own granule.
+  [[nodiscard]] std::vector<CUdevResource> split(int count, int size) const {
+    std::vector<CUdevResource> groups(count);
+    unsigned found = count;
+    const bool is_cut =
+        is_able_ && SPARSP_DRIVER_FUNCTION(cuDevSmResourceSplitByCount)(
+                        groups.data(), &found, &whole_, nullptr,
+                        CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, size) == CUDA_SUCCESS;
+    if (!is_cut || found < groups.size()) groups.clear();
+    return groups;
   }
-  if (found < parts.size()) return {};
 
-  std::vector<CardSlice> slices;
-  for (CUdevResource& part : parts) {
-    CUdevResourceDesc description = nullptr;
-    CUgreenCtx context = nullptr;
-    if (describe(&description, &part, 1) != CUDA_SUCCESS ||
-        create(&context, description, device, CU_GREEN_CTX_DEFAULT_STREAM) != CUDA_SUCCESS) {
-      return {};
+  /// A slice of the next groups for each of `counts`. Empty if any step fails.
+  [[nodiscard]] std::vector<CardSlice> join(std::span<CUdevResource> groups,
+                                            const std::vector<int>& counts) const {
+    std::vector<CardSlice> slices;
+    for (const int count : counts) {
+      CUdevResourceDesc description = nullptr;
+      CUgreenCtx context = nullptr;
+      if (groups.empty() ||
+          SPARSP_DRIVER_FUNCTION(cuDevResourceGenerateDesc)(&description, groups.data(), count) !=
+              CUDA_SUCCESS ||
+          create_(&context, description, device_, CU_GREEN_CTX_DEFAULT_STREAM) != CUDA_SUCCESS)
+        return {};
+      slices.push_back({context, count * static_cast<int>(groups[0].sm.smCount)});
+      groups = groups.subspan(count);
     }
-    slices.push_back({context, static_cast<int>(part.sm.smCount)});
+    return slices;
   }
-  return slices;
+
+ private:
+  decltype(&cuGreenCtxCreate) create_ = SPARSP_DRIVER_FUNCTION(cuGreenCtxCreate);
+  bool is_able_ = false;
+  CUdevice device_ = 0;
+  CUdevResource whole_{};
+};
+
+// Destroying a green context does not free its 1.6 MB on the host, so each cut is made once.
+std::vector<CardSlice> cut_once(const std::vector<int>& key,
+                                const std::function<std::vector<CardSlice>()>& cut) {
+  static std::mutex mutex;
+  static std::map<std::vector<int>, std::vector<CardSlice>> cuts;
+  const std::scoped_lock lock(mutex);
+  return (cuts.contains(key) ? cuts.find(key) : cuts.emplace(key, cut()).first)->second;
 }
 
 }  // namespace
@@ -65,13 +89,31 @@ cudaStream_t CardSlice::make_stream(bool is_urgent) const {
 }
 
 std::vector<CardSlice> slice_card(int card, int multiprocessors, int count) {
-  // Destroying a green context does not free its 1.6 MB on the host, so each cut is made once.
-  static std::mutex mutex;
-  static std::map<std::pair<int, int>, std::vector<CardSlice>> cuts;
-  const std::scoped_lock lock(mutex);
-  std::vector<CardSlice>& slices = cuts[{card, count}];
-  if (slices.empty() && count > 1) slices = make_green_contexts(card, multiprocessors, count);
+  if (count == 1) return {{nullptr, multiprocessors}};
+  std::vector<CardSlice> slices = cut_once({card, -count}, [&] {
+    const Cutter cutter(card);
+    std::vector<CUdevResource> groups;
+    for (int size = multiprocessors / count; size > 0 && groups.empty(); --size)
+      groups = cutter.split(count, size);
+    return cutter.join(groups, std::vector(count, 1));
+  });
   slices.resize(count, {nullptr, multiprocessors});
+  return slices;
+}
+
+std::vector<CardSlice> slice_card_unequally(int card, const std::vector<int>& sizes) {
+  constexpr int kGranule = 2;
+  std::vector key = sizes;
+  key.push_back(card);
+  std::vector<CardSlice> slices = cut_once(key, [&] {
+    std::vector<int> counts = sizes;
+    for (int& count : counts) count = ceil_div(count, kGranule);
+    const Cutter cutter(card);
+    auto groups = cutter.split(std::reduce(counts.begin(), counts.end()), kGranule);
+    return cutter.join(groups, counts);
+  });
+  require(!slices.empty(), "the driver cannot cut cuda:{} into parts of {} SMs", card,
+          fmt::join(sizes, ", "));
   return slices;
 }
 

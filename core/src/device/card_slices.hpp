@@ -19,4 +19,7 @@ struct CardSlice {
 /// Equal slices of the current card. Where the driver cannot cut it so, the slices share it whole.
 [[nodiscard]] std::vector<CardSlice> slice_card(int card, int multiprocessors, int count);
 
+/// Slices of these sizes. Throws InvalidArgument if the driver cannot cut it so.
+[[nodiscard]] std::vector<CardSlice> slice_card_unequally(int card, const std::vector<int>& sizes);
+
 }  // namespace sparsp

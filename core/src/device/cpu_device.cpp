@@ -79,6 +79,10 @@ class CpuDevice final : public Device {
     if (bytes > 0) queue(lane, [=, this] { mover_(lane, {to, from, bytes}); });
   }
 
+  void pace(Lane lane, Lane /*link*/, double seconds) override {
+    queue(lane, [seconds] { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); });
+  }
+
   bool open_peer(const Device& /*other*/) override { return true; }
   [[nodiscard]] void* stream_of(Lane /*lane*/) const override { return nullptr; }
 
@@ -132,6 +136,16 @@ class CpuDevice final : public Device {
   std::array<Worker, 2> workers_;
 };
 
+std::unique_ptr<Device> open_threads(int threads, double speed,
+                                     const std::function<void(Lane, const Move&)>& mover) {
+  return std::make_unique<CpuDevice>(
+      DeviceInfo{fmt::format("cpu ({} thread{})", threads, threads == 1 ? "" : "s"), -1, threads,
+                 speed * threads * kFlopsPerThread, kCopyBytesPerSecond},
+      mover);
+}
+
+void copy_plainly(Lane /*lane*/, const Move& move) { std::memcpy(move.to, move.from, move.bytes); }
+
 int available_threads() {
   // Read once: make_current() changes what OpenMP reports on the calling thread.
   static const int threads = omp_get_max_threads();
@@ -140,20 +154,21 @@ int available_threads() {
 
 }  // namespace
 
+bool has_cores_for(int ranks) { return ranks <= omp_get_num_procs(); }
+
+std::unique_ptr<Device> open_cpu_threads(int threads) {
+  return open_threads(threads, 1, copy_plainly);
+}
+
 Devices open_cpu(int ranks, const CpuMover& mover) {
   const int threads = std::max(1, available_threads() / ranks);
   Devices devices;
   for (int rank = 0; rank < ranks; ++rank) {
-    devices.push_back(std::make_unique<CpuDevice>(
-        DeviceInfo{fmt::format("cpu ({} thread{})", threads, threads == 1 ? "" : "s"), -1, threads,
-                   threads * kFlopsPerThread, kCopyBytesPerSecond},
-        [mover, rank](Lane lane, const Move& move) {
-          if (mover) {
-            mover(rank, lane, move);
-          } else {
-            std::memcpy(move.to, move.from, move.bytes);
-          }
-        }));
+    const auto move = [mover, rank](Lane lane, const Move& one) {
+      mover ? mover(rank, lane, one) : copy_plainly(lane, one);
+    };
+    devices.push_back(
+        open_threads(threads, std::min(1.0, 1.0 * omp_get_num_procs() / ranks), move));
   }
   return devices;
 }

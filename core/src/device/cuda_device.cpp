@@ -4,15 +4,19 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <array>
+#include <mutex>
+#include <optional>
 #include <thread>
 
 #include "device/card_slices.hpp"
 #include "device/pci.hpp"
 #include "device/profiler_range.hpp"
 #include "kernels/cuda/cuda_kernels.hpp"
-#include "kernels/cuda/runtime.hpp"
+#include "kernels/cuda/driver.hpp"
+#include "kernels/cuda/pacing.hpp"
+#include "platform/environment.hpp"
 #include "support/numbers.hpp"
-#include "support/units.hpp"
+#include "support/require.hpp"
 
 namespace sparsp {
 namespace {
@@ -22,12 +26,60 @@ using kernels::cuda::Owned;
 
 constexpr int kOldestCapability = 80;
 
-/// Once a stream is stuck, freeing any CUDA memory would wait for it for ever.
-std::atomic<bool> is_stuck{false};
+/// While a stream is stuck, freeing any CUDA memory would wait for it for ever. So that is put off.
+class StuckStreams {
+ public:
+  void add(cudaStream_t stream) {
+    const std::scoped_lock lock(mutex_);
+    streams_.push_back(stream);
+  }
+
+  /// Returns whether any is still stuck.
+  bool free_when_idle(std::function<void()> release = [] {}) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(streams_,
+                  [](cudaStream_t one) { return cudaStreamQuery(one) != cudaErrorNotReady; });
+    releases_.push_back(std::move(release));
+    if (!streams_.empty()) return true;
+    for (const auto& one : std::exchange(releases_, {})) one();
+    return false;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<cudaStream_t> streams_;
+  std::vector<std::function<void()>> releases_;
+};
+
+StuckStreams& stuck_streams() {
+  static auto* const streams = new StuckStreams;  // a static pipeline may end later
+  return *streams;
+}
 
 template <auto Free>
 void free_unless_stuck(void* data) {
-  if (!is_stuck) Free(data);
+  stuck_streams().free_when_idle([data] { Free(data); });
+}
+
+/// For KeepCurrentCard. The context is read only once a card is chosen, which loads the driver.
+thread_local int keepers = 0;
+thread_local std::optional<CUcontext> callers_context;
+
+cudaError_t select_card(int index) {
+  if (keepers > 0 && !callers_context) {
+    static const auto get_context = SPARSP_DRIVER_FUNCTION(cuCtxGetCurrent);
+    if (CUcontext context = nullptr;
+        get_context != nullptr && get_context(&context) == CUDA_SUCCESS)
+      callers_context = context;
+  }
+  return cudaSetDevice(index);
+}
+
+/// Batches are reported to hang on Blackwell.
+bool batches_copies(const Card& card) {
+  const std::string asked = read_variable("SPARSP_COPIES").value_or("");
+  require(asked.empty() || asked == "plain", "SPARSP_COPIES is \"{}\"; it takes only plain", asked);
+  return asked.empty() && card.capability < 100;
 }
 
 class CudaEvent final : public Event {
@@ -65,11 +117,21 @@ class CudaEvent final : public Event {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(DeviceInfo info, const CardSlice& slice)
-      : Device(std::move(info)), own_(std::make_unique<Resources>()) {
+  /// One that `paces` copies on streams of the whole card, where pace() finds a free
+  /// multiprocessor.
+  CudaDevice(DeviceInfo info, const CardSlice& slice, bool batches, bool paces)
+      : Device(std::move(info)), own_(std::make_unique<Resources>()), batches_(batches) {
     for (const Lane lane : kLanes) {
+      const bool copies = lane == Lane::outgoing || lane == Lane::incoming;
       // NCCL's kernels should not queue behind all of a GEMM's thread blocks.
-      own_->streams[index_of(lane)].reset(slice.make_stream(lane == Lane::incoming));
+      own_->streams[index_of(lane)].reset(
+          (paces && copies ? CardSlice() : slice)
+              .make_stream(lane == Lane::incoming || (paces && copies)));
+    }
+    if (paces) {
+      own_->links_free_at = kernels::cuda::allocate_workspace(2 * sizeof(unsigned long long));
+      check(cudaMemset(own_->links_free_at.get(), 0, 2 * sizeof(unsigned long long)),
+            "clearing memory");
     }
     for (const Lane lane : {Lane::compute, Lane::second_compute}) {
       own_->kernels.at(index_of(lane)) =
@@ -79,19 +141,23 @@ class CudaDevice final : public Device {
   CudaDevice(const CudaDevice&) = delete;
   CudaDevice& operator=(const CudaDevice&) = delete;
   ~CudaDevice() override {
-    cudaSetDevice(info().card);
-    if (is_stuck) std::ignore = own_.release();
+    const KeepCurrentCard keeper;
+    stuck_streams().free_when_idle([own = own_.release(), card = info().card] {
+      select_card(card);
+      delete own;
+    });
   }
 
   std::size_t free_bytes() override {
     make_current();
+    stuck_streams().free_when_idle();
     std::size_t free = 0;
     std::size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "asking for the card's free memory");
     return free;
   }
 
-  void make_current() override { check(cudaSetDevice(info().card), "selecting the card"); }
+  void make_current() override { check(select_card(info().card), "selecting the card"); }
 
   void clear(void* data, std::size_t bytes) override {
     check(cudaMemsetAsync(data, 0, bytes, stream(Lane::compute)), "clearing memory");
@@ -105,7 +171,7 @@ class CudaDevice final : public Device {
 #if CUDART_VERSION >= 13000
   // One call for all saves microseconds a copy, which is most of the time of a small one.
   void copy_all(std::span<const Move> moves, Lane lane) override {
-    if (moves.size() < 2) {
+    if (moves.size() < 2 || !batches_) {
       Device::copy_all(moves, lane);
       return;
     }
@@ -131,6 +197,20 @@ class CudaDevice final : public Device {
     const cudaError_t status = cudaDeviceEnablePeerAccess(other.info().card, 0);
     cudaGetLastError();
     return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled;
+  }
+
+  void close_peer(const Device& other) override {
+    if (other.info().card == info().card) return;
+    cudaDeviceDisablePeerAccess(other.info().card);
+    cudaGetLastError();
+  }
+
+  bool stop_batching_copies() override { return std::exchange(batches_, false); }
+
+  void pace(Lane lane, Lane link, double seconds) override {
+    kernels::cuda::take_link_time(static_cast<unsigned long long*>(own_->links_free_at.get()) +
+                                      (link == Lane::outgoing ? 1 : 0),
+                                  seconds, stream(lane));
   }
 
   [[nodiscard]] void* stream_of(Lane lane) const override { return stream(lane); }
@@ -160,8 +240,11 @@ class CudaDevice final : public Device {
     constexpr double kGraceSeconds = 10;
     const Stopwatch waited;
     for (const Lane lane : kLanes) {
-      while (!is_stuck && cudaStreamQuery(stream(lane)) == cudaErrorNotReady) {
-        if (waited.seconds() > kGraceSeconds) is_stuck = true;
+      while (cudaStreamQuery(stream(lane)) == cudaErrorNotReady) {
+        if (waited.seconds() > kGraceSeconds || stuck_streams().free_when_idle()) {
+          stuck_streams().add(stream(lane));
+          break;
+        }
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
       }
     }
@@ -171,6 +254,7 @@ class CudaDevice final : public Device {
  private:
   struct Resources {
     std::array<Owned<cudaStream_t, cudaStreamDestroy>, kLanes.size()> streams;
+    Owned<void*, cudaFree> links_free_at;
     std::array<std::unique_ptr<kernels::Kernels>, 2> kernels;
   };
 
@@ -198,10 +282,7 @@ class CudaDevice final : public Device {
     const cudaError_t status = cudaMalloc(&data, bytes);
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
-      throw std::runtime_error(
-          fmt::format("cuda:{} is out of memory: this rank holds {} and needs {} more; close "
-                      "what else uses the card, or set a lower --max-vram",
-                      info().card, format_bytes(memory_use().now.load()), format_bytes(bytes)));
+      throw OutOfMemory(info().card, memory_use().now, bytes);
     }
     check(status, "allocating memory");
     return {data, bytes, free_unless_stuck<cudaFree>};
@@ -210,6 +291,7 @@ class CudaDevice final : public Device {
   [[nodiscard]] cudaStream_t stream(Lane lane) const { return own_->streams[index_of(lane)].get(); }
 
   std::unique_ptr<Resources> own_;
+  bool batches_;
 };
 
 /// From the tensor cores' published rate per clock, of which real kernels reach about two thirds.
@@ -225,6 +307,7 @@ double estimate_flops(const Card& card, int multiprocessors) {
 /// GeForce cards multiply int8 four times as fast as bf16, and the others twice as fast. Softmax
 /// and the kernels between the products keep their pace.
 double estimate_int8_speedup(const Card& card) {
+  if (card.capability == 90 && !kernels::cuda::uses_wgmma()) return 1.12;
   return card.name.find("GeForce") == std::string::npos ? 1.5 : 3;
 }
 
@@ -233,7 +316,33 @@ std::size_t estimate_context_bytes(const Card& card) {
   return (200 + std::size_t{5} * card.multiprocessors / 2) << 20U;
 }
 
+std::unique_ptr<Device> open_slice(const Card& card, const CardSlice& slice, int slices,
+                                   bool paces) {
+  const double link_bytes_per_second = card.capability >= 90 ? 45e9 : 22e9;  // PCIe 5 or 4, x16
+  const int share =
+      slice.context != nullptr ? slice.multiprocessors : card.multiprocessors / slices;
+  const std::string part = slice.context != nullptr ? fmt::format(", a slice of {} SMs", share)
+                           : slices == 1            ? ""
+                                                    : ", shared";
+  return std::make_unique<CudaDevice>(
+      DeviceInfo{fmt::format("cuda:{} ({}{})", card.index, card.name, part), card.index, share,
+                 estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices,
+                 card.pci_address, estimate_int8_speedup(card), estimate_context_bytes(card),
+                 card.index,
+                 kernels::cuda::current_device_attribute(cudaDevAttrKernelExecTimeout) != 0},
+      slice, batches_copies(card), paces);
+}
+
 }  // namespace
+
+KeepCurrentCard::KeepCurrentCard() { ++keepers; }
+
+KeepCurrentCard::~KeepCurrentCard() {
+  if (--keepers > 0 || !callers_context) return;
+  static const auto set_context = SPARSP_DRIVER_FUNCTION(cuCtxSetCurrent);
+  set_context(*callers_context);
+  callers_context.reset();
+}
 
 ProfilerRange::ProfilerRange(const char* name) { nvtxRangePushA(name); }
 ProfilerRange::~ProfilerRange() { nvtxRangePop(); }
@@ -269,21 +378,18 @@ CardSearch find_cards() {
 }
 
 Devices open_card(const Card& card, int slices) {
-  check(cudaSetDevice(card.index), "selecting the card");
-  const double link_bytes_per_second = card.capability >= 90 ? 45e9 : 22e9;  // PCIe 5 or 4, x16
+  check(select_card(card.index), "selecting the card");
   Devices devices;
-  for (const CardSlice& slice : slice_card(card.index, card.multiprocessors, slices)) {
-    const int share =
-        slice.context != nullptr ? slice.multiprocessors : card.multiprocessors / slices;
-    const std::string part = slices == 1                ? ""
-                             : slice.context != nullptr ? fmt::format(", a slice of {} SMs", share)
-                                                        : ", shared";
-    devices.push_back(std::make_unique<CudaDevice>(
-        DeviceInfo{fmt::format("cuda:{} ({}{})", card.index, card.name, part), card.index, share,
-                   estimate_flops(card, std::max(share, 1)), link_bytes_per_second / slices,
-                   card.pci_address, estimate_int8_speedup(card), estimate_context_bytes(card)},
-        slice));
-  }
+  for (const CardSlice& slice : slice_card(card.index, card.multiprocessors, slices))
+    devices.push_back(open_slice(card, slice, slices, false));
+  return devices;
+}
+
+Devices open_parts_of(const Card& card, const std::vector<int>& multiprocessors) {
+  check(select_card(card.index), "selecting the card");
+  Devices devices;
+  for (const CardSlice& slice : slice_card_unequally(card.index, multiprocessors))
+    devices.push_back(open_slice(card, slice, count_of(multiprocessors), true));
   return devices;
 }
 

@@ -36,6 +36,15 @@ struct Timeout {
   std::function<void()> check;
 };
 
+/// A card could not give what was asked of it.
+class OutOfMemory : public std::runtime_error {
+ public:
+  OutOfMemory(int card_number, std::size_t held_bytes, std::size_t asked_bytes);
+
+  int card;
+  std::size_t held;
+};
+
 struct Move {
   void* to = nullptr;
   const void* from = nullptr;
@@ -98,7 +107,7 @@ struct MemoryUse : ByteCount {
 
 struct DeviceInfo {
   std::string name;
-  /// The CUDA index, or -1 for the CPU. Devices on one card share one copy of the weights.
+  /// Its card's number, or -1 for the CPU. Devices on one card share one copy of the weights.
   int card = -1;
   /// Multiprocessors or threads; with `flops`, what the planner weighs ranks by.
   int processors = 1;
@@ -108,6 +117,8 @@ struct DeviceInfo {
   double int8_speedup = 1;  ///< Over `flops`, likewise an estimate.
   /// An estimate of what the driver holds on the card for a process.
   std::size_t context_bytes = 0;
+  int cuda_index = card;  ///< Or -1. It differs from `card` only on a pretended one.
+  bool drives_display = false;
 };
 
 /// What one rank runs on: a GPU, a slice of one, or a group of CPU threads.
@@ -120,7 +131,7 @@ class Device {
   virtual ~Device();
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
-  [[nodiscard]] bool is_cpu() const { return info_.card < 0; }
+  [[nodiscard]] bool is_cpu() const { return info_.cuda_index < 0; }
 
   /// Runs host work whose only use is to fill this device. One that holds nothing skips it.
   virtual void feed(const std::function<void()>& work) { work(); }
@@ -140,6 +151,12 @@ class Device {
   virtual void copy_all(std::span<const Move> moves, Lane lane);
   /// Tries to let copies read the memory of `other`. For transports alone.
   [[nodiscard]] virtual bool open_peer(const Device& other) = 0;
+  virtual void close_peer(const Device& /*other*/) {}
+  /// From now on, copy_all() copies one by one. False if it did already.
+  virtual bool stop_batching_copies() { return false; }
+  /// For a pretended link: holds the lane until a copy of that duration in the direction of `link`
+  /// would be over, had it waited for the earlier ones.
+  virtual void pace(Lane /*lane*/, Lane /*link*/, double /*seconds*/) {}
   /// The lane's CUDA stream, for libraries that queue work themselves. Null on the CPU.
   [[nodiscard]] virtual void* stream_of(Lane lane) const = 0;
   /// These hold the compute lane behind what a caller's CUDA stream has queued, and the reverse.

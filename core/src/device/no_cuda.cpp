@@ -16,6 +16,13 @@ Devices open_card(const Card& card, int /*slices*/) {
   reject("cannot open cuda:{}: {}", card.index, find_cards().obstacle);
 }
 
+Devices open_parts_of(const Card& card, const std::vector<int>& /*multiprocessors*/) {
+  return open_card(card, 1);
+}
+
+KeepCurrentCard::KeepCurrentCard() = default;
+KeepCurrentCard::~KeepCurrentCard() = default;
+
 std::unique_ptr<SharedPixels> SharedPixels::open(const ExportedBuffer& /*buffer*/, int /*card*/) {
   return nullptr;
 }

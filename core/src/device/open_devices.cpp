@@ -5,6 +5,7 @@
 #include "device/cpu_device.hpp"
 #include "device/cuda_device.hpp"
 #include "device/meta_device.hpp"
+#include "device/pretended_cards.hpp"
 #include "kernels/cpu/cpu_kernels.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
@@ -36,6 +37,16 @@ std::vector<Card> choose_cards(const std::string& choice) {
   return cards;
 }
 
+OpenDevices open_all_pretended(std::span<const Pretence> cards, const std::optional<Card>& real) {
+  OpenDevices devices{.ranks = open_pretended(cards, real),
+                      .other_cards = open_pretended(cards, real)};
+  for (std::size_t card = 0; card < cards.size(); ++card)
+    devices.other_cards[card]->count_memory_with(*devices.ranks[card]);
+  devices.whole = std::move(devices.other_cards[0]);
+  devices.other_cards.erase(devices.other_cards.begin());
+  return devices;
+}
+
 }  // namespace
 
 std::vector<Device*> OpenDevices::pointers() const {
@@ -58,9 +69,17 @@ int OpenDevices::card_of(const Device& rank) const {
 
 OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
   const std::vector<Card> cards = choose_cards(choice);
-  const int count = ranks.value_or(std::clamp(count_of(cards), 1, kMostRanks));
+  const std::vector<Pretence> pretences = read_pretences();
+  const int count = ranks.value_or(
+      std::clamp(pretences.empty() ? count_of(cards) : count_of(pretences), 1, kMostRanks));
   require(count >= 1 && count <= kMostRanks, "cannot run on {} ranks; use 1 to {}", count,
           kMostRanks);
+  if (!pretences.empty()) {
+    require(count <= count_of(pretences), "SPARSP_PRETEND has {} cards, not {}", pretences.size(),
+            count);
+    return open_all_pretended(std::span(pretences).first(count),
+                              cards.empty() ? std::nullopt : std::optional(cards[0]));
+  }
   OpenDevices devices;
   if (cards.empty()) devices.ranks = open_cpu(count);
   for (int i = 0; i < std::min(count, count_of(cards)); ++i) {

@@ -61,11 +61,12 @@ MemoryPlanner::MemoryPlanner(const VideoModel& model, const Runtime& runtime, bo
   for (Device* device : runtime.devices.wholes()) {
     CardMemory& card = limits_.cards.emplace_back(
         CardMemory{"cpu", device->free_bytes() + device->memory_use().now});
-    if (device->is_cpu()) {
+    if (device->info().card < 0) {
       limits_.host_limit_bytes = card.limit_bytes;
       card.limit_bytes -= std::min(card.limit_bytes / 2, 4 * kProgramBytes);
     } else {
-      const std::size_t workspaces = workspace_bytes(runtime, runtime.devices.card_of(*device));
+      const std::size_t workspaces =
+          device->is_cpu() ? 0 : workspace_bytes(runtime, runtime.devices.card_of(*device));
       card.name = fmt::format("cuda:{}", device->info().card);
       card.library_bytes = device->info().context_bytes + workspaces;
       card.limit_bytes += device->info().context_bytes + (has_run ? workspaces : 0);

@@ -49,6 +49,15 @@ struct RankTokens {
   int block_size = 0;
   std::span<const int> tokens;         ///< [row], or -1 for a row that only fills its block.
   std::int64_t piece_rows = kAllRows;  ///< As in LayerWork.
+  /// Likewise: other ranks' tokens, whose keys and values it projects. Their rows follow its own.
+  std::span<const int> guests{};
+
+  [[nodiscard]] std::int64_t rows_with_guests() const {
+    return std::ssize(tokens) + std::ssize(guests);
+  }
+  [[nodiscard]] int token_at(std::int64_t row) const {
+    return row < std::ssize(tokens) ? tokens[row] : guests[row - std::ssize(tokens)];
+  }
 
   /// The number of rows, if it has no such token.
   [[nodiscard]] std::int64_t first_row_of(StreamKind kind) const;

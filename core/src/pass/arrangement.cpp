@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "plan/cost.hpp"
+#include "pass/layer_time.hpp"
 #include "plan/direct_plans.hpp"
 #include "sparsity/mask_tools.hpp"
 #include "support/bits.hpp"
@@ -15,30 +15,13 @@ namespace {
 constexpr std::size_t kMostTypicalMasks = 60;
 constexpr double kAssumedDensity = 0.3;
 
-/// Each block keeps the blocks whose centres are nearest to its own.
-BlockMask nearest_blocks(const TokenOrder& order, double density) {
-  const int blocks = order.blocks();
-  std::vector<std::array<double, 3>> centres(blocks);
-  for (int block = 0; block < blocks; ++block) {
-    for (const int token : order.block(block)) {
-      const Axes at = coordinates_of(token, order.grid);
-      for (int axis = 0; axis < 3; ++axis)
-        centres[block][axis] += 1.0 * at[axis] / count_of(order.block(block));
-    }
-  }
-  BlockMask mask(1, blocks);
-  const int kept = std::clamp(static_cast<int>(std::ceil(density * blocks)), 1, blocks);
-  std::vector<std::pair<double, int>> keys(blocks);
-  for (int query = 0; query < blocks; ++query) {
-    for (int key = 0; key < blocks; ++key) {
-      const auto along = [&](int axis) { return centres[key][axis] - centres[query][axis]; };
-      keys[key] = {along(0) * along(0) + along(1) * along(1) + along(2) * along(2), key};
-    }
-    std::ranges::nth_element(keys, keys.begin() + kept - 1);
-    for (int i = 0; i < kept; ++i) mask.keep(0, query, keys[i].second);
-  }
-  return mask;
-}
+/// Summaries and the guard, as a share of dense attention.
+constexpr double kCostOfTheGuard = 0.05;
+
+struct StandIn : FixedMask {
+  double kept = 1;
+  double making = 0;
+};
 
 BlockMask candidates_in_turn(const BlockMask& candidates, int heads) {
   BlockMask mask(heads, candidates.blocks());
@@ -50,12 +33,12 @@ BlockMask candidates_in_turn(const BlockMask& candidates, int heads) {
   return mask;
 }
 
-FixedMask stand_in_for(const MaskRule& rule, const TokenOrder& order, int heads) {
-  if (const auto* fixed = std::get_if<FixedMask>(&rule)) return *fixed;
+StandIn stand_in_for(const MaskRule& rule, const TokenOrder& order, int heads) {
+  if (const auto* fixed = std::get_if<FixedMask>(&rule)) return {*fixed};
   if (const auto* choice = std::get_if<HeadChoice>(&rule)) {
-    return {"stand-in", [heads, candidates = choice->candidates] {
-              return candidates_in_turn(*candidates, heads);
-            }};
+    return {{"stand-in", [heads, candidates = choice->candidates] {
+               return candidates_in_turn(*candidates, heads);
+             }}};
   }
   double density = kAssumedDensity;
   if (const auto* guarded = std::get_if<GuardedSelection>(&rule)) {
@@ -64,12 +47,16 @@ FixedMask stand_in_for(const MaskRule& rule, const TokenOrder& order, int heads)
              pooled.selection == kernels::Selection::top_k) {
     density = pooled.amount;
   }
-  return {"stand-in " + std::to_string(density),
-          [&order, density] { return nearest_blocks(order, density); }};
+  return {{"stand-in " + std::to_string(density), dense_mask(order.blocks()).make},
+          density,
+          std::holds_alternative<GuardedSelection>(rule) ? kCostOfTheGuard : 0};
 }
 
 RankGroup contiguous_group(const Topology& all, int first, int count, int blocks) {
-  RankGroup group{first, {{all.ranks.begin() + first, all.ranks.begin() + first + count}, {}}, {}};
+  RankGroup group{
+      first,
+      {{all.ranks.begin() + first, all.ranks.begin() + first + count}, {}, all.shares_processor},
+      {}};
   for (int rank = first; rank < first + count && !all.pair_bytes_per_second.empty(); ++rank) {
     const auto row = all.pair_bytes_per_second[rank].begin() + first;
     group.topology.pair_bytes_per_second.emplace_back(row, row + count);
@@ -78,15 +65,57 @@ RankGroup contiguous_group(const Topology& all, int first, int count, int blocks
   return group;
 }
 
-double layer_seconds(std::span<const WeightedMask> masks, const PassShape& pass,
-                     const RankGroup& group) {
-  double seconds = local_seconds(pass, group);
-  for (const auto& [mask, weight] : masks) {
-    const Plan plan =
-        direct_plan(mask, pass.attention, group.topology, Strategy::automatic, group.home);
-    seconds += weight * evaluate_plan(plan, mask, pass.attention, group.topology).predicted_seconds;
+/// Each rank projects all keys and values whatever its share, so a slow one takes fewer tokens.
+std::vector<int> homes_for_gather(std::span<const WeightedMask> masks, const PassShape& pass,
+                                  Topology topology) {
+  const AttentionShape& shape = pass.attention;
+  const int blocks = masks[0].mask.blocks();
+  const double projecting = projection_flops_per_block(shape);
+  double shared = pass.flops_per_token * shape.block_size - projecting;
+  const double slower =
+      flops_of(topology.ranks[0], shape) / attention_flops_of(topology.ranks[0], shape);
+  for (const WeightedMask& one : masks)
+    shared += one.weight * (one.kept * one.mask.density() + one.making) * blocks * shape.heads *
+              flops_per_entry(shape) * slower;
+  const std::vector<double> shares = speed_shares(topology);
+  for (int rank = 0; rank < count_of(shares); ++rank) {
+    topology.ranks[rank].flops = std::max(
+        shares[rank] * (shared + count_of(shares) * projecting) - projecting, shared / blocks);
   }
-  return seconds;
+  return contiguous_homes(blocks, topology);
+}
+
+struct TimedGroup : RankGroup {
+  double layer_seconds = 0;
+};
+
+/// `group` has contiguous homes.
+TimedGroup under(Strategy strategy, std::span<const WeightedMask> masks, const PassShape& pass,
+                 const RankGroup& group, bool searches) {
+  TimedGroup timed{group};
+  timed.strategy = strategy;
+  if (strategy == Strategy::gather) {
+    timed.home = homes_for_gather(masks, pass, group.topology);
+  } else if (searches) {
+    timed.home = choose_homes(masks, pass.attention, group.topology, strategy);
+  }
+  for (const WeightedMask& one : masks) {
+    const Plan plan =
+        direct_plan(one.mask, pass.attention, group.topology, strategy, timed.home, one.kept);
+    timed.layer_seconds += one.weight * LayerTime(pass, group.topology, plan, one).seconds;
+  }
+  return timed;
+}
+
+TimedGroup fastest_way(std::span<const WeightedMask> masks, const PassShape& pass,
+                       const RankGroup& group, bool searches) {
+  TimedGroup best = under(Strategy::automatic, masks, pass, group, searches);
+  if (group.topology.ranks.size() == 1) return best;
+  for (const Strategy other : {Strategy::gather, Strategy::ring, Strategy::ulysses}) {
+    const TimedGroup rival = under(other, masks, pass, group, false);
+    if (rival.layer_seconds < best.layer_seconds) best = rival;
+  }
+  return best;
 }
 
 }  // namespace
@@ -104,7 +133,7 @@ bool depends_on_data(const Pattern& pattern, const VideoShape& shape) {
 
 std::vector<WeightedMask> typical_masks(const Pattern& pattern, const VideoShape& shape,
                                         int text_blocks) {
-  std::vector<FixedMask> calls;
+  std::vector<StandIn> calls;
   for (int step = 0; step < shape.steps; ++step) {
     for (int layer = 0; layer < shape.layers; ++layer) {
       calls.push_back(stand_in_for(pattern.rule(step, layer), pattern.order, shape.heads));
@@ -112,7 +141,7 @@ std::vector<WeightedMask> typical_masks(const Pattern& pattern, const VideoShape
   }
   // With too many different masks, every few calls stand for the rest. A stride that shares no
   // factor with the number of layers still meets every layer.
-  std::map<std::string, std::vector<const FixedMask*>> uses;
+  std::map<std::string, std::vector<const StandIn*>> uses;
   std::size_t stride = 0;
   do {
     if (std::gcd(++stride, shape.layers) > 1) continue;
@@ -125,20 +154,10 @@ std::vector<WeightedMask> typical_masks(const Pattern& pattern, const VideoShape
   for (const auto& [key, same] : uses) {
     masks.push_back(
         {with_text(same[0]->make(), text_blocks),
-         static_cast<double>(same.size()) / static_cast<double>(ceil_div(calls.size(), stride))});
+         static_cast<double>(same.size()) / static_cast<double>(ceil_div(calls.size(), stride)),
+         same[0]->kept, same[0]->making});
   }
   return masks;
-}
-
-double local_seconds(const PassShape& pass, const RankGroup& group) {
-  double slowest = 0;
-  for (int rank = 0; rank < count_of(group.topology.ranks); ++rank) {
-    const auto tokens =
-        static_cast<double>(std::ranges::count(group.home, rank) * pass.attention.block_size);
-    slowest = std::max(slowest, tokens * pass.flops_per_token /
-                                    flops_of(group.topology.ranks[rank], pass.attention));
-  }
-  return slowest;
 }
 
 std::vector<RankGroup> arrange_ranks(std::span<const WeightedMask> masks, const PassShape& pass,
@@ -147,16 +166,20 @@ std::vector<RankGroup> arrange_ranks(std::span<const WeightedMask> masks, const 
   const int ranks = count_of(topology.ranks);
   const int blocks = masks[0].mask.blocks();
   std::vector groups{contiguous_group(topology, 0, ranks, blocks)};
-  if (is_guided && strategy == Strategy::automatic && ranks > 1) {
+  if (strategy != Strategy::automatic)
+    return {under(strategy, masks, pass, groups[0], masks_are_known)};
+  const auto seconds_of = [&](const RankGroup& group) {
+    return fastest_way(masks, pass, group, false).layer_seconds;
+  };
+  if (is_guided && ranks > 1) {
     const std::vector halves{contiguous_group(topology, 0, ranks / 2, blocks),
                              contiguous_group(topology, ranks / 2, ranks - ranks / 2, blocks)};
-    const double apart =
-        std::max(layer_seconds(masks, pass, halves[0]), layer_seconds(masks, pass, halves[1]));
-    if (apart < 2 * layer_seconds(masks, pass, groups[0])) groups = halves;
+    const double first = seconds_of(halves[0]);
+    const double second = seconds_of(halves[1]);
+    const double apart = topology.shares_processor ? (first + second) / 2 : std::max(first, second);
+    if (apart < 2 * seconds_of(groups[0])) groups = halves;
   }
-  if (!masks_are_known) return groups;
-  for (RankGroup& group : groups)
-    group.home = choose_homes(masks, pass.attention, group.topology, strategy);
+  for (RankGroup& group : groups) group = fastest_way(masks, pass, group, masks_are_known);
   return groups;
 }
 

@@ -20,8 +20,9 @@ struct PassShape {
 /// Whether any of the run's masks is made from the queries and keys.
 [[nodiscard]] bool depends_on_data(const Pattern& pattern, const VideoShape& shape);
 
-/// Masks that stand for a whole run, with weights that sum to 1. Where a pattern depends on the
-/// data, a local mask of a plausible density takes its place.
+/// Masks that stand for a whole run, with weights that sum to 1. Where the data chooses blocks,
+/// a dense mask with a plausible share of its work stands in: some query of a rank may want any
+/// key.
 [[nodiscard]] std::vector<WeightedMask> typical_masks(const Pattern& pattern,
                                                       const VideoShape& shape, int text_blocks = 0);
 
@@ -30,16 +31,15 @@ struct RankGroup {
   int first_rank = 0;
   Topology topology;
   std::vector<int> home;
+  Strategy strategy = Strategy::automatic;
 };
 
 /// One group of all ranks, or two halves that take a guidance pass each, whichever is predicted to
-/// be faster. Only Strategy::automatic considers halves. Homes are searched only for known masks.
+/// be faster. Only Strategy::automatic considers halves, and it takes another strategy where that
+/// is predicted to be faster. Homes are searched only for known masks.
 [[nodiscard]] std::vector<RankGroup> arrange_ranks(std::span<const WeightedMask> masks,
                                                    const PassShape& pass, const Topology& topology,
                                                    Strategy strategy, bool is_guided,
                                                    bool masks_are_known);
-
-/// The time of one layer's work outside self-attention, on the slowest rank.
-[[nodiscard]] double local_seconds(const PassShape& pass, const RankGroup& group);
 
 }  // namespace sparsp

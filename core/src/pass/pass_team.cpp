@@ -81,14 +81,19 @@ PassTeam::PassTeam(const Fabric& fabric, const PassSetup& setup, const PassOptio
           team_, TileMemory(shape, {.inputs = 4 * shape.heads * count_of(blocks) / team_.size()})
                      .bytes())),
       attention_(team_, *transport_,
-                 {shape, lengths_of(blocks), layout.topology, options.strategy, layout.home,
-                  options.may_search, skipped_under(last_rule(setup))}),
+                 {shape, lengths_of(blocks), layout.topology, layout.strategy, layout.home,
+                  options.may_search, skipped_under(last_rule(setup)),
+                  !options.only_splits_heads && depends_on_data(setup.pattern, setup.shape)}),
       tokens_(team_.size()),
+      guests_(team_.size()),
       workers_(team_.size()) {
-  for (int block = 0; block < count_of(blocks); ++block) {
-    std::vector<int>& own = tokens_[layout.home[block]];
-    own.insert(own.end(), blocks[block].begin(), blocks[block].end());
-    own.resize(round_up(count_of(own), shape.block_size), -1);
+  const auto append = [&](int block, std::vector<int>& tokens) {
+    tokens.insert(tokens.end(), blocks[block].begin(), blocks[block].end());
+    tokens.resize(round_up(count_of(tokens), shape.block_size), -1);
+  };
+  for (int block = 0; block < count_of(blocks); ++block) append(block, tokens_[layout.home[block]]);
+  for (int rank = 0; rank < team_.size() && layout.strategy == Strategy::gather; ++rank) {
+    for (const int block : guest_blocks(layout.home, rank)) append(block, guests_[rank]);
   }
 }
 
@@ -101,11 +106,11 @@ void PassTeam::prepare(int pieces, TelemetryQueue* events) {
     const int piece_blocks =
         std::max(1, ceil_div(count_of(tokens_[rank]) / order.block_size, pieces));
     auto& worker = workers_[rank] = std::make_unique<Worker>(
-        team_.device(rank),
-        RankTokens{.sequence = setup_.sequence,
-                   .block_size = order.block_size,
-                   .tokens = tokens_[rank],
-                   .piece_rows = std::int64_t{piece_blocks} * order.block_size});
+        team_.device(rank), RankTokens{.sequence = setup_.sequence,
+                                       .block_size = order.block_size,
+                                       .tokens = tokens_[rank],
+                                       .piece_rows = std::int64_t{piece_blocks} * order.block_size,
+                                       .guests = guests_[rank]});
     attention_.reserve(rank, last_rule(setup_));
     if (events != nullptr)
       worker->tracer.emplace(worker->device, team_.first_rank() + rank, *events);
@@ -158,6 +163,7 @@ void PassTeam::run_block(int rank, int step, int pass, int layer) {
   }
   LayerWork work = worker.transformer->block(layer);
   work.piece_rows = worker.tokens.piece_rows;
+  work.has_next_layer = layer + 1 < setup_.shape.layers;
   if (stream_) work.on_link_idle = std::bind_front(&WeightStream::fetch_next, &*stream_, rank);
   if (worker.search) work = worker.search->watched(work, pass, layer);
   attention_.attend(rank, setup_.pattern.rule(step, layer), work, work.output);

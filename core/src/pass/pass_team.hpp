@@ -50,6 +50,7 @@ class PassTeam {
   std::unique_ptr<Transport> transport_;
   DistributedAttention attention_;
   std::vector<std::vector<int>> tokens_;  ///< [rank][row], or -1 where a row only fills its block.
+  std::vector<std::vector<int>> guests_;  ///< Likewise.
   std::vector<std::unique_ptr<Worker>> workers_;
   std::optional<WeightStream> stream_;
 };

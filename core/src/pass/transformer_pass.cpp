@@ -59,10 +59,12 @@ TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model
   pass.layers = shape.layers;
   pass.attention.text_blocks = text_blocks;
   const int all_passes = count_of(setup_.prompts);
-  const std::vector<RankGroup> layouts =
+  std::vector<RankGroup> layouts =
       arrange_ranks(typical_masks(setup_.pattern, shape, text_blocks), pass, fabric.topology(),
                     options_.strategy, all_passes == 2 && options_.may_split_guidance,
                     options_.may_search && !depends_on_data(setup_.pattern, shape));
+  if (options_.only_splits_heads)
+    layouts = {{0, fabric.topology(), contiguous_homes(count_of(blocks), fabric.topology())}};
   setup_.pattern = with_text(setup_.pattern, text_blocks);
   const int passes = all_passes / count_of(layouts);
   for (const RankGroup& layout : layouts) {

@@ -24,6 +24,8 @@ struct PassOptions {
   bool may_search = true;          ///< For better homes and sites, where the masks are known.
   bool may_split_guidance = true;  ///< Off if some steps take only one of the two passes.
   int pieces = 1;                  ///< Outside attention, a rank takes its tokens in this many.
+  /// With masks from the data, makes `auto` Ulysses with all of its overlaps: a baseline.
+  bool only_splits_heads = false;
 };
 
 /// What stays the same through a video's steps.

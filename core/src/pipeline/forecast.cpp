@@ -1,7 +1,6 @@
 #include "sparsp/forecast.hpp"
 
-#include "pass/arrangement.hpp"
-#include "plan/cost.hpp"
+#include "pass/layer_time.hpp"
 #include "plan/direct_plans.hpp"
 #include "support/require.hpp"
 
@@ -9,29 +8,31 @@ namespace sparsp {
 namespace {
 
 Forecast forecast_group(std::span<const WeightedMask> masks, const PassShape& pass,
-                        const RankGroup& group, Strategy strategy, int passes, bool may_search) {
+                        const RankGroup& group, int passes, bool may_search) {
   Forecast result{.density = 0, .imbalance = 0};
   const double calls = 1.0 * passes * pass.layers;
-  SitePlanner planner(pass.attention, group.topology, strategy, group.home);
+  SitePlanner planner(pass.attention, group.topology, group.strategy, group.home);
   double sparsest = 2;
-  for (const auto& [mask, weight] : masks) {
-    const Plan plan = may_search
-                          ? planner.plan(mask)
-                          : direct_plan(mask, pass.attention, group.topology, strategy, group.home);
-    const PlanCost cost = evaluate_plan(plan, mask, pass.attention, group.topology);
-    result.density += weight * mask.density();
+  for (const WeightedMask& one : masks) {
+    const auto& [mask, weight, kept, making] = one;
+    const Plan plan = may_search ? planner.plan(mask)
+                                 : direct_plan(mask, pass.attention, group.topology, group.strategy,
+                                               group.home, kept);
+    const LayerTime layer(pass, group.topology, plan, one);
+    const PlanCost& cost = layer.attention;
+    result.seconds_per_step += weight * calls * layer.seconds;
+    result.density += weight * kept * mask.density();
     result.volume += weight * cost.volume;
     result.imbalance += weight * cost.imbalance;
     result.bytes_per_step += weight * calls * static_cast<double>(total_of(cost.bytes));
     result.busiest_link_bytes_per_step +=
         weight * calls * static_cast<double>(cost.busiest_link_bytes);
     result.attention_seconds_per_step += weight * calls * cost.predicted_seconds;
-    if (mask.density() < sparsest) {
-      sparsest = mask.density();
+    if (kept * mask.density() < sparsest) {
+      sparsest = kept * mask.density();
       result.plan = plan;
     }
   }
-  result.seconds_per_step = result.attention_seconds_per_step + calls * local_seconds(pass, group);
   return result;
 }
 
@@ -62,9 +63,9 @@ Forecast forecast(const Workload& workload, const Topology& topology, Strategy s
   const std::vector<RankGroup> groups =
       arrange_ranks(masks, pass, topology, strategy, workload.is_guided, is_fixed);
   const int passes = (workload.is_guided ? 2 : 1) / count_of(groups);
-  Forecast result = forecast_group(masks, pass, groups[0], strategy, passes, is_fixed);
+  Forecast result = forecast_group(masks, pass, groups[0], passes, is_fixed);
   if (groups.size() == 2) {
-    Forecast other = forecast_group(masks, pass, groups[1], strategy, passes, is_fixed);
+    Forecast other = forecast_group(masks, pass, groups[1], passes, is_fixed);
     const double bytes = result.bytes_per_step + other.bytes_per_step;
     if (other.seconds_per_step > result.seconds_per_step) result = std::move(other);
     result.bytes_per_step = bytes;

@@ -116,7 +116,7 @@ std::uint64_t Model::estimate_memory(const Request& request, int ranks, Precisio
   require(ranks >= 1 && ranks <= kMostRanks, "cannot estimate memory for {} ranks", ranks);
   const ResolvedRequest resolved(*state_->files, request);
   std::vector<DeviceInfo> cards(ranks);
-  for (int rank = 0; rank < ranks; ++rank) cards[rank].card = rank;
+  for (int rank = 0; rank < ranks; ++rank) cards[rank] = {.card = rank};
   const Arithmetic arithmetic =
       state_->files->architecture.sizes.on_gpu(precision_for(request.speed, precision));
   DryRun dry_run(*state_->files,

@@ -83,6 +83,17 @@ double partial_result_bytes(const AttentionShape& shape) {
   return partial_tile_bytes(shape) + 1.0 * shape.block_size * sizeof(float);
 }
 
+double input_block_bytes(const AttentionShape& shape) {
+  const std::size_t scale_bytes = shape.format == TileFormat::int8 ? sizeof(float) : 0;
+  return static_cast<double>(shape.block_size * (input_row_bytes(shape) + scale_bytes));
+}
+
+RankSet homes_of(const Plan& plan) {
+  RankSet homes = 0;
+  for (const int home : plan.home) homes |= bit(home);
+  return homes;
+}
+
 Crossings count_crossings(const Plan& plan, const Routing& routing) {
   Crossings crossings;
   for (int head = 0; head < count_of(plan.site); ++head) {
@@ -111,7 +122,9 @@ void check_plan(const Plan& plan, const BlockMask& mask, int heads, int ranks) {
 
 /// At hop s a rank computes on the keys from s places back, while the next ones arrive.
 void evaluate_ring(const Plan& plan, const BlockMask& mask, const AttentionShape& shape,
-                   const Topology& topology, PlanCost& cost) {
+                   const Topology& topology, double share, DetailedCost& cost) {
+  // Each hop but the first reads a partial result, which the one before wrote.
+  constexpr double kCostOfResuming = 1.04;
   const int ranks = plan.ranks;
   const Table<std::uint64_t> held = blocks_by_rank(plan.home, ranks);
   Table<double> work(ranks, ranks);
@@ -128,19 +141,40 @@ void evaluate_ring(const Plan& plan, const BlockMask& mask, const AttentionShape
     double computing = 0;
     for (int rank = 0; rank < ranks; ++rank) {
       const int origin = (rank - hop + ranks) % ranks;
-      computing = std::max(computing, work[rank][origin] * flops_per_entry(shape) /
-                                          flops_of(topology.ranks[rank], shape));
+      computing = std::max(computing, share * work[rank][origin] * flops_per_entry(shape) /
+                                          attention_flops_of(topology.ranks[rank], shape));
       const double tiles = hop + 1 < ranks ? 2.0 * shape.heads * count_bits(held[origin]) : 0;
       traffic.add(rank, bit((rank + 1) % ranks), tiles * tile_bytes(shape));
     }
-    cost.predicted_seconds += std::max(computing, traffic.seconds(topology));
+    cost.predicted_seconds +=
+        std::max(computing * (ranks > 1 ? kCostOfResuming : 1), traffic.seconds(topology));
     total.add(traffic);
   }
   total.report(cost);
+  cost.wire_seconds = total.seconds(topology);
+}
+
+void evaluate_gather(const Plan& plan, const AttentionShape& shape, const Topology& topology,
+                     DetailedCost& cost) {
+  Traffic traffic(plan.ranks);
+  const RankSet homes = homes_of(plan);
+  for (const int home : plan.home) {
+    traffic.add(home, homes, input_block_bytes(shape));
+    for_each_bit(homes & ~bit(home), [&](int rank) {
+      cost.rank_seconds[rank] +=
+          projection_flops_per_block(shape) / flops_of(topology.ranks[rank], shape);
+    });
+  }
+  traffic.report(cost);
+  cost.volume = static_cast<double>(total_of(cost.bytes)) / tile_bytes(shape);
+  cost.compute_seconds = std::ranges::max(cost.rank_seconds);
+  cost.wire_seconds = traffic.seconds(topology);
+  cost.predicted_seconds = std::max(cost.compute_seconds, cost.wire_seconds);
 }
 
 void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionShape& shape,
-                     const Topology& topology, double computing, PlanCost& cost) {
+                     const Topology& topology, DetailedCost& cost) {
+  const double computing = cost.compute_seconds;
   const double tile = tile_bytes(shape);
   Traffic inputs(plan.ranks);
   Traffic outputs(plan.ranks);
@@ -159,6 +193,7 @@ void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionSh
   const double apart = inputs.seconds(topology) + outputs.seconds(topology);
   inputs.add(outputs);
   inputs.report(cost);
+  const double wire = cost.wire_seconds = inputs.seconds(topology);
   if (plan.strategy == Strategy::ulysses) {
     cost.predicted_seconds = computing + apart;
     return;
@@ -171,7 +206,6 @@ void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionSh
     for (int head = 0; head < shape.heads; ++head) heads += routing.work[head][rank] > 0 ? 1 : 0;
     if (heads > 0) chunks = std::min(chunks, 3 * heads);
   }
-  const double wire = inputs.seconds(topology);
   cost.predicted_seconds = std::max(computing, wire) + std::min(computing, wire) / chunks;
 }
 
@@ -224,6 +258,9 @@ double total_link_rate(const Topology& topology) {
 }
 
 std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const AttentionShape& shape) {
+  if (plan.strategy == Strategy::gather)
+    return plan.home.size() * (std::popcount(homes_of(plan)) - 1) *
+           static_cast<std::uint64_t>(input_block_bytes(shape));
   const Crossings crossings = count_crossings(plan, routing);
   return crossings.tiles * static_cast<std::uint64_t>(tile_bytes(shape)) +
          crossings.partial_results * static_cast<std::uint64_t>(partial_result_bytes(shape));
@@ -235,13 +272,19 @@ int chunk_count(const Plan& plan, const Routing& routing, const AttentionShape& 
   constexpr double kBalancedBytes = 350e3;  // what a link moves while a chunk's copies start
   double bytes_a_flop = 0;
   for (const RankSpeed& rank : topology.ranks)
-    bytes_a_flop += rank.link_bytes_per_second / flops_of(rank, shape) / plan.ranks;
+    bytes_a_flop += rank.link_bytes_per_second / attention_flops_of(rank, shape) / plan.ranks;
   const auto entries =
       std::accumulate(routing.work.values().begin(), routing.work.values().end(), 0.0);
   const double overlapped_bytes = std::min(static_cast<double>(total_bytes(plan, routing, shape)),
                                            entries * flops_per_entry(shape) * bytes_a_flop);
   const double per_pair = overlapped_bytes / (plan.ranks * (plan.ranks - 1));
   return std::clamp(static_cast<int>(std::lround(std::sqrt(per_pair / kBalancedBytes))), 3, 16);
+}
+
+// More of them start the link sooner, but make the linear layers' products smaller.
+int gather_pieces(const Plan& plan) {
+  return std::clamp(
+      static_cast<int>(std::ceil(0.4 * std::sqrt(1.0 * count_of(plan.home) / plan.ranks))), 1, 8);
 }
 
 std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks) {
@@ -269,38 +312,62 @@ double flops_of(const RankSpeed& rank, const AttentionShape& shape) {
   return shape.format == TileFormat::int8 ? rank.flops * rank.int8_speedup : rank.flops;
 }
 
+// The softmax does not speed up with the products.
+double attention_flops_of(const RankSpeed& rank, const AttentionShape& shape) {
+  constexpr double kShareOfInt8Rate = 0.68;
+  return std::max(rank.flops, kShareOfInt8Rate * flops_of(rank, shape));
+}
+
+std::size_t input_row_bytes(const AttentionShape& shape) {
+  return std::size_t{1} * shape.heads * shape.head_size *
+         (shape.format == TileFormat::int8 ? 1 : shape.element_bytes);
+}
+
+double projection_flops_per_block(const AttentionShape& shape) {
+  return 4.0 * shape.block_size * std::pow(1.0 * shape.heads * shape.head_size, 2);
+}
+
 double flops_per_entry(const AttentionShape& shape) {
   return 4.0 * shape.block_size * shape.block_size * shape.head_size;
+}
+
+DetailedCost evaluate_in_detail(const Plan& plan, const BlockMask& mask,
+                                const AttentionShape& shape, const Topology& topology,
+                                double share) {
+  const Routing routing(plan, mask);
+  DetailedCost cost;
+  double all_flops = 0;
+  double all_speed = 0;
+  for (int rank = 0; rank < plan.ranks; ++rank) {
+    double flops = 0;
+    for (int head = 0; head < shape.heads; ++head)
+      flops += share * static_cast<double>(routing.work[head][rank]) * flops_per_entry(shape);
+    cost.rank_seconds.push_back(flops / attention_flops_of(topology.ranks[rank], shape));
+    all_flops += flops;
+    all_speed += attention_flops_of(topology.ranks[rank], shape);
+  }
+  const double even = all_flops / all_speed;
+  if (all_flops > 0) cost.imbalance = std::ranges::max(cost.rank_seconds) / even;
+  if (topology.shares_processor) std::ranges::fill(cost.rank_seconds, even);
+  cost.compute_seconds = std::ranges::max(cost.rank_seconds);
+  const Crossings crossings = count_crossings(plan, routing);
+  cost.volume = static_cast<double>(crossings.tiles + crossings.partial_results) +
+                static_cast<double>(crossings.partial_results) / 64;
+  if (plan.strategy == Strategy::ring) {
+    evaluate_ring(plan, mask, shape, topology, share, cost);
+  } else if (plan.strategy == Strategy::gather) {
+    evaluate_gather(plan, shape, topology, cost);
+  } else {
+    evaluate_routed(plan, routing, shape, topology, cost);
+  }
+  return cost;
 }
 
 PlanCost evaluate_plan(const Plan& plan, const BlockMask& mask, const AttentionShape& shape,
                        const Topology& topology) {
   check_problem(mask, shape, topology);
   check_plan(plan, mask, shape.heads, count_of(topology.ranks));
-  const Routing routing(plan, mask);
-  double computing = 0;
-  double all_flops = 0;
-  double all_speed = 0;
-  for (int rank = 0; rank < plan.ranks; ++rank) {
-    double flops = 0;
-    for (int head = 0; head < shape.heads; ++head) {
-      flops += static_cast<double>(routing.work[head][rank]) * flops_per_entry(shape);
-    }
-    computing = std::max(computing, flops / flops_of(topology.ranks[rank], shape));
-    all_flops += flops;
-    all_speed += flops_of(topology.ranks[rank], shape);
-  }
-  PlanCost cost{.compute_seconds = computing};
-  const Crossings crossings = count_crossings(plan, routing);
-  cost.volume = static_cast<double>(crossings.tiles + crossings.partial_results) +
-                static_cast<double>(crossings.partial_results) / 64;
-  if (all_flops > 0) cost.imbalance = computing / (all_flops / all_speed);
-  if (plan.strategy == Strategy::ring) {
-    evaluate_ring(plan, mask, shape, topology, cost);
-  } else {
-    evaluate_routed(plan, routing, shape, topology, computing, cost);
-  }
-  return cost;
+  return evaluate_in_detail(plan, mask, shape, topology);
 }
 
 }  // namespace sparsp

@@ -13,6 +13,20 @@ constexpr double kPredictionTie = 1.03;
 [[nodiscard]] int chunk_count(const Plan& plan, const Routing& routing, const AttentionShape& shape,
                               const Topology& topology);
 
+/// The pieces in which a rank sends its input under Strategy::gather.
+[[nodiscard]] int gather_pieces(const Plan& plan);
+
+struct DetailedCost : PlanCost {
+  double wire_seconds = 0;  ///< On the busiest link, if nothing had to be computed.
+  /// [rank]: its attention, and under Strategy::gather its projections of others' tokens.
+  std::vector<double> rank_seconds;
+};
+
+/// evaluate_plan(), if only `share` of the mask's entries are computed.
+[[nodiscard]] DetailedCost evaluate_in_detail(const Plan& plan, const BlockMask& mask,
+                                              const AttentionShape& shape, const Topology& topology,
+                                              double share = 1);
+
 /// Throws InvalidArgument unless a plan can be made for these.
 void check_problem(const BlockMask& mask, const AttentionShape& shape, const Topology& topology);
 
@@ -33,8 +47,13 @@ void check_problem(const BlockMask& mask, const AttentionShape& shape, const Top
 [[nodiscard]] double tile_bytes(const AttentionShape& shape);
 /// Of a partial result, which is never rounded to 8 bits. Without its log-sum-exps.
 [[nodiscard]] double partial_tile_bytes(const AttentionShape& shape);
-/// The rank's sustained rate in the shape's format.
+/// Of one token of the layer's input, without the scale that it has in 8 bits.
+[[nodiscard]] std::size_t input_row_bytes(const AttentionShape& shape);
+/// The rank's sustained rate in the shape's format, outside attention and in it.
 [[nodiscard]] double flops_of(const RankSpeed& rank, const AttentionShape& shape);
+[[nodiscard]] double attention_flops_of(const RankSpeed& rank, const AttentionShape& shape);
+/// Of the projections to K and V.
+[[nodiscard]] double projection_flops_per_block(const AttentionShape& shape);
 [[nodiscard]] double flops_per_entry(const AttentionShape& shape);
 
 }  // namespace sparsp

@@ -88,7 +88,8 @@ void cut_head(const Head& head, const std::vector<double>& targets, std::vector<
   }
 }
 
-void choose_sites(const BlockMask& mask, const Topology& topology, Plan& plan) {
+void choose_sites(const BlockMask& mask, const AttentionShape& shape, const Topology& topology,
+                  double share, Plan& plan) {
   const Table<std::uint64_t> held = blocks_by_rank(plan.home, plan.ranks);
   std::vector<Head> heads;
   double work = 0;
@@ -102,7 +103,20 @@ void choose_sites(const BlockMask& mask, const Topology& topology, Plan& plan) {
   std::vector<double> room = targets;
   keep_cheap_heads_at_home(heads, targets, room);
   place_whole_heads(heads, targets, room, plan);
+  if (heads.empty()) return;
+
+  // A head that is cut evens the work, but sends its keys to each part.
+  Plan uncut = plan;
+  for (std::vector<double> left = room; const Head& head : heads) {
+    const auto roomiest = std::ranges::max_element(left);
+    *roomiest -= head.work;
+    std::ranges::fill(uncut.site[head.index], roomiest - left.begin());
+  }
   for (const Head& head : heads) cut_head(head, targets, room, plan);
+  const auto seconds = [&](const Plan& one) {
+    return evaluate_in_detail(one, mask, shape, topology, share).predicted_seconds;
+  };
+  if (seconds(uncut) < seconds(plan)) plan = uncut;
 }
 
 }  // namespace
@@ -120,10 +134,10 @@ std::vector<int> contiguous_homes(int blocks, const Topology& topology) {
 }
 
 Plan direct_plan(const BlockMask& mask, const AttentionShape& shape, const Topology& topology,
-                 Strategy strategy, std::vector<int> home) {
+                 Strategy strategy, std::vector<int> home, double share) {
   Plan plan{strategy, count_of(topology.ranks), std::move(home), {}, {}};
   plan.site.assign(shape.heads, plan.home);
-  if (plan.ranks == 1 || strategy == Strategy::ring) return plan;
+  if (plan.ranks == 1 || strategy == Strategy::ring || strategy == Strategy::gather) return plan;
   if (strategy == Strategy::ulysses) {
     for (int head = 0; head < shape.heads; ++head) {
       std::ranges::fill(plan.site[head], head * plan.ranks / shape.heads);
@@ -132,7 +146,7 @@ Plan direct_plan(const BlockMask& mask, const AttentionShape& shape, const Topol
   }
   plan.split_rows.resize(shape.text_blocks);
   std::iota(plan.split_rows.begin(), plan.split_rows.end(), mask.blocks() - shape.text_blocks);
-  if (strategy == Strategy::automatic) choose_sites(mask, topology, plan);
+  if (strategy == Strategy::automatic) choose_sites(mask, shape, topology, share, plan);
   return plan;
 }
 

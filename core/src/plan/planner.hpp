@@ -11,6 +11,10 @@ namespace sparsp {
 struct WeightedMask {
   BlockMask mask;
   double weight = 1;
+  /// Where it stands in for masks from the data: the share of its entries that they keep, and what
+  /// making them costs in the same unit.
+  double kept = 1;
+  double making = 0;
 };
 
 /// One set of homes for all of `masks`, which must not be empty.

@@ -12,12 +12,12 @@ Routing::Routing(const Plan& plan, const BlockMask& mask)
       work(plan.site.size(), plan.ranks),
       is_split(mask.blocks()) {
   for (const int block : plan.split_rows) is_split[block] = true;
-  const bool needs_every_key =
-      plan.strategy == Strategy::ring || plan.strategy == Strategy::ulysses;
+  const bool goes_everywhere = plan.strategy == Strategy::ring || plan.strategy == Strategy::gather;
+  const bool needs_every_key = goes_everywhere || plan.strategy == Strategy::ulysses;
   for (int head = 0; head < count_of(plan.site); ++head) {
     const std::vector<int>& site = plan.site[head];
     Table<std::uint64_t> demand(plan.ranks, mask.row_words());
-    RankSet working = plan.strategy == Strategy::ring ? ~RankSet{0} >> (64 - plan.ranks) : 0;
+    RankSet working = goes_everywhere ? ~RankSet{0} >> (64 - plan.ranks) : 0;
     for (int query = 0; query < mask.blocks(); ++query) {
       const Bits row = mask.row(head, query);
       if (is_split[query]) {

@@ -9,7 +9,7 @@ namespace sparsp {
 /// One bit a rank.
 using RankSet = std::uint64_t;
 
-/// Who needs what under a plan. The baselines need every key, whatever the mask says.
+/// Who needs what under a plan. Only `auto` and `sparsp` ask the mask which keys.
 struct Routing {
   Routing(const Plan& plan, const BlockMask& mask);
 

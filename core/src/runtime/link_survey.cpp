@@ -1,3 +1,4 @@
+#include "device/cuda_device.hpp"
 #include "device/open_devices.hpp"
 #include "device/pci.hpp"
 #include "transfer/links.hpp"
@@ -5,6 +6,7 @@
 namespace sparsp {
 
 LinkSurvey survey_links(const Hardware& hardware) {
+  const KeepCurrentCard keeper;
   const OpenDevices devices = open_devices(hardware.device, hardware.ranks);
   Team team(devices.pointers());
   const std::vector<double> rates = measure_links(team);

@@ -46,13 +46,16 @@ AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runti
   for (const int rank : layout.home)
     require(rank >= 0 && rank < count_of(topology.ranks),
             "a block's home is rank {}, but there are {} ranks", rank, topology.ranks.size());
+  require(layout.strategy != Strategy::gather,
+          "the strategy gather needs a model, whose layers project K and V");
   require(!rule || shape.text_blocks < blocks, "a sparsity needs blocks that are not text");
   return {.shape = shape,
           .block_lengths = layout.block_lengths,
           .topology = topology,
           .strategy = layout.strategy,
           .home = layout.home.empty() ? contiguous_homes(blocks, topology) : layout.home,
-          .skipped = rule ? skipped_under(*rule) : Skipped::dropped};
+          .skipped = rule ? skipped_under(*rule) : Skipped::dropped,
+          .predicts_masks = rule.has_value()};
 }
 
 }  // namespace
@@ -144,7 +147,7 @@ const std::vector<int>& ShardedAttention::home() const { return state_->attentio
 std::vector<int> ShardedAttention::cards() const {
   std::vector<int> cards;
   cards.reserve(state_->devices.ranks.size());
-  for (const auto& device : state_->devices.ranks) cards.push_back(device->info().card);
+  for (const auto& device : state_->devices.ranks) cards.push_back(device->info().cuda_index);
   return cards;
 }
 

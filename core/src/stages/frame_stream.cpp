@@ -79,7 +79,7 @@ void stream_band(std::span<const DecodingDevice> devices, const Latents& latents
   const int count = weights.takes_bands
                         ? std::min(count_of(devices), frame.height / weights.pixels_per_latent)
                         : 1;
-  if (count == 1) frame.card = devices[0].device->info().card;
+  if (count == 1) frame.card = devices[0].device->info().cuda_index;
   std::array<Buffer, 2> pinned;
   std::deque<BandDecoder> bands;
   const auto edge = [&](int i) { return rows.first + frame.height / 2 * i / count * 2; };

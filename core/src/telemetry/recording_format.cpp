@@ -124,7 +124,7 @@ LayerPlan decode_plan(std::string_view bytes, const RunLayout& layout, const std
   expect((header.mask_heads == 1 || std::cmp_equal(header.mask_heads, layout.shape.heads)) &&
          size <= kMostPlanBytes && header.ranks <= layout.devices.size() &&
          are_below(layout.home, header.ranks) &&
-         header.strategy <= static_cast<int>(Strategy::ring));
+         header.strategy <= static_cast<int>(Strategy::gather));
   std::vector<Bytef> plain(size);
   bytes.remove_prefix(sizeof header);
   expect(uncompress(plain.data(), &size, reinterpret_cast<const Bytef*>(bytes.data()),

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "device/cpu_device.hpp"
 #include "support/bits.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
@@ -20,7 +21,7 @@ constexpr std::size_t kLeastPoolBytes = std::size_t{1} << 20U;
 
 bool have_own_cards(const std::vector<Device*>& devices) {
   std::set<int> cards;
-  for (const Device* device : devices) cards.insert(device->info().card);
+  for (const Device* device : devices) cards.insert(device->info().cuda_index);
   return cards.size() == devices.size() && !devices[0]->is_cpu();
 }
 
@@ -42,9 +43,8 @@ Fabric::Fabric(const std::vector<Device*>& local, TransportKind kind, Cluster* c
   if (kind == TransportKind::nccl) {
     Team everyone(devices_);
     if (!is_cpu) nccl_ = open_nccl(everyone, cluster);
-  } else if (kind != TransportKind::staged) {
-    // Slices stand in for cards without peer access, unless they are told otherwise.
-    try_peers(kind == TransportKind::peer);
+  } else {
+    test_routes(kind);
   }
 }
 
@@ -70,18 +70,25 @@ void Fabric::measure_topology() {
     topology_.ranks.push_back(speed);
     names_[rank] = info.name;
   }
+  topology_.shares_processor =
+      cluster_ == nullptr && devices_[0]->info().card < 0 && !has_cores_for(everyone.size());
   gather(topology_.ranks);
   all_gather(names_);
 }
 
-void Fabric::try_peers(bool also_within_cards) {
+void Fabric::test_routes(TransportKind kind) {
   for (int to = 0; to < count_of(devices_); ++to) {
     for (int from = 0; from < count_of(devices_); ++from) {
       Device& source = *devices_[from];
       Device& target = *devices_[to];
-      if (from == to || (source.info().card == target.info().card && !also_within_cards)) continue;
+      // Slices stand in for cards without peer access, unless they are told otherwise.
+      if (from == to || (source.info().card == target.info().card && kind != TransportKind::peer))
+        continue;
       target.make_current();
-      if (target.open_peer(source) && measure_pair(source, target).prefers_peer())
+      const bool tries_peer = kind != TransportKind::staged && target.open_peer(source);
+      // Each card's staged copies are tested once each way.
+      if ((tries_peer || (from + 1) % count_of(devices_) == to) &&
+          measure_pair(source, target, tries_peer).prefers_peer())
         direct_from_[to] |= bit(from);
     }
   }

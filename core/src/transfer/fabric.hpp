@@ -48,7 +48,7 @@ class Fabric {
   }
 
  private:
-  void try_peers(bool also_within_cards);
+  void test_routes(TransportKind kind);
   void measure_topology();
 
   std::vector<Device*> devices_;

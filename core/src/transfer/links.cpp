@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
+#include <set>
 
+#include "platform/environment.hpp"
 #include "support/numbers.hpp"
 #include "transfer/copy_transport.hpp"
 
@@ -21,7 +24,12 @@ constexpr double kTestTimeoutSeconds = 10;
 class PairTest {
  public:
   PairTest(Device& from, Device& to) : team_({&from, &to}), exchanges_(1) {
-    exchanges_[0].add({0, 1, 0, 0, kTestBytes});
+    // Half of it is scattered, as tiles are, so that it takes their path.
+    constexpr std::size_t kParts = 64;
+    constexpr std::size_t kPartBytes = kTestBytes / kParts;
+    exchanges_[0].add({0, 1, 0, 0, kTestBytes / 2});
+    for (std::size_t part = kParts - 1; part >= kParts / 2; --part)
+      exchanges_[0].add({0, 1, part * kPartBytes, part * kPartBytes, kPartBytes});
     team_.run([&](int rank) {
       Device& device = team_.device(rank);
       memory_[rank] = device.allocate(kTestBytes);
@@ -66,11 +74,23 @@ class PairTest {
   std::array<Buffer, 2> pinned_;
 };
 
+/// Empty for the CPU.
+std::filesystem::path mark_of_a_hang(const Device& from, const Device& to) {
+  if (from.info().pci_address.empty()) return {};
+  return state_folder() / "sparsp" /
+         fmt::format("no-peer-copies-{}-to-{}", from.info().pci_address, to.info().pci_address);
+}
+
 }  // namespace
 
 PairLink measure_pair(Device& from, Device& to, bool tries_peer) {
   PairTest test(from, to);
   PairLink speed{.staged_bytes_per_second = test.measure(false)};
+  if (speed.staged_bytes_per_second == 0) {
+    const bool has_changed = from.stop_batching_copies();
+    if (to.stop_batching_copies() || has_changed)
+      speed.staged_bytes_per_second = test.measure(false);
+  }
   if (speed.staged_bytes_per_second == 0) {
     throw std::runtime_error(
         fmt::format("a test copy from {} to {} through host memory arrived damaged; check the "
@@ -78,19 +98,31 @@ PairLink measure_pair(Device& from, Device& to, bool tries_peer) {
                     from.info().name, to.info().name));
   }
   to.make_current();
+  const std::filesystem::path mark = mark_of_a_hang(from, to);
+  if (std::error_code error; exists(mark, error)) {
+    to.close_peer(from);
+    return speed;
+  }
   if (!tries_peer || !to.open_peer(from)) return speed;
   const double timeout = to.timeout().seconds;
   to.timeout().seconds = std::min(timeout, kTestTimeoutSeconds);
   try {
     speed.peer_bytes_per_second = test.measure(true);
   } catch (const Stalled&) {
-    throw Stalled(
-        fmt::format("a direct test copy from {} to {} hangs; use --transport staged, or check that "
-                    "PCIe ACS is off and that the IOMMU is off or in passthrough mode",
-                    from.info().name, to.info().name));
+    std::error_code error;
+    create_directories(mark.parent_path(), error);
+    const bool is_marked = std::ofstream(mark).good();
+    throw Stalled(fmt::format(
+        "a direct test copy from {} to {} hangs; {}, or check that "
+        "PCIe ACS is off and that the IOMMU is off or in passthrough mode",
+        from.info().name, to.info().name,
+        is_marked
+            ? "run again, which goes through host memory as long as " + mark.string() + " exists"
+            : "use --transport staged"));
   }
   to.timeout().seconds = timeout;
   speed.peer = speed.peer_bytes_per_second > 0 ? PeerAccess::works : PeerAccess::corrupt;
+  if (!speed.prefers_peer()) to.close_peer(from);
   return speed;
 }
 
@@ -111,16 +143,23 @@ void PlainCopies::queue(std::size_t bytes) {
 std::vector<double> measure_links(Team& team) {
   std::vector<std::unique_ptr<PlainCopies>> copies(team.size());
   std::vector<double> rates(team.size());
+  std::set<int> cards;
+  for (const int rank : team.local_ranks()) cards.insert(team.device(rank).info().card);
   team.run([&](int rank) {
-    PlainCopies& mine = *(copies[rank] = std::make_unique<PlainCopies>(team.device(rank)));
-    for (const std::size_t bytes : {kPlainSpanBytes, 8 * kPlainSpanBytes}) {  // the first warms up
-      team.barrier(rank);
-      const Stopwatch stopwatch;
-      mine.queue(bytes);
-      team.device(rank).synchronize();
-      // Ranks on one link may be served one after another, so each is timed until all are done.
-      team.barrier(rank);
-      rates[rank] = static_cast<double>(bytes) / stopwatch.seconds();
+    Device& device = team.device(rank);
+    PlainCopies& mine = *(copies[rank] = std::make_unique<PlainCopies>(device));
+    for (const int card : cards) {
+      const bool has_turn = card == device.info().card;
+      for (const std::size_t bytes :
+           {kPlainSpanBytes, 8 * kPlainSpanBytes}) {  // the first warms up
+        team.barrier(rank);
+        const Stopwatch stopwatch;
+        if (has_turn) mine.queue(bytes);
+        device.synchronize();
+        // Slices of a card may be served one after another, so each is timed until all are done.
+        team.barrier(rank);
+        if (has_turn) rates[rank] = static_cast<double>(bytes) / stopwatch.seconds();
+      }
     }
   });
   return rates;

@@ -18,11 +18,12 @@ class PlainCopies {
   Buffer far_;
 };
 
-/// [rank]: bytes a second each way, while every local rank copies to and from pinned memory at
-/// once.
+/// [rank]: bytes a second each way, to and from pinned memory at once. Cards take turns, and the
+/// slices of one share it.
 [[nodiscard]] std::vector<double> measure_links(Team& team);
 
-/// Sends a test pattern by each route. Throws Stalled, naming the pair, if a copy hangs.
+/// Sends a test pattern by each route. Throws Stalled, naming the pair, if a copy hangs. A direct
+/// route that hung once on this computer is not tried again, and a damaged one is closed.
 [[nodiscard]] PairLink measure_pair(Device& from, Device& to, bool tries_peer = true);
 
 }  // namespace sparsp

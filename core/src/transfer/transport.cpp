@@ -92,7 +92,7 @@ void Transport::end(int rank) {
 std::string Transport::describe(int rank) const {
   std::string name = fmt::format("rank {}", team_.first_rank() + rank);
   const bool is_local = std::ranges::count(team_.local_ranks(), rank) > 0;
-  if (!is_local || team_.device(rank).is_cpu()) return name;
+  if (!is_local || team_.device(rank).info().card < 0) return name;
   return fmt::format("{} (cuda:{})", name, team_.device(rank).info().card);
 }
 

@@ -36,7 +36,7 @@ struct Exchange {
 };
 
 enum class Channel : std::uint8_t {
-  tiles,     ///< Q, K, V and O.
+  tiles,     ///< Q, K, V and O, or the layer's input.
   mask_data  ///< What the ranks share to choose a mask.
 };
 
@@ -54,6 +54,10 @@ class Transport : public Supervised {
 
   /// `exchanges` must outlive the round.
   void begin(int rank, std::byte* memory, std::span<const Exchange> exchanges, Channel channel);
+  /// Replaces the round's exchanges by as many, of which those that were sent are the same.
+  void amend(int rank, Channel channel, std::span<const Exchange> exchanges) {
+    ranks_[rank].rounds[static_cast<std::size_t>(channel)].exchanges = exchanges;
+  }
   /// Starts the exchange once `lane` has done what is queued so far.
   void send(int rank, Channel channel, int exchange, Lane lane = Lane::compute);
   /// What is queued on `lane` from now on sees the data of this exchange and the earlier ones.

@@ -191,23 +191,45 @@ TEST_P(AdaptiveMask, AttendsUnderTheSameMaskOnAnyRanks) {
   }
 }
 
-TEST_P(AdaptiveMask, WaitsForAMaskOnlyWhereItsRoutesPay) {
-  auto data = structured_problem();
-  data.queries = data.keys;  // so that each block's best key is its own
-  const MaskRule rule = PooledSelection{Selection::top_k, 0.08};
+TEST_P(AdaptiveMask, APredictionSavesBytesAndChangesNoBit) {
+  auto local = structured_problem();
+  local.queries = local.keys;  // so that each block's best key is its own
+  auto far = structured_problem();
   const std::vector<int> home = contiguous_homes(kBlocks, equal_ranks(3));
-  const auto bytes_of_two_layers = [&](const Topology& topology) {
-    SpreadProblem spread(open(3), data, home);
-    DistributedAttention attention(spread.team(), spread.transport(),
-                                   {data.shape, data.lengths, topology, Strategy::automatic, home});
-    spread.run([&](int rank, const LayerWork& work, const Matrix& result) {
-      for (int layer = 0; layer < 2; ++layer) attention.attend(rank, rule, work, result);
-    });
-    return total_of(spread.traffic());
-  };
-  const std::uint64_t dense = std::uint64_t{2} * 4 * kBlocks * 64 * 64 * size_of(type());
-  EXPECT_EQ(bytes_of_two_layers(equal_ranks(3)), 2 * dense);
-  EXPECT_LT(bytes_of_two_layers(slow_links(3)), 1.3 * static_cast<double>(dense));
+  for (const MaskRule& rule :
+       {MaskRule(PooledSelection{Selection::top_k, 0.08}), MaskRule(GuardedSelection{0.08})}) {
+    for (const TileFormat format : {TileFormat::exact, TileFormat::int8}) {
+      local.shape.format = far.shape.format = format;
+      // The output and the bytes of the last pass.
+      const auto after = [&](const std::vector<const AttentionProblem*>& passes) {
+        SpreadProblem spread(open(3), local, home);
+        DistributedAttention attention(
+            spread.team(), spread.transport(),
+            {local.shape, local.lengths, slow_links(3), Strategy::automatic, home, true,
+             skipped_under(rule), true});
+        std::pair<std::vector<float>, std::uint64_t> last;
+        for (const AttentionProblem* problem : passes) {
+          const std::uint64_t before = total_of(spread.traffic());
+          spread.load(*problem);
+          last.first = spread.run([&](int rank, const LayerWork& work, const Matrix& result) {
+            attention.attend(rank, rule, work, result);
+            attention.finish_pass(rank);
+          });
+          last.second = total_of(spread.traffic()) - before;
+        }
+        EXPECT_EQ(attention.totals().planned_bytes, total_of(spread.traffic()));
+        return last;
+      };
+      const auto [unpredicted, all_bytes] = after({&local});
+      const auto [foreseen, few_bytes] = after({&local, &local});
+      const auto [surprised, more_bytes] = after({&local, &far});
+      EXPECT_EQ(foreseen, unpredicted);
+      EXPECT_EQ(after({&far, &local}).first, unpredicted);
+      EXPECT_EQ(surprised, after({&far}).first);
+      EXPECT_LT(few_bytes, all_bytes / 2);
+      EXPECT_GT(more_bytes, few_bytes);
+    }
+  }
 }
 
 SPARSP_ON_EVERY_BACKEND(AdaptiveMask);

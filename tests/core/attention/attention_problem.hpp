@@ -71,6 +71,11 @@ class SpreadProblem {
         team_(devices_.pointers()),
         transport_(make_copy_transport(team_, routes)),
         ranks_(team_.size()) {
+    load(problem);
+  }
+
+  /// Takes the values of a problem of the same shape.
+  void load(const AttentionProblem& problem) {
     const DType type = problem.shape.element_bytes == 4 ? DType::f32 : DType::bf16;
     team_.run([&](int rank) {
       const auto own_rows = [&](const std::vector<float>& all) {

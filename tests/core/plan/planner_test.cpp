@@ -141,16 +141,20 @@ TEST(Planner, PlansAMaskThatKeepsNothingOnMoreRanksThanBlocks) {
   EXPECT_EQ(planned_volume(BlockMask(2, 3), 2, 64, Strategy::automatic), 0);
 }
 
-TEST(DirectPlan, BalancesHeadsOfVeryDifferentDensity) {
+TEST(DirectPlan, CutsHeadsOfVeryDifferentDensityUnlessTheLinkIsTheLimit) {
   BlockMask mask(5, 100);
   for (int row = 0; row < 5 * 100; ++row) {
     for (int key = 0; key <= row / 100 * 24; ++key)
       mask.keep(row / 100, row % 100, (row + key * 37) % 100);
   }
-  const Topology topology = equal_ranks(4);
-  const Plan plan =
-      direct_plan(mask, {5}, topology, Strategy::automatic, contiguous_homes(100, topology));
-  EXPECT_LE(evaluate_plan(plan, mask, {5}, topology).imbalance, 1.05);
+  const auto cost_with = [&](double link_rate) {
+    const Topology topology{std::vector<RankSpeed>(4, {150e12, link_rate}), {}};
+    const Plan plan =
+        direct_plan(mask, {5}, topology, Strategy::automatic, contiguous_homes(100, topology));
+    return evaluate_plan(plan, mask, {5}, topology);
+  };
+  EXPECT_LE(cost_with(1e12).imbalance, 1.05);
+  EXPECT_LE(cost_with(1e9).volume, 5 * 4 * 75);  // as Ulysses
 }
 
 TEST(Planner, RefusesArgumentsThatDisagree) {

@@ -94,6 +94,7 @@ class CogTransformer final : public Transformer {
             .keys = [&](Rows rows) { return project(own.key, own.key_norm, 1, rows); },
             .values = std::bind_front(&TokenState::project_values, &state_, std::cref(own.value)),
             .finish = [this, layer](Rows rows) { finish_layer(layer, rows); },
+            .input = state_.input(),
             .output = state_.attended(),
             .state = state_.residual()};
   }

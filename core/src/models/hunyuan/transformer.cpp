@@ -135,6 +135,7 @@ class HunyuanTransformer final : public Transformer {
                            state_.third(2, rows).column_range(first, count), first);
             },
         .finish = [this, layer](Rows rows) { finish_layer(layer, rows); },
+        .input = state_.input(),
         .output = state_.attended(),
         .state = state_.residual()};
   }

@@ -18,25 +18,28 @@ struct LinearInput {
   kernels::Int8Rows int8;
 };
 
-/// Memory for rows in 8 bits.
+/// Memory for rows in 8 bits, and behind them their scales.
 class Int8Buffer {
  public:
   Int8Buffer() = default;
   Int8Buffer(Device& device, std::int64_t rows, std::int64_t columns)
-      : values_(device.tensor(DType::i8, rows, columns)),
-        scales_(device.tensor(DType::f32, 1, rows)) {}
+      : value_bytes_(rows * columns),
+        memory_(device.allocate(value_bytes_ + rows * sizeof(float))) {}
+
+  [[nodiscard]] std::byte* data() const { return memory_.data(); }
 
   /// From its start, in any shape that fits.
   [[nodiscard]] kernels::Int8Rows shaped(std::int64_t rows, std::int64_t columns) const {
-    return {.values = static_cast<std::int8_t*>(values_.data),
-            .scales = scales_.floats(),
+    return {.values = memory_.as<std::int8_t>(),
+            .scales = reinterpret_cast<float*>(data() + value_bytes_),
             .rows = rows,
             .columns = columns,
             .rotation = kernels::rotation_for(columns)};
   }
 
  private:
-  Tensor values_, scales_;
+  std::size_t value_bytes_ = 0;
+  Buffer memory_;
 };
 
 /// A layer with a bias, stored as "NAME.weight" and "NAME.bias".

@@ -31,10 +31,10 @@ Tensor rotation_table(Device& device, const RankTokens& tokens,
       for (int i = 0; i < 2 * pairs; ++i) turns[axis][index][i] = waves[i % 2 * pairs + i / 2];
     }
   }
-  return device.made(DType::f32, std::ssize(tokens.tokens), head_size, [&](std::span<float> table) {
+  return device.made(DType::f32, tokens.rows_with_guests(), head_size, [&](std::span<float> table) {
     auto next = table.begin();
-    for (const int token : tokens.tokens) {
-      const std::optional<Axes> position = tokens.position_of(token);
+    for (std::int64_t row = 0; row < tokens.rows_with_guests(); ++row) {
+      const std::optional<Axes> position = tokens.position_of(tokens.token_at(row));
       if (!position) {
         for (int i = 0; i < head_size; ++i) *next++ = i % 2 == 0 ? 1 : 0;
         continue;

@@ -11,17 +11,19 @@ TokenState::TokenState(const Context& context, const RankTokens& tokens, std::in
       first_text_row_(tokens.first_row_of(StreamKind::text)),
       set_count_(layout.sets == Sets::by_timestep ? tokens.sequence.timestep_count() : 2),
       state_(device_.tensor(layout.type, std::ssize(tokens.tokens), width)),
-      attended_(device_.tensor(layout.type, state_.rows, width)),
+      attended_(device_.tensor(
+          layout.type, is_int8() || layout.keeps_normed ? state_.rows : tokens.rows_with_guests(),
+          width)),
       update_(device_.tensor(layout.type, std::min(state_.rows, tokens.piece_rows), width)),
       wide_(device_.tensor(layout.type, update_.rows, std::max(3 * width, layout.hidden_width))),
       modulations_(device_.zeros(DType::f32,
                                  set_count_ * layout.modulations * layout.modulation_rows, width)),
       ones_(device_.upload(std::vector(width, 1.0F), width, DType::f32)) {
   if (is_int8()) {
-    int8_normed_ = Int8Buffer(device_, state_.rows, width);
+    int8_normed_ = Int8Buffer(device_, tokens.rows_with_guests(), width);
     int8_hidden_ = Int8Buffer(device_, update_.rows, std::max(width, layout.hidden_width));
   } else if (layout.keeps_normed) {
-    own_normed_ = device_.tensor(layout.type, state_.rows, width);
+    own_normed_ = device_.tensor(layout.type, tokens.rows_with_guests(), width);
   }
   std::vector<std::uint8_t> sets;
   for (const int token : tokens.tokens) {
@@ -29,6 +31,19 @@ TokenState::TokenState(const Context& context, const RankTokens& tokens, std::in
     sets.push_back(layout.sets == Sets::by_timestep ? tokens.timestep_of(token) : of_kind);
   }
   if (std::ranges::any_of(sets, std::identity())) sets_ = device_.upload_table(sets);
+}
+
+Rows TokenState::video_part(Rows rows) const {
+  Rows video{rows.first, 0};
+  while (video.count < rows.count &&
+         tokens_.sequence.place_of(tokens_.token_at(rows.first + video.count)).stream.kind !=
+             StreamKind::text)
+    video.count += tokens_.block_size;
+  return video;
+}
+
+std::byte* TokenState::input() const {
+  return is_int8() ? int8_normed_.data() : static_cast<std::byte*>(normed(all()).exact.data);
 }
 
 void TokenState::set_plain_norm(int index, int shift_row, const NormWeights& norm) {
@@ -86,7 +101,8 @@ void TokenState::add_and_normalize(Rows rows, const Matrix& update, const float*
 
 LinearInput TokenState::normed(Rows rows) const {
   if (is_int8())
-    return int8_normed_.shaped(state_.rows, state_.columns).row_range(rows.first, rows.count);
+    return int8_normed_.shaped(tokens_.rows_with_guests(), state_.columns)
+        .row_range(rows.first, rows.count);
   return rows.of(own_normed_ ? own_normed_ : attended_);
 }
 

@@ -49,9 +49,8 @@ class TokenState {
              const Layout& layout);
 
   [[nodiscard]] Rows all() const { return {0, state_.rows}; }
-  [[nodiscard]] Rows video_part(Rows rows) const {
-    return {rows.first, std::clamp<std::int64_t>(first_text_row_ - rows.first, 0, rows.count)};
-  }
+  /// Of rows that have one home.
+  [[nodiscard]] Rows video_part(Rows rows) const;
 
   /// fp32 [modulation_rows, width]
   [[nodiscard]] Matrix modulation(int index, int set) const {
@@ -76,7 +75,9 @@ class TokenState {
 
   /// What the blocks' linear layers read.
   [[nodiscard]] LinearInput normed(Rows rows) const;
-  [[nodiscard]] const Matrix& attended() const { return attended_; }
+  /// As LayerWork::input.
+  [[nodiscard]] std::byte* input() const;
+  [[nodiscard]] Matrix attended() const { return all().of(attended_); }
   [[nodiscard]] const Matrix& residual() const { return state_; }
 
   // The rest take one piece of rows, and reuse their memory for the next.

@@ -56,6 +56,7 @@ class WanTransformer final : public Transformer {
             .keys = [&](Rows rows) { return project(self.key, self.key_norm, 1, rows, rotation_); },
             .values = std::bind_front(&TokenState::project_values, &state_, std::cref(self.value)),
             .finish = [this, layer](Rows rows) { finish_layer(layer, texts_[prompt_], rows); },
+            .input = state_.input(),
             .output = state_.attended(),
             .state = state_.residual()};
   }

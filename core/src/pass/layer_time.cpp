@@ -1,0 +1,73 @@
+#include "pass/layer_time.hpp"
+
+#include "support/numbers.hpp"
+
+namespace sparsp {
+namespace {
+
+/// What the ranks trade to make a guarded mask, on the slowest link. Summaries may travel beside
+/// other work, but the ranks wait for the rest.
+struct MaskTraffic {
+  MaskTraffic(const PassShape& pass, const Topology& topology, int blocks) {
+    constexpr double kSumsForASample = 10;  // under each budget, with the mask's bits and the like
+    const AttentionShape& shape = pass.attention;
+    const int ranks = count_of(topology.ranks);
+    const double slowest = std::ranges::min(topology.ranks, {}, &RankSpeed::link_bytes_per_second)
+                               .link_bytes_per_second;
+    const double row_seconds =
+        1.0 * shape.heads * shape.head_size * shape.element_bytes * (ranks - 1) / ranks / slowest;
+    summaries = row_seconds * (3 * blocks + ranks * shape.head_size);
+    awaited = row_seconds * kSumsForASample * shape.block_size;
+  }
+
+  double summaries = 0;
+  double awaited = 0;
+};
+
+/// What shows of a routed layer's transfers. The lead's inputs hide behind half of the work outside
+/// attention, the other inputs and the lead's results behind attention, and the last results behind
+/// the other half. Results are a quarter of the traffic.
+double exposed_seconds(double local, double attention, double wire) {
+  constexpr double kShareBeforeTheFirstChunk = 0.04;
+  return std::max(0.0, 3 * wire / 8 - local / 2) + std::max(0.0, wire / 2 - attention) +
+         std::max(0.0, wire / 8 - local / 2) + kShareBeforeTheFirstChunk * wire;
+}
+
+}  // namespace
+
+LayerTime::LayerTime(const PassShape& pass, const Topology& topology, const Plan& plan,
+                     const WeightedMask& mask)
+    : attention(
+          evaluate_in_detail(plan, mask.mask, pass.attention, topology, mask.kept + mask.making)) {
+  double local = 0;
+  double together = 0;
+  for (int rank = 0; rank < plan.ranks; ++rank) {
+    const auto tokens =
+        static_cast<double>(std::ranges::count(plan.home, rank) * pass.attention.block_size);
+    const double own =
+        tokens * pass.flops_per_token / flops_of(topology.ranks[rank], pass.attention);
+    local = std::max(local, own);
+    together = std::max(together, own + attention.rank_seconds[rank]);
+  }
+  MaskTraffic traded(pass, topology, mask.mask.blocks());
+  if (mask.making == 0) traded.summaries = traded.awaited = 0;
+  const double wire = attention.wire_seconds;
+  if (plan.strategy == Strategy::gather) {
+    // The link rests until the first piece is finished.
+    compute_seconds = together;
+    seconds = std::max(together, wire + traded.summaries + together / gather_pieces(plan)) +
+              traded.awaited;
+    return;
+  }
+  compute_seconds = local + attention.compute_seconds;
+  // Only `auto` sends before a mask from the data is made.
+  const bool sends_early =
+      plan.strategy == Strategy::automatic || (plan.strategy == Strategy::sparsp && mask.kept == 1);
+  seconds = local + attention.predicted_seconds;
+  if (sends_early)
+    seconds = std::min(seconds,
+                       compute_seconds + exposed_seconds(local, attention.compute_seconds, wire));
+  seconds += traded.summaries + traded.awaited;
+}
+
+}  // namespace sparsp
