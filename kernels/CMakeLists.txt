@@ -29,6 +29,7 @@ if(SPARSP_HAS_CUDA)
     cuda/cublas.cpp
     cuda/cuda_kernels.cpp
     cuda/cudnn.cpp
+    cuda/gelu_choice.cpp
     cuda/group_statistics.cu
     cuda/guard.cu
     cuda/int8_attention.cu

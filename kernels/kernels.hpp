@@ -110,7 +110,15 @@ struct TuneInt8 {
   Int8TileFormat format;
 };
 
-enum class Operation : std::uint8_t { copy, silu, exact_gelu, quick_gelu, add, multiply };
+enum class Operation : std::uint8_t {
+  copy,
+  silu,
+  tanh_gelu,
+  exact_gelu,
+  quick_gelu,
+  add,
+  multiply
+};
 
 constexpr float kQuickGeluSlope = 1.702F;  ///< x * sigmoid(slope * x)
 

@@ -61,6 +61,16 @@ else()
   set_tests_properties(ThreadSanitizer PROPERTIES TIMEOUT 600 COST 100)
 endif()
 
+if(SPARSP_HAS_CUDA AND CUDAToolkit_VERSION_MAJOR EQUAL 13)
+  add_executable(sparsp-cards-probe cards/cards_probe.cpp cards/wrapped_cuda.cpp)
+  target_link_libraries(sparsp-cards-probe PRIVATE sparsp_internals sparsp_quick_to_compile CUDA::cublasLt cudnn)
+  target_compile_definitions(sparsp-cards-probe PRIVATE SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
+  file(STRINGS cards/wrapped_cuda.cpp wrapped REGEX "^SPARSP_WRAP")
+  list(TRANSFORM wrapped REPLACE "^SPARSP_WRAP\\(([A-Za-z]+)\\).*" "LINKER:--wrap=\\1")
+  list(FILTER wrapped INCLUDE REGEX "^LINKER")
+  target_link_options(sparsp-cards-probe PRIVATE ${wrapped} LINKER:--wrap=__cudaLaunchKernel)
+endif()
+
 add_executable(sparsp-text-probe core/text/text_probe.cpp)
 target_link_libraries(sparsp-text-probe PRIVATE sparsp_internals sparsp_quick_to_compile)
 

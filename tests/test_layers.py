@@ -25,7 +25,7 @@ LAYERS = {
     "pass": (),
     "stages": (),
     "memory": ("memory_plan",),
-    "pipeline": ("pipeline", "saved_run"),
+    "pipeline": ("pipeline", "saved_run", "clip_forecast"),
     "bench": ("bench",),
     "c_api": (),
 }

@@ -64,11 +64,12 @@ void announce(const MemoryPlan& plan) {
   if (plan.pieces > 1) ways.push_back(fmt::format("the tokens go in {} pieces", plan.pieces));
   if (plan.decoding_rounds > 1)
     ways.push_back(fmt::format("the picture is decoded in {} strips", plan.decoding_rounds));
+  const auto tightest = std::ranges::min(plan.cards, {}, [](const CardMemory& card) {
+    return std::pair(!card.takes_steps, card.limit_bytes);
+  });
   if (!ways.empty())
-    log_info(fmt::format(
-        "To fit {}, {}",
-        format_bytes(std::ranges::min(plan.cards, {}, &CardMemory::limit_bytes).limit_bytes),
-        fmt::join(ways, ", ")));
+    log_info(
+        fmt::format("To fit {}, {}", format_bytes(tightest.limit_bytes), fmt::join(ways, ", ")));
 }
 
 void print_prediction(const MemoryPlan& plan, const StageSeconds& seconds) {

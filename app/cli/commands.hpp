@@ -47,6 +47,7 @@ struct BenchOptions : RunSettings {
   std::optional<int> layers;
 
   bool skips_rivals = false;
+  bool is_smooth = false;
   bool json = false;
 };
 
@@ -62,16 +63,18 @@ struct CompareOptions : VideoOptions {
 
 void generate(GenerateOptions options);
 void decode(const std::filesystem::path& latents, VideoOptions options);
-void plan(const PlanOptions& options);
+void plan(PlanOptions options);
 void bench(const BenchOptions& options);
 void inspect(const InspectOptions& options);
 void compare(const CompareOptions& options);
 void pull_model(const std::string& id, bool json);
 void list_devices(const Hardware& hardware, bool json);
+void examine(const Hardware& hardware, bool json);
 
 /// `model`, or the built-in demo model's folder if that is empty.
 [[nodiscard]] std::string model_or_demo(const std::string& model);
-/// Pulls what is named by a hub id, and shows the progress.
+/// These two pull what is named by a hub id, and show the progress.
+void locate_all(RunSettings& options);
 [[nodiscard]] Model open_model(const RunSettings& options);
 
 }  // namespace sparsp::cli

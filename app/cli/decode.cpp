@@ -32,13 +32,11 @@ void decode(const std::filesystem::path& latents, VideoOptions options) {
   const Document description = describe_request(info, request, pipeline.precision());
   VideoOutput video(options, description);
   catch_interrupts();
-  Document document{{"version", 1},
-                    {"request", description},
-                    {"output", options.output},
-                    {"encoder", video.encoder()}};
+  Document document{{"version", 1}, {"request", description}, {"output", options.output}};
   const auto on_plan = [&](const MemoryPlan& plan) {
     announce_files(info, "vae");
     announce(plan);
+    video.follow(plan);
     document["memory_plan"] = describe_memory(plan);
   };
   {
@@ -51,6 +49,7 @@ void decode(const std::filesystem::path& latents, VideoOptions options) {
                      .on_warning = log_warning});
   }
   video.finish();
+  document["encoder"] = video.encoder();
   document["warnings"] = logged_warnings();
   announce_done(options.output, stopwatch);
   if (options.json) print_json(document);

@@ -31,6 +31,8 @@ Document describe(const CardSearch& search, const LinkSurvey& survey) {
   }
   for (std::size_t rank = 0; rank < survey.devices.size(); ++rank) {
     document["ranks"][rank]["device"] = survey.devices[rank];
+    if (const auto bytes = survey.topology.ranks[rank].memory_bytes; bytes > 0)
+      document["ranks"][rank]["memory_gib"] = static_cast<double>(bytes) / 0x1p30;
     document["ranks"][rank]["numa_node"] = survey.numa_nodes[rank];
   }
   for (const PairLink& pair : survey.pairs) {

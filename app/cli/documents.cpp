@@ -33,7 +33,10 @@ Document describe_memory(const MemoryPlan& plan) {
                      {"library_bytes", card.library_bytes},
                      {"encode_bytes", card.encode_bytes},
                      {"denoise_bytes", card.denoise_bytes},
-                     {"decode_bytes", card.decode_bytes}});
+                     {"decode_bytes", card.decode_bytes},
+                     {"streamed_bytes", card.streamed_bytes},
+                     {"takes_steps", card.takes_steps},
+                     {"decodes", card.decodes}});
   }
   return {{"cards", cards},
           {"host_bytes", plan.host_bytes},

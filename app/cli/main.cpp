@@ -83,7 +83,7 @@ void add_decode(CLI::App& app, std::filesystem::path& latents, VideoOptions& opt
 
 void add_plan(CLI::App& app, PlanOptions& options) {
   CLI::App* command = app.add_subcommand(
-      "plan", "Compare the strategies' traffic and predicted time, without a GPU");
+      "plan", "Predict a clip's time and memory on any cards, and compare the strategies");
   CLI::Option* mask =
       add_path(command, "--mask", options.mask, "Plan one attention layer under this .npy mask");
   add_number<int>(command, "--heads", options.heads, "The heads that share a one-head mask")
@@ -95,18 +95,20 @@ void add_plan(CLI::App& app, PlanOptions& options) {
                   "Tokens in each of the mask's blocks; 128 by default")
       ->needs(mask);
   add_path(command, "--model,--shape", options.model,
-           "A Diffusers folder (configs suffice) or a name such as wan-14b-720p")
-      ->type_name("FOLDER|NAME")
+           "As for generate, or a folder of configs, or a name such as wan-14b-720p")
+      ->type_name("MODEL|NAME")
       ->excludes(mask);
   add_table_options(command, options);
   add_number<int>(command, "--step", options.step, "Consider this step alone, counted from 0");
   for (const char* flag : {"--width", "--height", "--frames", "--steps", "--guidance", "--speed",
-                           "--sparsity", "--step"}) {
+                           "--sparsity", "--step", "--preset", "--image", "--lora", "--max-vram"}) {
     command->get_option(flag)->excludes(mask);
   }
   add_number<int>(command, "--ranks", options.ranks, "1 to 64");
   CLI::Option* gpus =
-      command->add_option("--gpus", options.gpus, "The cards, as in 5090,3090; 4090s by default")
+      command
+          ->add_option("--gpus", options.gpus,
+                       "The cards and their slots, as in 4090:x16,3090:gen3x4; 4090s by default")
           ->type_name("LIST");
   add_path(command, "--topology", options.topology, "Speeds and link rates as JSON")
       ->excludes(gpus);
@@ -138,7 +140,10 @@ void add_bench(CLI::App& app, BenchOptions& options) {
   add_table_options(command, options);
   add_number<int>(command, "--layers", options.layers, "For step: run only this many layers");
   add_path(command, "--record", options.recording, "For step: save the trace of one pass");
-  command->add_flag("--alone", options.skips_rivals, "For step: time auto, and nothing beside it");
+  command->add_flag("--alone", options.skips_rivals,
+                    "For step: time auto, beside overlapped Ulysses alone");
+  command->add_flag("--smooth", options.is_smooth,
+                    "For step: smooth latents, whose masks have locality");
 
   add_json(command, options.json);
   command->callback([&options] { bench(options); });
@@ -197,6 +202,11 @@ int run(int argc, char** argv) {
   add_table_options(listing, placement);
   add_json(listing, json);
   listing->callback([&] { list_devices(placement.hardware, json); });
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Check and time the cards, and print a report for a bug");
+  add_table_options(doctor, placement);
+  add_json(doctor, json);
+  doctor->callback([&] { examine(placement.hardware, json); });
   std::string id;
   CLI::App* pulling = app.add_subcommand(
       "pull", "Download a model from the Hugging Face hub, and print where it is");

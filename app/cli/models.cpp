@@ -25,9 +25,15 @@ std::string model_or_demo(const std::string& model) {
   return model.empty() ? demo_model().string() : model;
 }
 
+void locate_all(RunSettings& options) {
+  options.model = with_progress(locate_model, model_or_demo(options.model));
+  options.files = with_progress(locate_files, options.model, options.files);
+}
+
 Model open_model(const RunSettings& options) {
-  const fs::path model = with_progress(locate_model, model_or_demo(options.model));
-  return Model(model, with_progress(locate_files, model, options.files));
+  RunSettings located = options;
+  locate_all(located);
+  return Model(located.model, located.files);
 }
 
 void pull_model(const std::string& id, bool json) {

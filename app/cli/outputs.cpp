@@ -18,6 +18,14 @@ VideoOutput::VideoOutput(const VideoOptions& options, const Document& request)
                                .comment = options.omits_metadata ? "" : to_text(request),
                                .overwrite = options.request.overwrite}) {}
 
+void VideoOutput::follow(const MemoryPlan& plan) {
+  constexpr std::uint64_t kNvencBytes = std::uint64_t{600} << 20U;
+  const auto roomy = std::ranges::find_if(plan.cards, [](const CardMemory& card) {
+    return card.decodes && card.decode_bytes + kNvencBytes <= card.limit_bytes;
+  });
+  writer_.use_card(roomy != plan.cards.end() ? roomy->cuda_index : -1);
+}
+
 void VideoOutput::finish() {
   if (const std::filesystem::path moved = writer_.finish(); !moved.empty())
     log_warning(fmt::format("the earlier {} was moved to {}; --overwrite would have replaced it",
@@ -62,7 +70,13 @@ Report Outputs::fill(Pipeline& pipeline, const Request& request, Callbacks callb
       bar.clear();
       log_warning(warning);
     };
-    if (video_) callbacks.on_frame = [&](const Frame& frame) { video_->write(frame); };
+    if (video_) {
+      callbacks.on_frame = [&](const Frame& frame) { video_->write(frame); };
+      callbacks.on_plan = [&, told = callbacks.on_plan](const MemoryPlan& plan) {
+        video_->follow(plan);
+        told(plan);
+      };
+    }
     if (recording_) {
       callbacks.on_telemetry = [&](const Telemetry& events) {
         record([&](RecordingWriter& writer) { writer.write(events); });

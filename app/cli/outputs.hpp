@@ -14,6 +14,8 @@ class VideoOutput {
   /// `request` is as describe_request() gives it.
   VideoOutput(const VideoOptions& options, const Document& request);
 
+  /// Lets a card that decodes encode too, if the plan leaves it room.
+  void follow(const MemoryPlan& plan);
   void write(const Frame& frame) { writer_.write(frame.rgb); }
   /// Says where an earlier clip went.
   void finish();

@@ -4,9 +4,10 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "clip_plan.hpp"
 #include "commands.hpp"
 #include "console.hpp"
-#include "sparsp/forecast.hpp"
+#include "sparsp/image.hpp"
 #include "sparsp/names.hpp"
 #include "support/numbers.hpp"
 #include "topology.hpp"
@@ -74,20 +75,26 @@ void print_comparison(const std::string& title, const Document& result) {
       "\nTimes are predicted from the cards' nominal speeds, not measured. The speed-up is over "
       "the first rank alone.\n");
   if (result.value("assumes_mask", false)) {
-    fmt::print("This pattern's masks depend on the data, so a typical one stands in for them.\n");
+    fmt::print(
+        "This pattern's masks depend on the data, so a typical density stands in for them, with no "
+        "traffic saved.\n");
   }
 }
 
 }  // namespace
 
-void plan(const PlanOptions& options) {
+void plan(PlanOptions options) {
   const Topology topology = read_topology(options);
   std::string title;
   Planner planner;
+  Document clip;
   if (options.mask.empty()) {
-    Workload workload = describe_workload(model_or_demo(options.model), options.request);
-    if (options.hardware.precision != Precision::automatic)
-      workload.precision = options.hardware.precision;
+    if (!is_described_alone(options.model)) locate_all(options);
+    if (!options.image.empty())
+      options.request.image = std::make_shared<Image>(read_image(options.image));
+    const ClipForecast whole = forecast_clip(options, topology);
+    clip = describe_clip(whole, options, topology);
+    const Workload& workload = whole.workload;
     const auto [frames, rows, columns] = workload.grid;
     title = fmt::format("One step of {}: {} tokens", workload.name, frames * rows * columns);
     planner = std::bind_front(plan_run, workload, options.step);
@@ -121,7 +128,16 @@ void plan(const PlanOptions& options) {
       result["strategies"][name] = others[strategy].get().figures;
     }
   }
+  if (!clip.is_null()) {
+    result["cards_used"] =
+        clip["fits"] ? std::ranges::count_if(
+                           clip["memory_plan"]["cards"],
+                           [](const Document& card) { return card["takes_steps"].get<bool>(); })
+                     : 0;
+    result["clip"] = clip;
+  }
   if (!options.json) {
+    if (!clip.is_null()) print_clip(clip);
     print_comparison(title, result);
     return;
   }

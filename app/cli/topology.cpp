@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <regex>
 
 #include "support/config.hpp"
 #include "support/numbers.hpp"
@@ -14,25 +15,49 @@ namespace {
 
 struct KnownCard {
   std::string_view name;
-  RankSpeed speed;
+  double tflops;
+  std::uint64_t gibibytes;
+  int generation;  ///< Of PCIe.
+  int lanes = 16;
+  double int8_speedup = 3;
 };
 
-// Estimates: about nine tenths of a GeForce card's published bf16 rate with fp32 sums, two thirds
-// of a data-centre card's, and what copies usually reach over PCIe 4 or 5 with 16 lanes.
+// Estimates: about nine tenths of a GeForce card's published bf16 rate with fp32 sums, and two
+// thirds of a data-centre card's.
 constexpr std::array kCards{
-    KnownCard{"3090", {64e12, 22e9}},           KnownCard{"4080", {88e12, 22e9}},
-    KnownCard{"4090", {150e12, 22e9}},          KnownCard{"5080", {101e12, 45e9}},
-    KnownCard{"5090", {189e12, 45e9}},          KnownCard{"a100", {208e12, 22e9, -1, 1.5}},
-    KnownCard{"h100", {600e12, 45e9, -1, 1.5}},
+    KnownCard{"3060", 23, 12, 4},           KnownCard{"3080", 54, 10, 4},
+    KnownCard{"3090", 64, 24, 4},           KnownCard{"4060ti", 40, 16, 4, 8},
+    KnownCard{"4070", 52, 12, 4},           KnownCard{"4080", 88, 16, 4},
+    KnownCard{"4090", 150, 24, 4},          KnownCard{"5060ti", 43, 16, 5, 8},
+    KnownCard{"5070", 56, 12, 5},           KnownCard{"5070ti", 79, 16, 5},
+    KnownCard{"5080", 101, 16, 5},          KnownCard{"5090", 189, 32, 5},
+    KnownCard{"a100", 208, 80, 4, 16, 1.5}, KnownCard{"h100", 600, 80, 5, 16, 1.5},
 };
 
-RankSpeed speed_of(const std::string& name) {
-  std::string names;
-  for (const KnownCard& card : kCards) {
-    if (card.name == name) return card.speed;
-    names += fmt::format("{}, ", card.name);
+/// "NAME[:[genG]xLANES]". A slot without a generation is PCIe 4, unless it has all 16 lanes.
+RankSpeed speed_of(const std::string& text) {
+  const std::string name = text.substr(0, text.find(':'));
+  const auto* card = std::ranges::find(kCards, name, &KnownCard::name);
+  if (card == kCards.end()) {
+    std::string names;
+    for (const KnownCard& known : kCards) names += fmt::format("{}, ", known.name);
+    reject("unknown card \"{}\"; use {}or describe it with --topology", name, names);
   }
-  reject("unknown card \"{}\"; use {}or describe it with --topology", name, names);
+  int generation = card->generation;
+  int lanes = card->lanes;
+  if (name != text) {
+    std::smatch slot;
+    require(std::regex_match(text, slot, std::regex("[^:]*:(?:gen([345]))?x(1|2|4|8|16)")),
+            "the slot in \"{}\" must be as in x4 or gen3x4", text);
+    generation = std::min(generation, slot[1].matched   ? std::stoi(slot[1])
+                                      : slot[2] == "16" ? 5
+                                                        : 4);
+    lanes = std::min(lanes, std::stoi(slot[2]));
+  }
+  // What copies usually reach over 16 lanes, from PCIe 3 on.
+  constexpr std::array kLinkRates{12e9, 22e9, 45e9};
+  return {1e12 * card->tflops, kLinkRates.at(generation - 3) * lanes / 16, -1, card->int8_speedup,
+          card->gibibytes << 30U};
 }
 
 double positive_number(const Config& rank, const std::string& key) {
@@ -69,13 +94,16 @@ Topology read_file(const std::filesystem::path& path) {
   file.allow_only({"version", "ranks", "pair_gb_per_second", "cards", "pairs", "obstacle"});
   Topology topology;
   for (const Config& rank : file.sections("ranks")) {
-    rank.allow_only(
-        {"tflops", "int8_speedup", "link_gb_per_second", "shared_link", "device", "numa_node"});
+    rank.allow_only({"tflops", "int8_speedup", "link_gb_per_second", "shared_link", "memory_gib",
+                     "device", "numa_node"});
     topology.ranks.push_back({positive_number(rank, "tflops") * 1e12,
                               positive_number(rank, "link_gb_per_second") * 1e9,
                               rank.get("shared_link", -1)});
     if (rank.has("int8_speedup"))
       topology.ranks.back().int8_speedup = positive_number(rank, "int8_speedup");
+    if (rank.has("memory_gib"))
+      topology.ranks.back().memory_bytes =
+          static_cast<std::uint64_t>(0x1p30 * std::min(positive_number(rank, "memory_gib"), 1e6));
   }
   require(!topology.ranks.empty(), "{} lists no \"ranks\"", file.origin());
   topology.pair_bytes_per_second = read_pair_rates(file, topology.ranks.size());

@@ -40,9 +40,9 @@ class ContainerSink final : public Sink {
   ContainerSink(const std::filesystem::path& path, const VideoSettings& settings)
       : file_(path),
         writing_("write " + path.string()),
-        comment_(settings.comment),
-        overwrite_(settings.overwrite) {
-    const auto& [format, usual_codec, most_fps] = container_for(path);
+        settings_(settings),
+        container_(container_for(path)) {
+    const auto& [format, usual_codec, most_fps] = container_;
     require(settings.fps <= most_fps,
             "cannot write {} at {} frames a second; its format takes up to {}, so lower the rate "
             "or use .mp4",
@@ -52,22 +52,52 @@ class ContainerSink final : public Sink {
     check(avformat_alloc_output_context2(&muxer, nullptr, format.c_str(), url.c_str()), writing_);
     muxer_.reset(muxer);
     muxer->flags |= AVFMT_FLAG_BITEXACT;  // no random ids, so that one clip is always one file
-    encoder_ = std::make_unique<ffmpeg::FrameEncoder>(
-        settings.codec.empty() ? usual_codec : settings.codec, settings,
-        (muxer->oformat->flags & AVFMT_GLOBALHEADER) != 0,
-        [this](AVPacket& packet) { store(packet); });
+    // Only to refuse settings early. NVENC would hold a card's memory until the frames come.
+    encoder_name_ = open_encoder(-1)->context().codec->name;
+  }
 
+  void use_card(int index) override { card_ = index; }
+
+  void write(std::span<const std::uint8_t> rgb) override {
+    start();
+    encoder_->encode(rgb);
+  }
+
+  std::filesystem::path finish() override {
+    start();
+    encoder_->flush();
+    check(av_write_trailer(muxer_.get()), writing_);
+    check(avio_closep(&muxer_->pb), writing_);
+    if (encoder() == "gif") append_gif_comment(file_.temporary_path(), settings_.comment);
+    return commit(file_, settings_.overwrite);
+  }
+
+  [[nodiscard]] std::string encoder() const override { return encoder_name_; }
+
+ private:
+  std::unique_ptr<ffmpeg::FrameEncoder> open_encoder(int card) {
+    return std::make_unique<ffmpeg::FrameEncoder>(
+        settings_.codec.empty() ? container_.usual_codec : settings_.codec, settings_,
+        (muxer_->oformat->flags & AVFMT_GLOBALHEADER) != 0,
+        [this](AVPacket& packet) { store(packet); }, card);
+  }
+
+  void start() {
+    if (encoder_) return;
+    encoder_ = open_encoder(card_);
+    encoder_name_ = encoder_->context().codec->name;
+    AVFormatContext* muxer = muxer_.get();
     AVStream* stream = allocated(avformat_new_stream(muxer, nullptr));
     check(avcodec_parameters_from_context(stream->codecpar, &encoder_->context()), writing_);
     stream->time_base = encoder_->context().time_base;
     stream->avg_frame_rate = encoder_->context().framerate;
     // Apple's players refuse HEVC under FFmpeg's usual tag.
-    if (settings.codec == "hevc" && format != "matroska")
+    if (settings_.codec == "hevc" && container_.format != "matroska")
       stream->codecpar->codec_tag = MKTAG('h', 'v', 'c', '1');
-    if (!comment_.empty())
-      check(av_dict_set(&muxer->metadata, "comment", comment_.c_str(), 0), writing_);
+    if (!settings_.comment.empty())
+      check(av_dict_set(&muxer->metadata, "comment", settings_.comment.c_str(), 0), writing_);
 
-    check(avio_open(&muxer->pb, url.c_str(), AVIO_FLAG_WRITE), writing_);
+    check(avio_open(&muxer->pb, url_of(file_.temporary_path()).c_str(), AVIO_FLAG_WRITE), writing_);
     AVDictionary* options = nullptr;
     av_dict_set(&options, "movflags", "+faststart", 0);
     const int status = avformat_write_header(muxer, &options);
@@ -75,19 +105,6 @@ class ContainerSink final : public Sink {
     check(status, writing_);
   }
 
-  void write(std::span<const std::uint8_t> rgb) override { encoder_->encode(rgb); }
-
-  std::filesystem::path finish() override {
-    encoder_->flush();
-    check(av_write_trailer(muxer_.get()), writing_);
-    check(avio_closep(&muxer_->pb), writing_);
-    if (encoder() == "gif") append_gif_comment(file_.temporary_path(), comment_);
-    return commit(file_, overwrite_);
-  }
-
-  [[nodiscard]] std::string encoder() const override { return encoder_->context().codec->name; }
-
- private:
   void store(AVPacket& packet) {
     av_packet_rescale_ts(&packet, encoder_->context().time_base, muxer_->streams[0]->time_base);
     check(av_interleaved_write_frame(muxer_.get(), &packet), writing_);
@@ -95,8 +112,10 @@ class ContainerSink final : public Sink {
 
   PendingFile file_;
   std::string writing_;
-  std::string comment_;
-  bool overwrite_;
+  VideoSettings settings_;
+  const Container& container_;
+  int card_ = 0;
+  std::string encoder_name_;
   ffmpeg::Owned<AVFormatContext, close_output> muxer_;
   std::unique_ptr<ffmpeg::FrameEncoder> encoder_;
 };

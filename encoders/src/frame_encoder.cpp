@@ -30,6 +30,10 @@ constexpr std::array kEncoders{
     Encoder{"png", "png", AV_PIX_FMT_RGB24, "pred=mixed threads=1"},
 };
 
+bool needs_card(const Encoder& encoder) {
+  return std::string_view(encoder.name).ends_with("_nvenc");
+}
+
 std::string filters_for(AVPixelFormat pixels) {
   // One palette for the whole clip does not flicker, though the frames must wait for it.
   if (pixels == AV_PIX_FMT_PAL8) return "split[a][b];[a]palettegen[p];[b][p]paletteuse";
@@ -40,7 +44,7 @@ std::string filters_for(AVPixelFormat pixels) {
 /// Null if the encoder is missing or does not open.
 Owned<AVCodecContext, avcodec_free_context> try_to_open(const Encoder& encoder,
                                                         const VideoSettings& settings,
-                                                        bool wants_global_header) {
+                                                        bool wants_global_header, int card) {
   const AVCodec* codec = avcodec_find_encoder_by_name(encoder.name);
   if (codec == nullptr) return nullptr;
   Owned<AVCodecContext, avcodec_free_context> context(allocated(avcodec_alloc_context3(codec)));
@@ -60,6 +64,7 @@ Owned<AVCodecContext, avcodec_free_context> try_to_open(const Encoder& encoder,
   if (wants_global_header) context->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
   AVDictionary* options = nullptr;
   av_dict_parse_string(&options, encoder.options, "=", " ", 0);
+  if (needs_card(encoder)) av_dict_set_int(&options, "gpu", card, 0);
   const int status = avcodec_open2(context.get(), codec, &options);
   av_dict_free(&options);
   return status < 0 ? nullptr : std::move(context);
@@ -68,7 +73,7 @@ Owned<AVCodecContext, avcodec_free_context> try_to_open(const Encoder& encoder,
 }  // namespace
 
 FrameEncoder::FrameEncoder(const std::string& codec, const VideoSettings& settings,
-                           bool wants_global_header, Receiver receiver)
+                           bool wants_global_header, Receiver receiver, int card)
     : settings_(settings), receiver_(std::move(receiver)) {
   silence();
   require(
@@ -80,9 +85,11 @@ FrameEncoder::FrameEncoder(const std::string& codec, const VideoSettings& settin
   require(codec != "vp9" || std::max(settings.width, settings.height) <= kLongestVp9Side,
           "vp9 takes sides of up to {} pixels, not {}x{}; try another format", kLongestVp9Side,
           settings.width, settings.height);
-  for (const Encoder& encoder : kEncoders) {
+  auto encoders = kEncoders;
+  if (card < 0) std::ranges::stable_sort(encoders, {}, needs_card);
+  for (const Encoder& encoder : encoders) {
     if (!context_ && encoder.codec == codec)
-      context_ = try_to_open(encoder, settings, wants_global_header);
+      context_ = try_to_open(encoder, settings, wants_global_header, card);
   }
   require(context_ != nullptr, "this FFmpeg has no {} encoder that takes {}x{}; try another format",
           codec, settings.width, settings.height);

@@ -13,9 +13,10 @@ class FrameEncoder {
  public:
   using Receiver = std::function<void(AVPacket&)>;
 
-  /// `codec` is h264, hevc, vp9, gif or png. Takes the first of its encoders that opens.
+  /// `codec` is h264, hevc, vp9, gif or png. Takes the first of its encoders that opens, and
+  /// without a `card` NVENC only if no other does.
   FrameEncoder(const std::string& codec, const VideoSettings& settings, bool wants_global_header,
-               Receiver receiver);
+               Receiver receiver, int card = -1);
 
   [[nodiscard]] const AVCodecContext& context() const { return *context_; }
   void encode(std::span<const std::uint8_t> rgb);

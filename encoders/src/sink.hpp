@@ -12,6 +12,7 @@ class VideoWriter::Sink {
   Sink& operator=(const Sink&) = delete;
   virtual ~Sink() = default;
 
+  virtual void use_card(int /*index*/) {}
   virtual void write(std::span<const std::uint8_t> rgb) = 0;
   virtual std::filesystem::path finish() = 0;
   [[nodiscard]] virtual std::string encoder() const = 0;

@@ -51,6 +51,8 @@ VideoWriter::VideoWriter(VideoWriter&&) noexcept = default;
 VideoWriter& VideoWriter::operator=(VideoWriter&&) noexcept = default;
 VideoWriter::~VideoWriter() = default;
 
+void VideoWriter::use_card(int index) { sink_->use_card(index); }
+
 void VideoWriter::write(std::span<const std::uint8_t> rgb) {
   require(!is_finished_, "the video is finished, and takes no more frames");
   require(rgb.size() == frame_bytes_, "a frame of this video has {} bytes, not {}", frame_bytes_,

@@ -10,10 +10,6 @@
 namespace sparsp::kernels::cpu {
 namespace {
 
-float tanh_gelu(float x) {
-  return x / (1 + exp2_fast(kLog2E * x * (-0.0713548163F * x * x - 1.5957691216F)));
-}
-
 void quantize_row(std::span<float> values, const Int8Rows& output, std::int64_t row,
                   StochasticRounding stochastic = {}) {
   const int group = static_cast<int>(output.rotation);

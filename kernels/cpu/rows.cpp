@@ -85,6 +85,9 @@ void elementwise_rows(const Elementwise& args, std::int64_t begin, std::int64_t 
     if (args.operation == Operation::exact_gelu) {
       for (float& value : x) value *= (1 + std::erf(value / std::numbers::sqrt2_v<float>)) / 2;
     }
+    if (args.operation == Operation::tanh_gelu) {
+      for (float& value : x) value = tanh_gelu(value);
+    }
     if (args.operation == Operation::quick_gelu) {
       for (float& value : x) value = silu(kQuickGeluSlope * value) / kQuickGeluSlope;
     }

@@ -35,6 +35,10 @@ constexpr std::ptrdiff_t kLargestSide = 128;  // of blocks and heads
 
 [[gnu::always_inline]] inline float silu(float x) { return x / (1 + exp2_fast(-x * kLog2E)); }
 
+[[gnu::always_inline]] inline float tanh_gelu(float x) {
+  return x / (1 + exp2_fast(kLog2E * x * (-0.0713548163F * x * x - 1.5957691216F)));
+}
+
 template <typename From, typename To>
 [[gnu::always_inline]] inline void convert(const From* from, std::int64_t count, To* to) {
 #pragma omp simd

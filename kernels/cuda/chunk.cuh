@@ -74,6 +74,10 @@ __device__ inline void store(const Chunk<Width>& chunk, const Matrix& matrix, st
 
 __device__ inline float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
 
+__device__ inline float tanh_gelu(float x) {
+  return __fdividef(x, 1 + __expf(x * fmaf(x * x, -0.0713548163F, -1.5957691216F)));
+}
+
 /// Whether every row of every operand can be moved in wide chunks.
 inline bool are_wide(std::initializer_list<Matrix> operands) {
   for (const Matrix& operand : operands) {

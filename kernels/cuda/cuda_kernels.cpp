@@ -8,6 +8,7 @@
 #include "kernels/cuda/cublas.hpp"
 #include "kernels/cuda/cudnn.hpp"
 #include "kernels/cuda/driver.hpp"
+#include "kernels/cuda/gelu_choice.hpp"
 #include "kernels/cuda/guard.hpp"
 #include "kernels/cuda/int8.hpp"
 #include "kernels/cuda/rows.hpp"
@@ -30,7 +31,12 @@ class CudaKernels final : public Kernels {
  private:
   void run(const Matmul& args) {
     if (!cublas_) cublas_ = std::make_unique<Cublas>(stream_, multiprocessors_);
-    cublas_->matmul(args);
+    // The same choice for every size, so that a result does not depend on how rows are shared out.
+    if (args.gelu && !fuses_gelu(*cublas_, stream_)) {
+      matmul_then_gelu(*cublas_, args, stream_);
+    } else {
+      cublas_->matmul(args);
+    }
   }
 
   void run(const Convolution& args) {
@@ -112,6 +118,14 @@ class CudaKernels final : public Kernels {
 };
 
 }  // namespace
+
+LibraryVersions library_versions() {
+  const auto widened = [](int version) { return version / 1000 * 10000 + version % 1000 * 10; };
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  return {widened(driver), widened(CUDART_VERSION), static_cast<int>(cublasLtGetVersion()),
+          static_cast<int>(cudnnGetVersion())};
+}
 
 bool uses_wgmma() {
   const char* variable = std::getenv("SPARSP_KERNELS");  // NOLINT(concurrency-mt-unsafe)

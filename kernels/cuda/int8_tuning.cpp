@@ -1,75 +1,23 @@
-#include <algorithm>
-#include <array>
-#include <functional>
-#include <limits>
-#include <map>
-#include <mutex>
-#include <span>
-#include <vector>
-
 #include "kernels/cuda/int8.hpp"
-#include "kernels/cuda/runtime.hpp"
-
-// Chooses among a kernel's variants by timing them on made-up operands.
+#include "kernels/cuda/trial.hpp"
 
 namespace sparsp::kernels::cuda {
 namespace {
 
-constexpr const char* kDoing = "timing the 8-bit kernels";
-
-class Trial {
- public:
-  explicit Trial(cudaStream_t stream) : stream_(stream) {}
-
-  /// Its bytes are a sound operand both as integers and as scales.
-  template <typename Value = void>
-  [[nodiscard]] Value* filled(std::int64_t bytes) {
-    void* memory = memory_.emplace_back(allocate_workspace(bytes)).get();
-    check(cudaMemsetAsync(memory, 0x3C, bytes, stream_), kDoing);
-    return static_cast<Value*>(memory);
+int fastest_sound(const Trial& trial, int variants, const std::function<void(int)>& run,
+                  const Matrix& output, float expected) {
+  // The first hides latency best, which counts for more on real operands than on these.
+  constexpr float kClearGain = 0.97F;
+  std::vector<int> sound;
+  for (int variant = 0; variant < variants; ++variant) {
+    if (trial.passes([&] { run(variant); }, output, expected)) sound.push_back(variant);
   }
-
-  template <typename Value>
-  [[nodiscard]] const Value* table(const std::vector<Value>& values) {
-    const std::size_t bytes = std::span(values).size_bytes();
-    void* memory = memory_.emplace_back(allocate_workspace(bytes)).get();
-    check(cudaMemcpyAsync(memory, values.data(), bytes, cudaMemcpyHostToDevice, stream_), kDoing);
-    return static_cast<const Value*>(memory);
-  }
-
-  /// Variants take turns, so that a clock that is still rising favours none.
-  [[nodiscard]] int fastest(int variants, const std::function<void(int)>& run) const {
-    constexpr int kRounds = 6;
-    const auto start = make_event();
-    const auto end = make_event();
-    std::vector<float> best(variants, std::numeric_limits<float>::max());
-    for (int turn = 0; turn < kRounds * variants; ++turn) {
-      const int variant = turn % variants;
-      run(variant);  // keeps the card busy while the timed one is queued
-      check(cudaEventRecord(start.get(), stream_), kDoing);
-      run(variant);
-      check(cudaEventRecord(end.get(), stream_), kDoing);
-      check(cudaEventSynchronize(end.get()), kDoing);
-      float milliseconds = 0;
-      check(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), kDoing);
-      best[variant] = std::min(best[variant], milliseconds);
-    }
-    // The first hides latency best, which counts for more on real operands than on these.
-    constexpr float kClearGain = 0.97F;
-    best[0] *= kClearGain;
-    return static_cast<int>(std::ranges::min_element(best) - best.begin());
-  }
-
- private:
-  static Owned<cudaEvent_t, cudaEventDestroy> make_event() {
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreate(&event), kDoing);
-    return Owned<cudaEvent_t, cudaEventDestroy>(event);
-  }
-
-  cudaStream_t stream_;
-  std::vector<Workspace> memory_;
-};
+  if (sound.empty())
+    throw std::runtime_error(
+        "the 8-bit kernels fail on this card; use --precision bf16, and report what sparsp doctor "
+        "prints");
+  return trial.fastest(sound, kClearGain, run);
+}
 
 int time_attention(Int8TileFormat format, cudaStream_t stream, int multiprocessors) {
   constexpr int kKeyBlocks = 64;
@@ -101,8 +49,10 @@ int time_attention(Int8TileFormat format, cudaStream_t stream, int multiprocesso
                                .mask = mask,
                                .filters = mask,
                                .row_words = 1};
-  return trial.fastest(kInt8AttentionVariants,
-                       [&](int variant) { attend_int8({tiles, sparse}, stream, variant); });
+  return fastest_sound(
+      trial, kInt8AttentionVariants,
+      [&](int variant) { attend_int8({tiles, sparse}, stream, variant); }, sparse.output,
+      kFilledValue);
 }
 
 int time_matmul(cudaStream_t stream, int multiprocessors) {
@@ -123,28 +73,25 @@ int time_matmul(cudaStream_t stream, int multiprocessors) {
                          .type = DType::bf16,
                          .rows = rows,
                          .columns = kOutputs}};
-  return trial.fastest(kInt8MatmulVariants,
-                       [&](int variant) { matmul_int8(args, stream, variant); });
+  return fastest_sound(
+      trial, kInt8MatmulVariants, [&](int variant) { matmul_int8(args, stream, variant); },
+      args.output, kDepth * kFilledValue * kFilledValue);
 }
 
-/// The lock also keeps the ranks of one card from timing at once.
-int once_a_card(Int8TileFormat format, const std::function<int()>& time) {
-  static std::mutex mutex;
-  static std::map<std::array<int, 3>, int> choices;
-  const std::array key{current_card(), format.block_size, format.head_size};
-  const std::scoped_lock lock(mutex);
-  if (!choices.contains(key)) choices.emplace(key, time());
-  return choices.at(key);
+Choices& choices() {
+  static Choices all;
+  return all;
 }
 
 }  // namespace
 
 int fastest_int8_attention(Int8TileFormat format, cudaStream_t stream, int multiprocessors) {
-  return once_a_card(format, [&] { return time_attention(format, stream, multiprocessors); });
+  return choices().once_a_card(format.block_size + 1000 * format.head_size,
+                               [&] { return time_attention(format, stream, multiprocessors); });
 }
 
 int fastest_int8_matmul(cudaStream_t stream, int multiprocessors) {
-  return once_a_card({}, [&] { return time_matmul(stream, multiprocessors); });
+  return choices().once_a_card(0, [&] { return time_matmul(stream, multiprocessors); });
 }
 
 }  // namespace sparsp::kernels::cuda

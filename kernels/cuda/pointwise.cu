@@ -37,6 +37,7 @@ __global__ void elementwise_kernel(Elementwise args) {
   for (int i = 0; i < Width; ++i) {
     if (args.operation == Operation::silu) x[i] = silu(x[i]);
     if (args.operation == Operation::exact_gelu) x[i] *= normcdff(x[i]);
+    if (args.operation == Operation::tanh_gelu) x[i] = tanh_gelu(x[i]);
     if (args.operation == Operation::quick_gelu)
       x[i] = silu(kQuickGeluSlope * x[i]) / kQuickGeluSlope;
     if (args.operation == Operation::add) x[i] += y[i];

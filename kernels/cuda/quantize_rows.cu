@@ -53,10 +53,6 @@ __device__ float rotate(Chunks& x, ConvRot rotation) {
   return 0.0625F;
 }
 
-__device__ float gelu(float x) {
-  return __fdividef(x, 1 + __expf(x * fmaf(x * x, -0.0713548163F, -1.5957691216F)));
-}
-
 /// All threads of the block call. Each `Use` has its own shared memory, which spares a barrier.
 template <int Use, typename Combine>
 __device__ float reduce_row(float value, Combine combine) {
@@ -80,7 +76,7 @@ class Row {
     each([=](Chunk<kWide>& chunk, int c) {
       if (column_of(c) < first_column) return;
 #pragma unroll
-      for (int i = 0; i < kWide; ++i) chunk[i] = gelu(chunk[i]);
+      for (int i = 0; i < kWide; ++i) chunk[i] = tanh_gelu(chunk[i]);
     });
   }
 

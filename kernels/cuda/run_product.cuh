@@ -119,18 +119,26 @@ class LeftRows {
   /// The product with as many squares, one below the other.
   __device__ Run times(const Square<Element>* squares) const {
     Run product;
+    // A product takes long to arrive, so those of several groups take turns.
+    constexpr int kAtOnce = 4;
 #pragma unroll
-    for (int group = 0; group < 8; ++group) {
-      Sum sums[4] = {};
+    for (int first = 0; first < 8; first += kAtOnce) {
+      Sum sums[kAtOnce][4] = {};
 #pragma unroll
       for (int load = 0; load < Runs * kLoads; ++load) {
-        const uint4 right = squares[load / kLoads].fragment(group, load % kLoads);
-        add(sums, 4 * load, right.x, right.y);
-        add(sums, 4 * load + 2, right.z, right.w);
+        uint4 right[kAtOnce];
+#pragma unroll
+        for (int g = 0; g < kAtOnce; ++g)
+          right[g] = squares[load / kLoads].fragment(first + g, load % kLoads);
+#pragma unroll
+        for (int g = 0; g < kAtOnce; ++g) add(sums[g], 4 * load, right[g].x, right[g].y);
+#pragma unroll
+        for (int g = 0; g < kAtOnce; ++g) add(sums[g], 4 * load + 2, right[g].z, right[g].w);
       }
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        product.halves[i / 2][2 * group + i % 2] = static_cast<float>(sums[i]);
+      for (int i = 0; i < 4 * kAtOnce; ++i)
+        product.halves[i % 4 / 2][2 * (first + i / 4) + i % 2] =
+            static_cast<float>(sums[i / 4][i % 4]);
     }
     return product;
   }

@@ -7,14 +7,18 @@
 #include <string>
 #include <type_traits>
 
+#include "kernels/no_room.hpp"
+
 namespace sparsp::kernels::cuda {
 
 /// `doing` completes "CUDA failed while ...".
 inline void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or the next launch would be blamed for it too
-  throw std::runtime_error(std::string("CUDA failed while ") + doing + ": " +
-                           cudaGetErrorString(status));
+  const auto message =
+      std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status);
+  if (status == cudaErrorMemoryAllocation) throw NoRoom(message);
+  throw std::runtime_error(message);
 }
 
 template <auto Destroy>

@@ -115,10 +115,46 @@ def test_a_model_needs_only_its_configs_and_more_cards_are_predicted_faster(tmp_
     assert plans[1]["guidance_split"] and plans[1]["bytes"] == 0
 
 
+def plan_clip(gpus, *more):
+    return run_json("plan", "--model", "wan-14b-720p", "--preset", "distilled", "--gpus", gpus, *more)
+
+
+def test_a_clip_has_phases_memory_and_a_gain_for_each_card():
+    one, two = plan_clip("4090"), plan_clip("4090:x16,4090:x4")
+    assert (one["cards_used"], two["cards_used"]) == (1, 2)
+    clip = two["clip"]
+    total = clip["seconds"].pop("total")
+    assert sum(clip["seconds"].values()) == pytest.approx(total)
+    assert clip["gains"][1] == pytest.approx(one["clip"]["seconds"]["total"] / total)
+    assert 1.2 < clip["gains"][1] < 2
+    assert clip["weights_fit"] and not plan_clip("4090", "--precision", "bf16", "--max-vram", 12)["clip"]["weights_fit"]
+
+
+def test_a_card_in_too_slow_a_slot_is_not_used():
+    plan = plan_clip("5090,3060:gen3x1")
+    assert plan["cards_used"] == 1
+    assert "cuda:1 is left out" in plan["clip"]["notes"][0]
+
+
+def test_a_clip_that_cannot_fit_says_why():
+    plan = plan_clip("4090", "--max-vram", 1)
+    assert plan["cards_used"] == 0
+    assert "is allowed" in plan["clip"]["obstacle"]
+
+
+@pytest.mark.parametrize("gpus", ["4090,4090", "4090,3090:gen3x4", "5090,4090:x4,4090:x4"])
+@pytest.mark.parametrize("model", ["wan-14b-480p", "cogvideox-2b", DEMO])
+def test_auto_never_loses_by_its_own_prediction(model, gpus):
+    plan = run_json("plan", "--model", model, "--gpus", gpus, "--guidance", 1)
+    seconds = {name: figures["predicted_seconds"] for name, figures in plan["strategies"].items()}
+    assert seconds["auto"] == min(seconds.values())
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         ((), "--ranks"),
+        (("--gpus", "4090:x3"), "gen3x4"),
         (("--ranks", 65), "1 to 64"),
         (("--ranks", 2, "--heads", 5), "4 heads, not 5"),
         (("--ranks", 2, "--text-blocks", 81), "cannot be text"),

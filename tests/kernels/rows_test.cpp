@@ -125,15 +125,20 @@ TEST_P(Rows, MarkedRowsTakeTheSecondSetOfVectors) {
   EXPECT_LT(error_of(device().download(output), expected), tolerance());
 }
 
-TEST_P(Rows, BothGelusFollowTheirFormulas) {
+TEST_P(Rows, AllGelusFollowTheirFormulas) {
   const auto x = random(64, 2);
-  for (const Operation operation : {Operation::exact_gelu, Operation::quick_gelu}) {
+  for (const Operation operation :
+       {Operation::exact_gelu, Operation::tanh_gelu, Operation::quick_gelu}) {
     const Tensor values = device().upload(x, 16, type());
     ops().elementwise({operation, values, {}, values});
     std::vector<double> expected(x.begin(), x.end());
     for (double& value : expected)
       value *= operation == Operation::exact_gelu ? std::erfc(-value / std::numbers::sqrt2) / 2
-                                                  : 1 / (1 + std::exp(-1.702 * value));
+               : operation == Operation::tanh_gelu
+                   ? (1 + std::tanh(std::sqrt(2 / std::numbers::pi) *
+                                    (value + 0.044715 * std::pow(value, 3)))) /
+                         2
+                   : 1 / (1 + std::exp(-1.702 * value));
     EXPECT_LT(error_of(device().download(values), expected), tolerance());
   }
 }

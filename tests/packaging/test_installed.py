@@ -152,7 +152,7 @@ def test_the_man_page_and_the_completion_know_the_options(prefix):
 
     assert complete("de") == ["decode", "devices"]
     assert complete("generate", "--prompt", "a", "--max") == ["--max-vram"]
-    assert complete("generate", "--strategy", "") == ["auto", "sparsp", "ulysses", "ring"]
+    assert complete("generate", "--strategy", "") == ["auto", "sparsp", "ulysses", "ring", "gather"]
     assert complete("generate", "--image", "") == []
 
 

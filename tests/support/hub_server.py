@@ -60,7 +60,9 @@ class Handler(BaseHTTPRequestHandler):
         first = 0 if fault == "no ranges" else int((self.headers["Range"] or "bytes=0-")[6:-1])
         span = {"Content_Range": f"bytes {first}-{len(data) - 1}/{len(data)}"} if first else {}
         data = data[first:]
-        if isinstance(fault, int):
+        if fault == "rate limit":
+            self.answer(429, b"slow down", RateLimit='"resolvers";r=0;t=2')
+        elif isinstance(fault, int):
             self.answer(fault, b"not the file", Retry_After=1 if fault == 429 else 0)
         else:
             body = {"cut": data[: len(data) // 2], "corrupt": data[::-1]}.get(fault, data)

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
+
 #include "sparsp/forecast.hpp"
 #include "sparsp/hardware.hpp"
 
-// What `sparsp bench` measures. It serves that command, and changes with it.
+// What `sparsp bench` and `sparsp doctor` measure. It serves those commands, and changes with them.
 
 namespace sparsp {
 
@@ -13,8 +15,9 @@ struct BenchSetup {
   std::filesystem::path mask;     ///< If set, replaces the workload's tokens.
   std::optional<double> density;  ///< Of a random mask.
   Hardware hardware;
-  std::optional<int> layers;  ///< Fewer than the model has, to save time.
-  bool skips_rivals = false;
+  std::optional<int> layers;        ///< Fewer than the model has, to save time.
+  bool skips_rivals = false;        ///< But the strongest.
+  bool is_smooth = false;           ///< The latents, which then give masks with locality.
   std::filesystem::path recording;  ///< If set, receives the trace of one pass of `auto`.
 };
 
@@ -37,5 +40,17 @@ struct BenchResult {
 /// `kind` is kernel, transfer, attention, step or decode.
 [[nodiscard]] SPARSP_API BenchResult run_benchmark(const std::string& kind,
                                                    const BenchSetup& setup);
+
+/// One line of `sparsp doctor`.
+struct Finding {
+  std::string name;
+  std::string result;
+  bool is_fault = false;
+};
+
+/// Checks the libraries, and each card's kernels and routes against the CPU, and times them. No
+/// finding names a file or a person.
+SPARSP_API void examine_hardware(const Hardware& hardware,
+                                 const std::function<void(const Finding&)>& on_finding);
 
 }  // namespace sparsp

@@ -16,6 +16,10 @@ struct CardMemory {
   std::uint64_t encode_bytes = 0;
   std::uint64_t denoise_bytes = 0;
   std::uint64_t decode_bytes = 0;
+  std::uint64_t streamed_bytes = 0;  ///< Of weights, in every pass.
+  int cuda_index = -1;
+  bool takes_steps = true;
+  bool decodes = false;
 
   [[nodiscard]] std::uint64_t peak_bytes() const {
     return std::max({encode_bytes, denoise_bytes, decode_bytes});
@@ -30,7 +34,8 @@ struct MemoryPlan {
   std::uint64_t pinned_bytes = 0;  ///< Part of that.
   std::uint64_t host_limit_bytes = 0;
 
-  /// The transformer's weights that stay on each card, and those that come to it in every pass.
+  /// On the card that streams most: the transformer's weights that stay, and those that come to it
+  /// in every pass.
   std::uint64_t resident_bytes = 0;
   std::uint64_t streamed_bytes = 0;
   int pieces = 1;             ///< A rank's tokens go through the linear layers in this many.

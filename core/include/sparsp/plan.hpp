@@ -40,7 +40,8 @@ struct RankSpeed {
   double link_bytes_per_second = 22e9;  ///< Each way. The default is PCIe 4 x16.
   /// Ranks that give the same number, from 0 up, share one link with the sum of their rates.
   int shared_link = -1;
-  double int8_speedup = 3;  ///< Over `flops`.
+  double int8_speedup = 3;                                ///< Over `flops`.
+  std::uint64_t memory_bytes = std::uint64_t{24} << 30U;  ///< For forecast_clip() alone.
 };
 
 /// 1 to 64 ranks.

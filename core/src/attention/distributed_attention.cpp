@@ -24,22 +24,14 @@ std::size_t table_bytes_for(const AttentionShape& shape, std::size_t blocks, int
   return rows * (kMostBytesForARow + ceil_div<std::size_t>(blocks, 64) * sizeof(std::uint64_t));
 }
 
-/// A rank that is expected to need nearly all of a head's keys gets all. Few bytes are at stake,
-/// and where that holds for every head, nobody need wait for the mask.
-void round_demand_up(const Plan& plan, Routing& routing) {
-  constexpr double kNearlyAll = 0.9;
-  for (int head = 0; head < count_of(plan.site); ++head) {
-    for (int rank = 0; rank < plan.ranks; ++rank) {
-      int needed = 0;
-      for (int block = 0; block < count_of(plan.home); ++block)
-        needed +=
-            plan.home[block] != rank && (routing.key_ranks[head][block] & bit(rank)) != 0 ? 1 : 0;
-      const auto foreign =
-          static_cast<double>(count_of(plan.home) - std::ranges::count(plan.home, rank));
-      if (needed < kNearlyAll * foreign) continue;
-      for (RankSet& ranks : routing.key_ranks[head]) ranks |= bit(rank);
-    }
-  }
+/// Where a prediction saves little, the ranks get every key, and nobody need wait for the mask.
+void round_demand_up(const Plan& plan, const AttentionShape& shape, Routing& routing) {
+  constexpr double kLeastShareSaved = 0.1;
+  Routing all = routing;
+  all.key_ranks = Routing(plan, BlockMask::dense(count_of(plan.home))).key_ranks;
+  if (static_cast<double>(total_bytes(plan, routing, shape)) >
+      (1 - kLeastShareSaved) * static_cast<double>(total_bytes(plan, all, shape)))
+    routing = all;
 }
 
 std::uint64_t bytes_in(const std::vector<Exchange>& exchanges) {
@@ -131,7 +123,7 @@ DistributedAttention::Prepared DistributedAttention::prepare(
     const Plan& plan, const std::shared_ptr<const BlockMask>& mask, bool is_known,
     const Masking& masking) const {
   Routing routing(plan, *mask);
-  if (masking.is_predicted) round_demand_up(plan, routing);
+  if (masking.is_predicted) round_demand_up(plan, setup_.shape, routing);
   const std::uint64_t bytes = total_bytes(plan, routing, setup_.shape);
   Pipelining pipelining{chunk_count(plan, routing, setup_.shape, setup_.topology)};
   pipelining.has_lead =

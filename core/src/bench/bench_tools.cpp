@@ -133,6 +133,19 @@ WeightLoader random_loader(Device& device, DType type) {
           }};
 }
 
+RandomWeights::RandomWeights(const std::vector<Device*>& ranks, const Architecture& model,
+                             Arithmetic arithmetic, int layers) {
+  for (Device* device : ranks) {
+    auto& on_card = by_card[device->info().card];
+    if (!on_card) {
+      WeightLoader loader = random_loader(*device, arithmetic.type);
+      on_card = model.load_transformer(loader, arithmetic.gemm_type(), layers);
+      device->synchronize();
+    }
+    by_rank.push_back(on_card.get());
+  }
+}
+
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];

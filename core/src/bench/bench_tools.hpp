@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "bench/benchmarks.hpp"
+#include "models/architecture.hpp"
 #include "runtime/runtime.hpp"
 #include "weights/weight_loader.hpp"
 
@@ -35,6 +37,15 @@ struct BenchLayer {
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation = 1);
 
 [[nodiscard]] WeightLoader random_loader(Device& device, DType type);
+
+/// A transformer's, once for each card.
+struct RandomWeights {
+  RandomWeights(const std::vector<Device*>& ranks, const Architecture& model, Arithmetic arithmetic,
+                int layers);
+
+  std::map<int, std::unique_ptr<TransformerWeights>> by_card;
+  std::vector<const TransformerWeights*> by_rank;
+};
 
 [[nodiscard]] double median(std::vector<double> values);
 /// The median time of `run`, which must wait for its work, after one run to warm up.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "device/cuda_device.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -16,6 +17,7 @@ BenchResult run_benchmark(const std::string& kind, const BenchSetup& setup) {
   require(benchmarks.contains(kind),
           "unknown benchmark \"{}\"; use kernel, transfer, attention, step or decode", kind);
   require(setup.recording.empty() || kind == "step", "only the step benchmark takes --record");
+  const KeepCurrentCard keeper;
   return benchmarks.at(kind)(setup);
 }
 

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "device/card_slices.hpp"
+#include "device/card_support.hpp"
 #include "device/pci.hpp"
 #include "device/profiler_range.hpp"
 #include "kernels/cuda/cuda_kernels.hpp"
@@ -23,8 +24,6 @@ namespace {
 
 using kernels::cuda::check;
 using kernels::cuda::Owned;
-
-constexpr int kOldestCapability = 80;
 
 /// While a stream is stuck, freeing any CUDA memory would wait for it for ever. So that is put off.
 class StuckStreams {
@@ -79,7 +78,7 @@ cudaError_t select_card(int index) {
 bool batches_copies(const Card& card) {
   const std::string asked = read_variable("SPARSP_COPIES").value_or("");
   require(asked.empty() || asked == "plain", "SPARSP_COPIES is \"{}\"; it takes only plain", asked);
-  return asked.empty() && card.capability < 100;
+  return asked.empty() && card.capability < kBlackwell;
 }
 
 class CudaEvent final : public Event {
@@ -282,7 +281,7 @@ class CudaDevice final : public Device {
     const cudaError_t status = cudaMalloc(&data, bytes);
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
-      throw OutOfMemory(info().card, memory_use().now, bytes);
+      refuse_memory(bytes);
     }
     check(status, "allocating memory");
     return {data, bytes, free_unless_stuck<cudaFree>};
@@ -344,6 +343,8 @@ KeepCurrentCard::~KeepCurrentCard() {
   callers_context.reset();
 }
 
+kernels::LibraryVersions library_versions() { return kernels::cuda::library_versions(); }
+
 ProfilerRange::ProfilerRange(const char* name) { nvtxRangePushA(name); }
 ProfilerRange::~ProfilerRange() { nvtxRangePop(); }
 
@@ -368,10 +369,11 @@ CardSearch find_cards() {
                     properties.totalGlobalMem,
                     fmt::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID,
                                 properties.pciBusID, properties.pciDeviceID)};
-    if (card.capability >= kOldestCapability) {
+    if (const std::string obstacle = obstacle_to(card, kernels::cuda::library_versions());
+        obstacle.empty()) {
       search.usable.push_back(card);
     } else {
-      search.obstacle = card.name + " is too old: SparSP needs an RTX 30, an A100 or a later card";
+      search.obstacle = obstacle;
     }
   }
   return search;

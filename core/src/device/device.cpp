@@ -6,6 +6,7 @@
 
 #include "device/tracer.hpp"
 #include "kernels/host_types.hpp"
+#include "kernels/no_room.hpp"
 #include "support/numbers.hpp"
 #include "support/units.hpp"
 
@@ -32,13 +33,12 @@ Buffer counted(Buffer plain, std::size_t bytes, std::size_t footprint,
 
 }  // namespace
 
-OutOfMemory::OutOfMemory(int card_number, std::size_t held_bytes, std::size_t asked_bytes)
-    : std::runtime_error(
-          fmt::format("cuda:{} is out of memory: this rank holds {} and needs {} more; close "
-                      "what else uses the card, or set a lower --max-vram",
-                      card_number, format_bytes(held_bytes), format_bytes(asked_bytes))),
-      card(card_number),
-      held(held_bytes) {}
+void Device::refuse_memory(std::size_t bytes) const {
+  throw kernels::NoRoom(
+      fmt::format("cuda:{} is out of memory: this rank holds {} and needs {} more; close "
+                  "what else uses the card, or set a lower --max-vram",
+                  info_.card, format_bytes(memory_use_->now.load()), format_bytes(bytes)));
+}
 
 Device::Device(DeviceInfo info)
     : info_(std::move(info)), timeout_{is_cpu() ? kCpuTimeoutSeconds : kCardTimeoutSeconds} {}

@@ -36,15 +36,6 @@ struct Timeout {
   std::function<void()> check;
 };
 
-/// A card could not give what was asked of it.
-class OutOfMemory : public std::runtime_error {
- public:
-  OutOfMemory(int card_number, std::size_t held_bytes, std::size_t asked_bytes);
-
-  int card;
-  std::size_t held;
-};
-
 struct Move {
   void* to = nullptr;
   const void* from = nullptr;
@@ -119,6 +110,7 @@ struct DeviceInfo {
   std::size_t context_bytes = 0;
   int cuda_index = card;  ///< Or -1. It differs from `card` only on a pretended one.
   bool drives_display = false;
+  std::size_t memory_bytes = SIZE_MAX;  ///< Only a card that is imagined says.
 };
 
 /// What one rank runs on: a GPU, a slice of one, or a group of CPU threads.
@@ -213,6 +205,8 @@ class Device {
  protected:
   friend class Tracer;
 
+  /// Throws kernels::NoRoom.
+  [[noreturn]] void refuse_memory(std::size_t bytes) const;
   [[nodiscard]] virtual kernels::Kernels& untraced_kernels(Lane lane) = 0;
   [[nodiscard]] virtual Buffer allocate_uncounted(std::size_t bytes) = 0;
   [[nodiscard]] virtual Buffer allocate_pinned_uncounted(std::size_t bytes) = 0;

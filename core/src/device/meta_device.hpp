@@ -14,7 +14,7 @@ class MetaDevice final : public Device {
   [[nodiscard]] double flops() const { return flops_; }
 
   void feed(const std::function<void()>& /*work*/) override {}
-  std::size_t free_bytes() override { return SIZE_MAX; }
+  std::size_t free_bytes() override { return info().memory_bytes - info().context_bytes; }
   void make_current() override {}
   void clear(void* /*data*/, std::size_t /*bytes*/) override {}
   void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/, Lane /*lane*/) override {}

@@ -1,3 +1,4 @@
+#include "device/card_support.hpp"
 #include "device/cuda_device.hpp"
 #include "device/profiler_range.hpp"
 #include "sparsp/shared_pixels.hpp"
@@ -19,6 +20,8 @@ Devices open_card(const Card& card, int /*slices*/) {
 Devices open_parts_of(const Card& card, const std::vector<int>& /*multiprocessors*/) {
   return open_card(card, 1);
 }
+
+kernels::LibraryVersions library_versions() { return {}; }
 
 KeepCurrentCard::KeepCurrentCard() = default;
 KeepCurrentCard::~KeepCurrentCard() = default;

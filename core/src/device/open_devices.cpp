@@ -7,6 +7,7 @@
 #include "device/meta_device.hpp"
 #include "device/pretended_cards.hpp"
 #include "kernels/cpu/cpu_kernels.hpp"
+#include "kernels/no_room.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
@@ -35,6 +36,22 @@ std::vector<Card> choose_cards(const std::string& choice) {
     cards.push_back(*card);
   }
   return cards;
+}
+
+/// Another program may hold so much of a card that it cannot even be opened. The last one stays.
+std::vector<std::string> drop_full_cards(std::vector<Card>& cards) {
+  std::vector<std::string> notes;
+  for (auto card = cards.begin(); card != cards.end() && cards.size() > 1;) {
+    try {
+      std::ignore = open_card(*card, 1);
+      ++card;
+    } catch (const kernels::NoRoom&) {
+      notes.push_back(
+          fmt::format("cuda:{} is left out: another program holds its memory", card->index));
+      card = cards.erase(card);
+    }
+  }
+  return notes;
 }
 
 OpenDevices open_all_pretended(std::span<const Pretence> cards, const std::optional<Card>& real) {
@@ -68,7 +85,9 @@ int OpenDevices::card_of(const Device& rank) const {
 }
 
 OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
-  const std::vector<Card> cards = choose_cards(choice);
+  std::vector<Card> cards = choose_cards(choice);
+  OpenDevices devices;
+  if (!ranks && !choice.starts_with("cuda:")) devices.notes = drop_full_cards(cards);
   const std::vector<Pretence> pretences = read_pretences();
   const int count = ranks.value_or(
       std::clamp(pretences.empty() ? count_of(cards) : count_of(pretences), 1, kMostRanks));
@@ -80,7 +99,6 @@ OpenDevices open_devices(const std::string& choice, std::optional<int> ranks) {
     return open_all_pretended(std::span(pretences).first(count),
                               cards.empty() ? std::nullopt : std::optional(cards[0]));
   }
-  OpenDevices devices;
   if (cards.empty()) devices.ranks = open_cpu(count);
   for (int i = 0; i < std::min(count, count_of(cards)); ++i) {
     const std::size_t first = devices.ranks.size();

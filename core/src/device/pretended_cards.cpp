@@ -176,8 +176,8 @@ class PretendedCard final : public Device {
 
   Buffer allocate_uncounted(std::size_t bytes) override {
     expect_current("memory is allocated");
-    if (pretence_.memory_bytes && bytes > free_bytes())
-      throw OutOfMemory(info().card, memory_use().now, bytes);
+    if (pretence_.memory_bytes && bytes + pretence_.taken_bytes > free_bytes())
+      refuse_memory(bytes);
     const auto memory = std::make_shared<Buffer>(real_->allocate(bytes));
     owners().add(*memory, info().card);
     return {memory->data(), bytes, [held = memory](void*) mutable {
@@ -204,12 +204,14 @@ std::vector<Pretence> read_pretences() {
     std::vector<double> numbers;
     for (const std::string& text : split(card, ':'))
       numbers.push_back(parse_number<double>(text).value_or(0));
-    require(!numbers.empty() && numbers.size() <= 3 && numbers[0] >= 1 &&
+    require(!numbers.empty() && numbers.size() <= 4 && numbers[0] >= 1 &&
                 std::ranges::all_of(numbers, [](double one) { return one > 0 && one < kMost; }),
-            "SPARSP_PRETEND has \"{}\"; a card is PROCESSORS[:GB/S[:GIB]], as in 64:6:24", card);
+            "SPARSP_PRETEND has \"{}\"; a card is PROCESSORS[:GB/S[:GIB[:GIB]]], as in 64:6:24",
+            card);
     Pretence& pretence = cards.emplace_back(Pretence{static_cast<int>(numbers[0])});
     if (numbers.size() > 1) pretence.link_bytes_per_second = 1e9 * numbers[1];
     if (numbers.size() > 2) pretence.memory_bytes = static_cast<std::size_t>(0x1p30 * numbers[2]);
+    if (numbers.size() > 3) pretence.taken_bytes = static_cast<std::size_t>(0x1p30 * numbers[3]);
   }
   return cards;
 }

@@ -15,9 +15,11 @@ struct Pretence {
   int processors = 1;  ///< Multiprocessors or threads.
   std::optional<double> link_bytes_per_second;
   std::optional<std::size_t> memory_bytes;
+  std::size_t taken_bytes = 0;  ///< Of those, by another program that the plan knows nothing of.
 };
 
-/// From SPARSP_PRETEND, which has "PROCESSORS[:GB/S[:GIB]]" for each card. Empty if it is not set.
+/// From SPARSP_PRETEND, which has "PROCESSORS[:GB/S[:GIB[:GIB]]]" for each card. Empty if it is not
+/// set.
 [[nodiscard]] std::vector<Pretence> read_pretences();
 
 /// A device for each, cut from `real` or else from the processor.

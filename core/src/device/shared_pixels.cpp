@@ -51,6 +51,7 @@ class CudaPixels final : public SharedPixels {
     const std::int64_t pixels = std::int64_t{frame.width} * frame.height;
     require(frame.card == device_->info().card && offset % 4 == 0 && offset + 4 * pixels <= bytes_,
             "the frame is not on {}, or does not fit the shared buffer", device_->info().name);
+    const KeepCurrentCard keeper;
     device_->make_current();
     // This lane is urgent, so the copy need not wait for the frames that are being decoded.
     auto* stream = static_cast<cudaStream_t>(device_->stream_of(Lane::incoming));
@@ -77,6 +78,7 @@ class CudaPixels final : public SharedPixels {
 }  // namespace
 
 std::unique_ptr<SharedPixels> SharedPixels::open(const ExportedBuffer& buffer, int card) {
+  const KeepCurrentCard keeper;
   for (const Card& known : find_cards().usable) {
     cudaDeviceProp properties{};
     if (known.index != card || cudaGetDeviceProperties(&properties, card) != cudaSuccess ||

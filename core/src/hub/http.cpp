@@ -9,7 +9,7 @@
 #include <span>
 
 #include "platform/environment.hpp"
-#include "support/require.hpp"
+#include "support/strings.hpp"
 
 namespace sparsp::hub {
 namespace {
@@ -75,8 +75,7 @@ class Transfer {
                                     curl_easy_strerror(result)));
     if (result != CURLE_OK) throw PassingFailure(curl_easy_strerror(result));
     if (status() == 408 || status() == 429 || status() >= 500)
-      throw PassingFailure(fmt::format("the hub answered {}", status()),
-                           static_cast<double>(info<curl_off_t>(CURLINFO_RETRY_AFTER)));
+      throw PassingFailure(fmt::format("the hub answered {}", status()), asked_wait_seconds());
   }
 
   [[nodiscard]] long status() const { return info<long>(CURLINFO_RESPONSE_CODE); }
@@ -93,6 +92,18 @@ class Transfer {
   }
 
  private:
+  /// The hub says when its limit starts afresh, as in `RateLimit: "api";r=0;t=55`.
+  [[nodiscard]] double asked_wait_seconds() const {
+    curl_header* header = nullptr;
+    if (status() == 429 &&
+        curl_easy_header(handle_.get(), "RateLimit", 0, CURLH_HEADER, -1, &header) == CURLHE_OK) {
+      for (std::string field : split(replace_all(header->value, " ", ""), ';')) {
+        if (remove_prefix(field, "t=")) return parse_number<int>(field).value_or(0);
+      }
+    }
+    return static_cast<double>(info<curl_off_t>(CURLINFO_RETRY_AFTER));
+  }
+
   void set(CURLoption option, auto value) { curl_easy_setopt(handle_.get(), option, value); }
 
   template <typename Value>

@@ -15,7 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kTries = 5;
+/// Without a network, the cache should answer soon. A download that has begun is worth a minute.
+constexpr int kTriesToList = 5;
+constexpr int kTriesToDownload = 9;
 constexpr std::size_t kLongestAnswer = std::size_t{64} << 20U;
 constexpr int kMostPages = 1000;
 constexpr std::chrono::milliseconds kNap(50);
@@ -62,16 +64,17 @@ void Repository::check_cancelled() const {
   if (callbacks_.should_cancel && callbacks_.should_cancel()) throw Cancelled();
 }
 
-void Repository::with_retries(const std::string& what, const std::function<void()>& attempt) const {
+void Repository::with_retries(const std::string& what, int most_tries,
+                              const std::function<void()>& attempt) const {
   constexpr double kLongestWaitSeconds = 300;
   for (int tries = 1;; ++tries) {
     try {
       attempt();
       return;
     } catch (const PassingFailure& failure) {
-      if (tries == kTries)
+      if (tries == most_tries)
         throw Unreachable(fmt::format("cannot get {} from {} in {} tries: {}", what,
-                                      settings_.endpoint, kTries, failure.what()));
+                                      settings_.endpoint, most_tries, failure.what()));
       const double seconds =
           std::min(std::max(failure.wait_seconds, 0.125 * (1 << tries)), kLongestWaitSeconds);
       for (const Stopwatch waited; waited.seconds() < seconds; std::this_thread::sleep_for(kNap))
@@ -105,7 +108,7 @@ HttpResponse Repository::get(const std::string& url, HttpRequest request) const 
 /// Replaces `url` by that of the next page, or empties it.
 std::string Repository::get_text(std::string& url) const {
   std::string text;
-  with_retries(id_.repository, [&] {
+  with_retries(id_.repository, kTriesToList, [&] {
     text.clear();
     url = get(url, {.on_body =
                         [&](std::uint64_t, std::string_view piece) {
@@ -191,12 +194,17 @@ void Repository::download(const std::string& path, const ListedFile& file) {
   });
   if (has_blob(file)) return;
   const fs::path part = folder_ / "blobs" / (file.hash + ".incomplete");
-  with_retries(path, [&] {
+  int damaged = 0;
+  with_retries(path, kTriesToDownload, [&] {
     receive(path, file, part);
     if (hash_of(MappedFile(part).contents(), file.is_large, [this] { check_cancelled(); }) ==
         file.hash)
       return;
     fs::remove(part);
+    // Waiting does not mend that.
+    if (++damaged == kTriesToList)
+      throw Unreachable(fmt::format("cannot get {} from {}: its checksum was wrong {} times", path,
+                                    settings_.endpoint, damaged));
     throw PassingFailure("its checksum is wrong");
   });
   // Or a power cut could leave a file of the right name and size without its contents.

@@ -30,7 +30,8 @@ class Repository {
 
  private:
   void check_cancelled() const;
-  void with_retries(const std::string& what, const std::function<void()>& attempt) const;
+  void with_retries(const std::string& what, int most_tries,
+                    const std::function<void()>& attempt) const;
   [[nodiscard]] HttpResponse get(const std::string& url, HttpRequest request) const;
   [[nodiscard]] std::string get_text(std::string& url) const;
   void list_files();

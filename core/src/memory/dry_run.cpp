@@ -3,6 +3,24 @@
 #include "device/meta_device.hpp"
 
 namespace sparsp {
+namespace {
+
+void count_streamed(const TransformerWeights& weights, int card, StageNeed& need) {
+  std::size_t streamed = 0;
+  std::size_t converted = 0;
+  std::size_t read = 0;
+  for (const StreamedLayer& layer : weights.streamed) {
+    streamed += layer.bytes;
+    for (const StreamedWeight& weight : layer.weights)
+      (weight.converted ? converted : read) +=
+          weight.converted ? weight.bytes() : weight.source.bytes.size();
+  }
+  need.streamed_bytes[card] = streamed;
+  need.converted_bytes = std::max(need.converted_bytes, converted);
+  need.read_bytes = std::max(need.read_bytes, read);
+}
+
+}  // namespace
 
 StageNeed DryRun::measure(const std::function<void()>& stage) const {
   const OpenDevices& devices = runtime_.devices;
@@ -12,11 +30,17 @@ StageNeed DryRun::measure(const std::function<void()>& stage) const {
     device->memory_use().restart_peak();
     device->memory_use().pinned.restart_peak();
   }
-  const auto& first = dynamic_cast<const MetaDevice&>(*devices.whole);
-  StageNeed need{.flops = -first.flops()};
+  const auto flops_of = [](const Device* whole) {
+    return dynamic_cast<const MetaDevice&>(*whole).flops();
+  };
+  StageNeed need;
+  for (const Device* whole : devices.wholes()) need.flops.push_back(-flops_of(whole));
   stage();
-  need.flops += first.flops();
-  for (const Device* whole : devices.wholes()) need.weights.push_back(whole->memory_use().now);
+  for (const Device* whole : devices.wholes()) {
+    need.flops[need.weights.size()] += flops_of(whole);
+    need.weights.push_back(whole->memory_use().now);
+  }
+  need.streamed_bytes.resize(need.weights.size());
   need.work.resize(need.weights.size());
   for (const Device* device : all) {
     need.work[devices.card_of(*device)] += device->memory_use().peak;
@@ -49,12 +73,21 @@ StageNeed DryRun::encoding(const ResolvedRequest& resolved) {
   });
 }
 
-StageNeed DryRun::denoising(double streamed_share, int pieces) {
-  if (!pass_ || options_.pieces != pieces) {
+std::vector<RankGroup> DryRun::groups(const StepsWay& way) const {
+  return arrange_pass(runtime_.fabric_among(way.cards).topology(), model_.architecture,
+                      runtime_.arithmetic, setup_, way.applied_to(options_));
+}
+
+StageNeed DryRun::denoising(const StepsWay& way) {
+  const Fabric& fabric = runtime_.fabric_among(way.cards);
+  const auto key_of = [](const StepsWay& one) {
+    return std::tie(one.cards, one.pieces, one.may_split_guidance, one.streaming_seconds);
+  };
+  if (!pass_ || key_of(way_) != key_of(way)) {
     clear_cards();
-    options_.pieces = pieces;
-    pass_ = std::make_unique<TransformerPass>(*runtime_.fabric, model_.architecture,
-                                              runtime_.arithmetic, setup_, options_);
+    way_ = way;
+    pass_ = std::make_unique<TransformerPass>(fabric, model_.architecture, runtime_.arithmetic,
+                                              setup_, way.applied_to(options_));
   }
   StageNeed most;
   for (int expert = 0; expert < count_of(model_.experts); ++expert) {
@@ -62,32 +95,33 @@ StageNeed DryRun::denoising(double streamed_share, int pieces) {
     weights_.drop_transformer();
     LoadedWeights loaded;
     StageNeed need = measure([&] {
-      pass_->use_weights(loaded = weights_.transformer(expert, {streamed_share}, [] {}));
+      pass_->use_weights(loaded = weights_.transformer(fabric, expert, way.streaming, [] {}));
     });
-    for (const StreamedLayer& layer : (*std::ranges::find_if(loaded, std::identity()))->streamed) {
-      need.streamed_bytes += layer.bytes;
-      for (const StreamedWeight& weight : layer.weights)
-        need.converted_bytes += weight.converted ? weight.bytes() : 0;
+    for (std::size_t rank = 0; rank < loaded.size(); ++rank) {
+      if (loaded[rank] != nullptr)
+        count_streamed(*loaded[rank], runtime_.devices.card_of(*fabric.devices()[rank]), need);
     }
-    if (expert == 0 || need.weights[0] + need.work[0] > most.weights[0] + most.work[0]) most = need;
+    const int card = way.cards[0];
+    if (expert == 0 || need.weights[card] + need.work[card] > most.weights[card] + most.work[card])
+      most = need;
   }
   // The homes that a search finds may give a rank a little more than its share.
-  if (runtime_.fabric->devices().size() > 1 && !depends_on_data(setup_.pattern, setup_.shape)) {
+  if (fabric.devices().size() > 1 && !depends_on_data(setup_.pattern, setup_.shape)) {
     for (std::size_t& bytes : most.work) bytes += bytes / 20;
   }
   return most;
 }
 
-StageNeed DryRun::decoding(const Axes& grid, int rounds) {
+StageNeed DryRun::decoding(const Axes& grid, int rounds, const std::vector<int>& cards) {
   constexpr int kEnoughFrames = 9;
   clear_cards();
   const Latents latents({std::min(grid[0], kEnoughFrames), grid[1], grid[2]},
                         model_.architecture.latents);
   if (!runtime_.is_first()) return measure([] {});
-  StageNeed need =
-      measure([&] { decode_strips(weights_.decoders(), latents, rounds, [](const Strip&) {}); });
-  need.is_blended = rounds > 1 && !weights_.decoders()[0].weights->takes_bands;
-  need.flops *= 1.0 * grid[0] / latents.grid()[0];
+  StageNeed need = measure(
+      [&] { decode_strips(weights_.decoders(cards), latents, rounds, [](const Strip&) {}); });
+  need.is_blended = rounds > 1 && !weights_.decoders(cards)[0].weights->takes_bands;
+  for (double& flops : need.flops) flops *= 1.0 * grid[0] / latents.grid()[0];
   return need;
 }
 

@@ -2,47 +2,25 @@
 
 #include <fmt/format.h>
 
-#include "platform/host_memory.hpp"
+#include <numeric>
+
 #include "support/require.hpp"
 #include "support/units.hpp"
 
 namespace sparsp {
 namespace {
 
-using Bytes = std::vector<std::size_t>;
-
-constexpr std::size_t kMebibyte = std::size_t{1} << 20U;
 constexpr std::array kRounds{1, 2, 3, 4, 6, 8, 12, 16};
 /// Four pieces cost next to no speed, and far less than streaming does.
 constexpr int kSomePieces = 4;
 constexpr int kMostPieces = 16;
 constexpr int kShareSteps = 32;
-/// The program itself, with its plans and masks.
-constexpr std::size_t kProgramBytes = 256 * kMebibyte;
 /// What the driver and NVIDIA's libraries keep on the host for each card.
-constexpr std::size_t kDriverBytes = 160 * kMebibyte;
+constexpr std::size_t kDriverBytes = std::size_t{160} << 20U;
+/// A card that gains less is not worth its power, or the risk that the prediction is off.
+constexpr double kLeastGainFromACard = 1.03;
 
-Bytes operator+(Bytes left, const Bytes& right) {
-  left.resize(std::max(left.size(), right.size()));
-  for (std::size_t card = 0; card < right.size(); ++card) left[card] += right[card];
-  return left;
-}
-
-Bytes total(const StageNeed& need) { return need.weights + need.work; }
-
-/// The code of cuBLAS and cuDNN, NCCL's buffers, and a workspace for each rank's two compute lanes.
-std::size_t workspace_bytes(const Runtime& runtime, int card) {
-  std::size_t bytes = (runtime.fabric->routes() == "nccl" ? 432 : 48) * kMebibyte;
-  for (const auto& rank : runtime.devices.ranks)
-    bytes += runtime.devices.card_of(*rank) == card ? 64 * kMebibyte : 0;
-  return bytes;
-}
-
-/// With a margin on a card, where the libraries' share is an estimate and the allocator loses a
-/// little.
-std::size_t room_for(std::size_t bytes, const CardMemory& card) {
-  return card.library_bytes > 0 ? (bytes + card.library_bytes) / 50 * 51 : bytes;
-}
+double seconds_to_denoise(const FittedRun& run) { return run.time.loading + run.time.steps(); }
 
 /// The least value above `fails` and up to `passes` that passes.
 int least_that_passes(int fails, int passes, const std::function<bool(int)>& test) {
@@ -55,55 +33,161 @@ int least_that_passes(int fails, int passes, const std::function<bool(int)>& tes
 
 }  // namespace
 
-MemoryPlanner::MemoryPlanner(const VideoModel& model, const Runtime& runtime, bool has_run)
-    : model_(model), runtime_(runtime), dry_run_(model, runtime.on_meta_devices()) {
-  limits_.host_limit_bytes = free_host_bytes();
-  for (Device* device : runtime.devices.wholes()) {
-    CardMemory& card = limits_.cards.emplace_back(
-        CardMemory{"cpu", device->free_bytes() + device->memory_use().now});
-    if (device->info().card < 0) {
-      limits_.host_limit_bytes = card.limit_bytes;
-      card.limit_bytes -= std::min(card.limit_bytes / 2, 4 * kProgramBytes);
-    } else {
-      const std::size_t workspaces =
-          device->is_cpu() ? 0 : workspace_bytes(runtime, runtime.devices.card_of(*device));
-      card.name = fmt::format("cuda:{}", device->info().card);
-      card.library_bytes = device->info().context_bytes + workspaces;
-      card.limit_bytes += device->info().context_bytes + (has_run ? workspaces : 0);
-    }
-    card.limit_bytes = std::min(card.limit_bytes, runtime.max_memory_bytes.value_or(SIZE_MAX));
-  }
+MemoryPlanner::MemoryPlanner(const VideoModel& model, const Runtime& runtime, bool has_run,
+                             double share)
+    : model_(model),
+      runtime_(runtime),
+      dry_run_(model, runtime.on_meta_devices()),
+      limits_(runtime, has_run, share) {}
+
+std::vector<int> MemoryPlanner::all_cards() const {
+  std::vector<int> cards(limits_.empty_plan().cards.size());
+  std::iota(cards.begin(), cards.end(), 0);
+  return cards;
 }
 
-std::optional<int> MemoryPlanner::overfull_card(const Bytes& bytes) const {
-  for (int index = 0; index < count_of(bytes); ++index) {
-    const CardMemory& card = limits_.cards[index];
-    if (room_for(bytes[index], card) > card.limit_bytes) return index;
-  }
-  return std::nullopt;
+bool MemoryPlanner::choose_encoding(const ResolvedRequest& resolved, FittedRun& run) {
+  run.encoding = dry_run_.encoding(resolved);
+  const auto cost = [&](int card) {
+    return std::pair(!limits_.fits(total(run.encoding)[0], card),
+                     encoding_seconds(model_, runtime_, run.encoding, card));
+  };
+  run.encoding_card = std::ranges::min(all_cards(), {}, cost);
+  run.time.encoding = cost(run.encoding_card).second;
+  std::swap(run.encoding.work[0], run.encoding.work[run.encoding_card]);
+  return limits_.fits(total(run.encoding));
 }
 
-bool MemoryPlanner::choose_denoising(const Bytes& beside, FittedRun& run) {
-  const auto fits_with = [&](int streamed_steps) {
-    run.streaming.share = 1.0 * streamed_steps / kShareSteps;
-    run.denoising = dry_run_.denoising(run.streaming.share, run.plan.pieces);
-    return fits(total(run.denoising) + beside);
+// Each card streams the least that it can. What one holds does not depend on the others' shares, so
+// all are searched at once.
+bool MemoryPlanner::choose_streaming(const CardBytes& beside, FittedRun& run) {
+  StepsWay& way = run.steps;
+  const std::size_t cards = run.plan.cards.size();
+  const auto bytes_with = [&](const std::vector<int>& steps) {
+    way.streaming.shares.assign(cards, std::nullopt);
+    for (const int card : way.cards) way.streaming.shares[card] = 1.0 * steps[card] / kShareSteps;
+    run.denoising = dry_run_.denoising(way);
+    return total(run.denoising) + beside;
   };
   for (const int pieces : {1, kSomePieces, kMostPieces}) {
-    run.plan.pieces = pieces;
-    if (fits_with(0)) return true;
-    if (pieces > 1 && fits_with(kShareSteps))
-      return fits_with(least_that_passes(0, kShareSteps, fits_with));
+    run.plan.pieces = way.pieces = pieces;
+    std::vector<int> fails(cards);
+    const CardBytes resident = bytes_with(fails);
+    if (limits_.fits(resident)) return true;
+    std::vector<int> passes(cards);
+    for (const int card : way.cards)
+      passes[card] = limits_.fits(resident[card], card) ? 0 : kShareSteps;
+    if (pieces == 1 || !limits_.fits(bytes_with(passes))) continue;
+    for (int width = kShareSteps; width > 1; width /= 2) {
+      std::vector<int> middle(cards);
+      for (const int card : way.cards) middle[card] = (fails[card] + passes[card]) / 2;
+      const CardBytes bytes = bytes_with(middle);
+      for (const int card : way.cards)
+        (limits_.fits(bytes[card], card) ? passes : fails)[card] = middle[card];
+    }
+    return limits_.fits(bytes_with(passes));
   }
   return false;
 }
 
-bool MemoryPlanner::choose_decoding(const Axes& grid, FittedRun& run) {
-  return std::ranges::any_of(kRounds, [&](int rounds) {
-    run.plan.decoding_rounds = std::min(rounds, grid[1]);
-    run.decoding = dry_run_.decoding(grid, run.plan.decoding_rounds);
-    return fits(total(run.decoding));
+bool MemoryPlanner::choose_steps_on(const std::vector<int>& cards, const ResolvedRequest& resolved,
+                                    FittedRun& run) {
+  std::optional<FittedRun> best;
+  // A guidance pass on each half moves least, but then a card holds more of the tokens.
+  for (const bool may_split : {true, false}) {
+    run.steps = {.cards = cards, .may_split_guidance = may_split};
+    bool fits = choose_streaming({}, run);
+    // Streamed weights share the link with attention, which may then take another route. Processes
+    // must agree on that, and do not know each other's memory.
+    if (fits && !runtime_.cluster && runtime_.fabric_among(cards).devices().size() > 1) {
+      run.steps.streaming_seconds = streaming_seconds(model_, runtime_, run.denoising);
+      if (run.steps.streaming_seconds > 0) fits = choose_streaming({}, run);
+    }
+    StepsWay timed = run.steps;
+    timed.streaming_seconds = streaming_seconds(model_, runtime_, run.denoising);
+    const std::vector<RankGroup> groups = dry_run_.groups(timed);
+    if (fits) {
+      double spare_share = 1;
+      for (const int card : cards) {
+        spare_share =
+            std::min(spare_share,
+                     static_cast<double>(limits_.spare_beside(total(run.denoising)[card], card)) /
+                         static_cast<double>(run.denoising.weights[card]));
+      }
+      const double encoding = run.time.encoding;
+      run.time =
+          time_of_steps(model_, runtime_, resolved, run.steps, run.denoising, groups, spare_share);
+      run.time.encoding = encoding;
+      if (!best || seconds_to_denoise(run) < seconds_to_denoise(*best)) best = run;
+    }
+    if (groups.size() == 1 || runtime_.cluster || (fits && timed.streaming_seconds == 0)) break;
+  }
+  if (best) run = *best;
+  return best.has_value();
+}
+
+int MemoryPlanner::least_useful_card(const FittedRun& run, bool fits) const {
+  if (!fits) return limits_.overfull_card(total(run.denoising)).value_or(run.steps.cards.back());
+  return std::ranges::min(run.steps.cards, {}, [&](int card) {
+    const RankSpeed& speed = runtime_.fabric->topology().ranks[card];
+    const double streaming =
+        static_cast<double>(run.denoising.streamed_bytes[card]) / speed.link_bytes_per_second;
+    return std::tuple(-streaming, speed.flops, speed.link_bytes_per_second, -card);
   });
+}
+
+bool MemoryPlanner::choose_steps(const ResolvedRequest& resolved, FittedRun& run) {
+  std::vector<int> cards = all_cards();
+  bool fits = choose_steps_on(cards, resolved, run);
+  const FittedRun on_all = run;
+  while (runtime_.may_leave_cards_out && cards.size() > 1) {
+    const int card = least_useful_card(run, fits);
+    std::erase(cards, card);
+    FittedRun fewer = run;
+    const bool still_fits = choose_steps_on(cards, resolved, fewer);
+    if (fits &&
+        !(still_fits && seconds_to_denoise(fewer) < kLeastGainFromACard * seconds_to_denoise(run)))
+      break;
+    const CardMemory& left_out = run.plan.cards[card];
+    fewer.plan.notes.push_back(fmt::format(
+        "{} is left out of the steps: {}", left_out.name,
+        fits ? fmt::format("loading and denoising would take {} with it, and {} without",
+                           format_seconds(seconds_to_denoise(run)),
+                           format_seconds(seconds_to_denoise(fewer)))
+             : fmt::format("they need {} there, and it has {}",
+                           format_bytes(limits_.room_for(total(run.denoising)[card], card)),
+                           format_bytes(left_out.limit_bytes))));
+    run = fewer;
+    fits = still_fits;
+  }
+  if (!fits) run = on_all;
+  return fits;
+}
+
+// The bands are equal, so a slow card or a small one may only hold up the others.
+bool MemoryPlanner::choose_decoding(const Axes& grid, FittedRun& run) {
+  std::optional<FittedRun> best;
+  for (std::vector<int> cards = all_cards(); !cards.empty();) {
+    std::ranges::stable_sort(cards, std::greater(), [&](int card) {
+      return runtime_.devices.wholes()[card]->info().flops;
+    });
+    run.decoding_cards = cards;
+    const bool fits = std::ranges::any_of(kRounds, [&](int rounds) {
+      run.plan.decoding_rounds = std::min(rounds, grid[1]);
+      run.decoding = dry_run_.decoding(grid, run.plan.decoding_rounds, cards);
+      return limits_.fits(total(run.decoding));
+    });
+    run.time.decoding = decoding_seconds(runtime_, run.decoding);
+    const auto cost = [](const FittedRun& one) {
+      return std::pair(one.decoding.is_blended, one.time.decoding);
+    };
+    if (fits && (!best || cost(run) < cost(*best))) best = run;
+    const bool is_roomy = fits && run.plan.decoding_rounds == 1;
+    const auto limit_of = [&](int card) { return run.plan.cards[card].limit_bytes; };
+    std::erase(cards, is_roomy ? int{cards.back()} : std::ranges::min(cards, {}, limit_of));
+  }
+  if (best) run = *best;
+  return best.has_value();
 }
 
 // Previews take the room that the steps leave, or else make a little more of the weights stream.
@@ -111,10 +195,11 @@ StageNeed MemoryPlanner::choose_previews(const Axes& grid, FittedRun& run) {
   StageNeed previews;
   for (const int rounds : {1, 2, 4}) {
     run.preview_rounds = std::min(rounds, grid[1]);
-    previews = dry_run_.decoding({1, grid[1], grid[2]}, run.preview_rounds);
-    if (fits(total(run.denoising) + total(previews))) return previews;
+    previews =
+        dry_run_.decoding({1, grid[1], grid[2]}, run.preview_rounds, {run.decoding_cards[0]});
+    if (limits_.fits(total(run.denoising) + total(previews))) return previews;
   }
-  if (FittedRun tighter = run; choose_denoising(total(previews), tighter)) {
+  if (FittedRun tighter = run; choose_streaming(total(previews), tighter)) {
     run = tighter;
     return previews;
   }
@@ -125,24 +210,25 @@ StageNeed MemoryPlanner::choose_previews(const Axes& grid, FittedRun& run) {
 
 FittedRun MemoryPlanner::fit(const ResolvedRequest& resolved, bool decodes, bool previews) {
   decodes_ = decodes;
-  FittedRun run{limits_};
-  const char* fault = nullptr;
-  const StageNeed* need = &(run.encoding = dry_run_.encoding(resolved));
-  if (!choose_denoising({}, run)) {
-    std::tie(fault, need) = std::pair("denoise", &run.denoising);
-  } else if (!fits(total(run.encoding))) {
-    fault = resolved.completed.request.image ? "read the prompt and the image" : "read the prompt";
-  } else if (decodes_ && !choose_decoding(resolved.shape.grid, run)) {
-    std::tie(fault, need) = std::pair("decode", &run.decoding);
+  FittedRun run{limits_.empty_plan()};
+  const bool can_encode = choose_encoding(resolved, run);
+  if (!choose_steps(resolved, run))
+    refuse(resolved.size, "denoise", run.denoising, what_would_fit(resolved));
+  if (!can_encode) {
+    refuse(resolved.size,
+           resolved.completed.request.image ? "read the prompt and the image" : "read the prompt",
+           run.encoding, what_would_fit(resolved));
   }
-  if (fault != nullptr) refuse(resolved.size, fault, *need, what_would_fit(resolved));
+  run.decoding_cards = {run.steps.cards[0]};
+  if (decodes_ && !choose_decoding(resolved.shape.grid, run))
+    refuse(resolved.size, "decode", run.decoding, what_would_fit(resolved));
   const StageNeed previewing = previews ? choose_previews(resolved.shape.grid, run) : StageNeed();
   complete(resolved.size, previewing, run);
   return run;
 }
 
 FittedRun MemoryPlanner::fit_decoding(const VideoSize& size) {
-  FittedRun run{limits_};
+  FittedRun run{limits_.empty_plan()};
   if (!choose_decoding(size.grid, run))
     refuse(size, "decode", run.decoding, "the CPU can decode too, with --device cpu");
   complete(size, {}, run);
@@ -153,26 +239,44 @@ FittedRun MemoryPlanner::fit_decoding(const VideoSize& size) {
 void MemoryPlanner::complete(const VideoSize& size, const StageNeed& previews,
                              FittedRun& run) const {
   MemoryPlan& plan = run.plan;
-  const Bytes none(plan.cards.size());
-  const Bytes kept = run.denoising.weights + (decodes_ ? run.decoding : previews).weights;
+  const CardBytes none(plan.cards.size());
+  const CardBytes resident = none + run.denoising.weights;
+  const CardBytes kept = resident + (decodes_ ? run.decoding : previews).weights;
   std::array stages{kept + run.encoding.work, kept + run.denoising.work + previews.work,
                     decodes_ ? kept + run.decoding.work : none};
-  plan.keeps_weights = std::ranges::all_of(stages, std::bind_front(&MemoryPlanner::fits, this));
+  plan.keeps_weights =
+      std::ranges::all_of(stages, [&](const CardBytes& bytes) { return limits_.fits(bytes); });
   if (!plan.keeps_weights)
     stages = {none + run.encoding.work, none + total(run.denoising) + total(previews),
               none + total(run.decoding)};
-  for (std::size_t index = 0; index < plan.cards.size(); ++index) {
+  // On the processor, loading would only take its cores from the steps.
+  if (model_.experts.size() > 1 && runtime_.devices.whole->info().card >= 0) {
+    for (const int card : all_cards())
+      run.prefetched_bytes.push_back(std::min(limits_.spare_beside(stages[1][card], card),
+                                              resident[card] + resident[card] / 8));
+  }
+  for (const int index : all_cards()) {
     CardMemory& card = plan.cards[index];
     // A first run encodes before it loads anything.
     card.encode_bytes =
         card.library_bytes + (none + run.encoding.work)[index] +
         (plan.keeps_weights ? runtime_.devices.wholes()[index]->memory_use().now.load() : 0);
-    card.denoise_bytes = card.library_bytes + stages[1][index];
+    card.denoise_bytes = card.library_bytes + (stages[1] + run.prefetched_bytes)[index];
     card.decode_bytes = card.library_bytes + stages[2][index];
+    card.streamed_bytes = (none + run.denoising.streamed_bytes)[index];
+    card.takes_steps = std::ranges::count(run.steps.cards, index) > 0;
+    card.decodes = (none + run.decoding.work)[index] > 0;
+    if (card.takes_steps && card.streamed_bytes >= plan.streamed_bytes) {
+      plan.resident_bytes = resident[index];
+      plan.streamed_bytes = card.streamed_bytes;
+    }
   }
-  plan.resident_bytes = (none + run.denoising.weights)[0];
-  plan.streamed_bytes = run.denoising.streamed_bytes;
+  plan_host(size, previews, run);
+}
 
+void MemoryPlanner::plan_host(const VideoSize& size, const StageNeed& previews,
+                              FittedRun& run) const {
+  MemoryPlan& plan = run.plan;
   // The latents, the solver's history, two velocities, an image's channels, and a copy to save.
   constexpr std::size_t kCopiesOfLatents = 10;
   const std::size_t waiting_video =
@@ -194,14 +298,16 @@ void MemoryPlanner::complete(const VideoSize& size, const StageNeed& previews,
   const std::size_t spare_bytes = plan.host_limit_bytes - plan.host_bytes;
   const std::size_t converted = run.denoising.converted_bytes;
   // The files are read through the same memory, and other programs may want some.
-  run.streaming.is_from_disk = converted > spare_bytes / 4 * 3;
-  if (!run.streaming.is_from_disk) plan.host_bytes += converted;
-  if (run.streaming.is_from_disk)
+  run.steps.streaming.is_from_disk = converted > spare_bytes / 4 * 3;
+  if (2 * converted > spare_bytes / 4 * 3) run.prefetched_bytes.clear();
+  if (!run.steps.streaming.is_from_disk)
+    plan.host_bytes += (run.prefetched_bytes.empty() ? 1 : 2) * converted;
+  if (run.steps.streaming.is_from_disk)
     plan.notes.push_back(
         fmt::format("the computer's memory is short, so {} of converted weights lie in {} during "
                     "the run; an int8 ConvRot file without a LoRA needs none",
                     format_bytes(converted), HostWeights::folder().string()));
-  if (plan.streamed_bytes > spare_bytes)
+  if (run.denoising.read_bytes + (run.steps.streaming.is_from_disk ? converted : 0) > spare_bytes)
     plan.notes.emplace_back(
         "the streamed weights do not fit the computer's free memory either, so every pass reads "
         "them from the disk");
@@ -215,10 +321,23 @@ bool MemoryPlanner::could_fit(const Request& request) {
   try {
     const ResolvedRequest resolved(model_, request);
     const Axes& grid = resolved.shape.grid;
-    return fits(total(dry_run_.encoding(resolved))) &&
-           (fits(total(dry_run_.denoising(1, kMostPieces))) ||
-            fits(total(dry_run_.denoising(0, kMostPieces)))) &&
-           (!decodes_ || fits(total(dry_run_.decoding(grid, std::min(kRounds.back(), grid[1])))));
+    FittedRun run{limits_.empty_plan()};
+    const auto fits_on = [&](const std::vector<int>& cards) {
+      StepsWay way{
+          .cards = cards, .pieces = kMostPieces, .may_split_guidance = runtime_.cluster != nullptr};
+      const auto fits_with = [&](double share) {
+        way.streaming.shares.assign(run.plan.cards.size(), std::nullopt);
+        for (const int card : cards) way.streaming.shares[card] = share;
+        return limits_.fits(total(dry_run_.denoising(way)));
+      };
+      return (fits_with(1) || fits_with(0)) &&
+             (!decodes_ || limits_.fits(total(
+                               dry_run_.decoding(grid, std::min(kRounds.back(), grid[1]), cards))));
+    };
+    const int largest = std::ranges::max(
+        all_cards(), {}, [&](int card) { return run.plan.cards[card].limit_bytes; });
+    return choose_encoding(resolved, run) &&
+           (fits_on(all_cards()) || (runtime_.may_leave_cards_out && fits_on({largest})));
   } catch (const InvalidArgument&) {
     return false;  // a mask from a file serves one size alone
   }
@@ -258,11 +377,11 @@ std::string MemoryPlanner::what_would_fit(const ResolvedRequest& resolved) {
 
 void MemoryPlanner::refuse(const VideoSize& size, const char* stage, const StageNeed& need,
                            const std::string& advice) const {
-  const int index = overfull_card(total(need)).value_or(0);
-  const CardMemory& card = limits_.cards[index];
+  const int index = limits_.overfull_card(total(need)).value_or(0);
+  const CardMemory& card = limits_.empty_plan().cards[index];
   reject("{} at {}x{}x{} needs {} on {} to {}, where {} {}; {}", model_.info.name, size.width,
-         size.height, size.frames, format_bytes(room_for(total(need)[index], card)), card.name,
-         stage, format_bytes(card.limit_bytes),
+         size.height, size.frames, format_bytes(limits_.room_for(total(need)[index], index)),
+         card.name, stage, format_bytes(card.limit_bytes),
          card.limit_bytes == runtime_.max_memory_bytes ? "is allowed" : "is free", advice);
 }
 

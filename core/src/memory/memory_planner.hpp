@@ -1,39 +1,46 @@
 #pragma once
 
-#include "memory/dry_run.hpp"
-#include "sparsp/memory_plan.hpp"
+#include "memory/card_limits.hpp"
+#include "memory/clip_time.hpp"
 
 namespace sparsp {
 
 /// A memory plan, with what it takes to follow it and to time it.
 struct FittedRun {
   MemoryPlan plan;
-  Streaming streaming;
-  int preview_rounds = 0;  ///< 0 for no previews.
+  StepsWay steps;
+  int encoding_card = 0;
+  std::vector<int> decoding_cards;  ///< The first also makes previews.
+  int preview_rounds = 0;           ///< 0 for no previews.
+  /// [card]: room for a second expert while the first runs. Empty if it must wait.
+  CardBytes prefetched_bytes;
   StageNeed encoding, denoising, decoding;
+  ClipTime time;
 };
 
-/// Picks the fastest way to run that fits. Throws InvalidArgument, with what would fit, if none
-/// does.
+/// Picks the fastest way to run that fits, and the cards for each stage. Throws InvalidArgument,
+/// with what would fit, if none does.
 class MemoryPlanner {
  public:
-  /// With `has_run`, the cards' libraries have taken their memory already.
-  MemoryPlanner(const VideoModel& model, const Runtime& runtime, bool has_run);
+  /// The last two are as for CardLimits.
+  MemoryPlanner(const VideoModel& model, const Runtime& runtime, bool has_run, double share = 1);
 
   [[nodiscard]] FittedRun fit(const ResolvedRequest& resolved, bool decodes, bool previews);
   [[nodiscard]] FittedRun fit_decoding(const VideoSize& size);
 
  private:
-  using Bytes = std::vector<std::size_t>;  ///< [card]
-
-  /// The first card that cannot hold this much, if any.
-  [[nodiscard]] std::optional<int> overfull_card(const Bytes& bytes) const;
-  [[nodiscard]] bool fits(const Bytes& bytes) const { return !overfull_card(bytes); }
   /// These leave their most frugal way in `run` if they return false.
-  bool choose_denoising(const Bytes& beside, FittedRun& run);
+  bool choose_encoding(const ResolvedRequest& resolved, FittedRun& run);
+  bool choose_steps(const ResolvedRequest& resolved, FittedRun& run);
+  bool choose_steps_on(const std::vector<int>& cards, const ResolvedRequest& resolved,
+                       FittedRun& run);
+  bool choose_streaming(const CardBytes& beside, FittedRun& run);
   bool choose_decoding(const Axes& grid, FittedRun& run);
   StageNeed choose_previews(const Axes& grid, FittedRun& run);
+  [[nodiscard]] int least_useful_card(const FittedRun& run, bool fits) const;
+  [[nodiscard]] std::vector<int> all_cards() const;
   void complete(const VideoSize& size, const StageNeed& previews, FittedRun& run) const;
+  void plan_host(const VideoSize& size, const StageNeed& previews, FittedRun& run) const;
 
   [[nodiscard]] bool could_fit(const Request& request);
   [[nodiscard]] std::string what_would_fit(const ResolvedRequest& resolved);
@@ -43,7 +50,7 @@ class MemoryPlanner {
   const VideoModel& model_;
   const Runtime& runtime_;
   DryRun dry_run_;
-  MemoryPlan limits_;
+  CardLimits limits_;
   bool decodes_ = true;
 };
 

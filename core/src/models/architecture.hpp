@@ -45,10 +45,13 @@ struct TransformerWeights {
   [[nodiscard]] virtual std::unique_ptr<Transformer> start(
       const Context& context, const RankTokens& tokens,
       std::span<const Conditioning> prompts) const = 0;
+  /// Makes room for the next expert. No pass may use the layer again.
+  virtual void free_layer(int /*layer*/) {}
 
   DType type;
-  DType gemm_type;                      ///< Of the blocks' linear layers.
-  std::size_t scratch_bytes = 0;        ///< What each rank needs in its WeightWorkspace.
+  DType gemm_type;                ///< Of the blocks' linear layers.
+  std::size_t scratch_bytes = 0;  ///< What each rank needs in its WeightWorkspace.
+  double streamed_share = 0;
   std::vector<StreamedLayer> streamed;  ///< [layer], or empty if no layer streams anything.
 };
 

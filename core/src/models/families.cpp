@@ -38,6 +38,8 @@ constexpr std::array kKnownSizes{
               R"({"num_attention_heads": 12, "num_layers": 30, "ffn_dim": 8960})"},
     KnownSize{"wan-14b-480p", 832, 480, kWanIndex},
     KnownSize{"wan-14b-720p", 1280, 720, kWanIndex},
+    KnownSize{"wan-a14b-720p", 1280, 720,
+              R"({"_class_name": "WanPipeline", "boundary_ratio": 0.9})"},
     KnownSize{"wan-i2v-480p", 832, 480, kWanIndex,
               R"({"in_channels": 36, "out_channels": 16, "image_dim": 1280})"},
     KnownSize{
@@ -60,6 +62,21 @@ std::vector<std::string> known_size_names() {
   return names;
 }
 
+Architecture architecture_of(const std::string& name, const char* index, const char* transformer,
+                             const char* vae) {
+  const Config pipeline = Config::of(index, name);
+  return family_of(pipeline).read_architecture(pipeline, Config::of(transformer, name),
+                                               Config::of(vae, name));
+}
+
+double expert_boundary_of(const std::string& model) {
+  const auto* known = std::ranges::find(kKnownSizes, model, &KnownSize::name);
+  const Config index = known != kKnownSizes.end()
+                           ? Config::of(known->index, model)
+                           : Config(std::filesystem::path(model) / "model_index.json");
+  return index.get("boundary_ratio", 0.0);
+}
+
 Architecture architecture_named(const std::string& model) {
   const auto* known = std::ranges::find(kKnownSizes, model, &KnownSize::name);
   if (known == kKnownSizes.end()) {
@@ -69,9 +86,7 @@ Architecture architecture_named(const std::string& model) {
             fmt::join(known_size_names(), ", "));
     return read_architecture(model);
   }
-  const Config index = Config::of(known->index, model);
-  Architecture architecture = family_of(index).read_architecture(
-      index, Config::of(known->transformer, model), Config::of(known->vae, model));
+  Architecture architecture = architecture_of(model, known->index, known->transformer, known->vae);
   architecture.defaults.width = known->width;
   architecture.defaults.height = known->height;
   return architecture;

@@ -29,4 +29,10 @@ struct Family {
 [[nodiscard]] std::unique_ptr<VideoModel> open_model(const std::filesystem::path& path,
                                                      const ModelFiles& files);
 
+/// From the JSON of its three configs.
+[[nodiscard]] Architecture architecture_of(const std::string& name, const char* index,
+                                           const char* transformer, const char* vae);
+/// For a model as architecture_named() takes it. 0 if it has one expert.
+[[nodiscard]] double expert_boundary_of(const std::string& model);
+
 }  // namespace sparsp

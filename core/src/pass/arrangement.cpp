@@ -53,14 +53,9 @@ StandIn stand_in_for(const MaskRule& rule, const TokenOrder& order, int heads) {
 }
 
 RankGroup contiguous_group(const Topology& all, int first, int count, int blocks) {
-  RankGroup group{
-      first,
-      {{all.ranks.begin() + first, all.ranks.begin() + first + count}, {}, all.shares_processor},
-      {}};
-  for (int rank = first; rank < first + count && !all.pair_bytes_per_second.empty(); ++rank) {
-    const auto row = all.pair_bytes_per_second[rank].begin() + first;
-    group.topology.pair_bytes_per_second.emplace_back(row, row + count);
-  }
+  std::vector<int> ranks(count);
+  std::iota(ranks.begin(), ranks.end(), first);
+  RankGroup group{first, topology_among(all, ranks), {}};
   group.home = contiguous_homes(blocks, group.topology);
   return group;
 }
@@ -85,14 +80,10 @@ std::vector<int> homes_for_gather(std::span<const WeightedMask> masks, const Pas
   return contiguous_homes(blocks, topology);
 }
 
-struct TimedGroup : RankGroup {
-  double layer_seconds = 0;
-};
-
 /// `group` has contiguous homes.
-TimedGroup under(Strategy strategy, std::span<const WeightedMask> masks, const PassShape& pass,
-                 const RankGroup& group, bool searches) {
-  TimedGroup timed{group};
+RankGroup under(Strategy strategy, std::span<const WeightedMask> masks, const PassShape& pass,
+                const RankGroup& group, bool searches) {
+  RankGroup timed = group;
   timed.strategy = strategy;
   if (strategy == Strategy::gather) {
     timed.home = homes_for_gather(masks, pass, group.topology);
@@ -102,17 +93,19 @@ TimedGroup under(Strategy strategy, std::span<const WeightedMask> masks, const P
   for (const WeightedMask& one : masks) {
     const Plan plan =
         direct_plan(one.mask, pass.attention, group.topology, strategy, timed.home, one.kept);
-    timed.layer_seconds += one.weight * LayerTime(pass, group.topology, plan, one).seconds;
+    const LayerTime layer(pass, group.topology, plan, one);
+    timed.layer_seconds += one.weight * layer.seconds;
+    timed.computing_seconds += one.weight * layer.compute_seconds;
   }
   return timed;
 }
 
-TimedGroup fastest_way(std::span<const WeightedMask> masks, const PassShape& pass,
-                       const RankGroup& group, bool searches) {
-  TimedGroup best = under(Strategy::automatic, masks, pass, group, searches);
+RankGroup fastest_way(std::span<const WeightedMask> masks, const PassShape& pass,
+                      const RankGroup& group) {
+  RankGroup best = under(Strategy::automatic, masks, pass, group, false);
   if (group.topology.ranks.size() == 1) return best;
   for (const Strategy other : {Strategy::gather, Strategy::ring, Strategy::ulysses}) {
-    const TimedGroup rival = under(other, masks, pass, group, false);
+    const RankGroup rival = under(other, masks, pass, group, false);
     if (rival.layer_seconds < best.layer_seconds) best = rival;
   }
   return best;
@@ -169,7 +162,7 @@ std::vector<RankGroup> arrange_ranks(std::span<const WeightedMask> masks, const 
   if (strategy != Strategy::automatic)
     return {under(strategy, masks, pass, groups[0], masks_are_known)};
   const auto seconds_of = [&](const RankGroup& group) {
-    return fastest_way(masks, pass, group, false).layer_seconds;
+    return fastest_way(masks, pass, group).layer_seconds;
   };
   if (is_guided && ranks > 1) {
     const std::vector halves{contiguous_group(topology, 0, ranks / 2, blocks),
@@ -179,7 +172,12 @@ std::vector<RankGroup> arrange_ranks(std::span<const WeightedMask> masks, const 
     const double apart = topology.shares_processor ? (first + second) / 2 : std::max(first, second);
     if (apart < 2 * seconds_of(groups[0])) groups = halves;
   }
-  for (RankGroup& group : groups) group = fastest_way(masks, pass, group, masks_are_known);
+  for (RankGroup& group : groups) {
+    // Memory is planned without a search, so a search must not change the strategy.
+    const RankGroup best = fastest_way(masks, pass, group);
+    group = masks_are_known && best.strategy == strategy ? under(strategy, masks, pass, group, true)
+                                                         : best;
+  }
   return groups;
 }
 

@@ -11,7 +11,8 @@ namespace sparsp {
 struct PassShape {
   AttentionShape attention;
   int layers = 1;
-  double flops_per_token = 0;  ///< In one layer, outside self-attention.
+  double flops_per_token = 0;    ///< In one layer, outside self-attention.
+  double streaming_seconds = 0;  ///< What a layer's streamed weights take of the busiest link.
 };
 
 [[nodiscard]] PassShape pass_shape(const TransformerSizes& sizes, int block_size,
@@ -32,6 +33,9 @@ struct RankGroup {
   Topology topology;
   std::vector<int> home;
   Strategy strategy = Strategy::automatic;
+  /// Predicted means: of a layer, and of its part that is not waiting for a link.
+  double layer_seconds = 0;
+  double computing_seconds = 0;
 };
 
 /// One group of all ranks, or two halves that take a guidance pass each, whichever is predicted to

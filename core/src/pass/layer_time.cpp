@@ -25,12 +25,14 @@ struct MaskTraffic {
 };
 
 /// What shows of a routed layer's transfers. The lead's inputs hide behind half of the work outside
-/// attention, the other inputs and the lead's results behind attention, and the last results behind
-/// the other half. Results are a quarter of the traffic.
-double exposed_seconds(double local, double attention, double wire) {
-  constexpr double kShareBeforeTheFirstChunk = 0.04;
-  return std::max(0.0, 3 * wire / 8 - local / 2) + std::max(0.0, wire / 2 - attention) +
-         std::max(0.0, wire / 8 - local / 2) + kShareBeforeTheFirstChunk * wire;
+/// attention, the other inputs, streamed weights and the lead's results behind attention, and the
+/// last results behind the other half. Results are a quarter of the traffic.
+double exposed_seconds(double local, double attention, double wire, double streaming) {
+  // The first and last chunks, and what the mask waits behind.
+  constexpr double kShareAlwaysExposed = 0.15;
+  return std::max(0.0, 3 * wire / 8 - local / 2) +
+         std::max(0.0, wire / 2 + (wire > 0 ? streaming : 0) - attention) +
+         std::max(0.0, wire / 8 - local / 2) + kShareAlwaysExposed * wire;
 }
 
 }  // namespace
@@ -51,12 +53,13 @@ LayerTime::LayerTime(const PassShape& pass, const Topology& topology, const Plan
   }
   MaskTraffic traded(pass, topology, mask.mask.blocks());
   if (mask.making == 0) traded.summaries = traded.awaited = 0;
-  const double wire = attention.wire_seconds;
+  const double wire = attention.wire_seconds + pass.streaming_seconds;
   if (plan.strategy == Strategy::gather) {
-    // The link rests until the first piece is finished.
+    // The link rests until the first piece is finished, and the first layer has none to hide
+    // behind.
     compute_seconds = together;
     seconds = std::max(together, wire + traded.summaries + together / gather_pieces(plan)) +
-              traded.awaited;
+              traded.awaited + attention.wire_seconds / pass.layers;
     return;
   }
   compute_seconds = local + attention.compute_seconds;
@@ -65,9 +68,10 @@ LayerTime::LayerTime(const PassShape& pass, const Topology& topology, const Plan
       plan.strategy == Strategy::automatic || (plan.strategy == Strategy::sparsp && mask.kept == 1);
   seconds = local + attention.predicted_seconds;
   if (sends_early)
-    seconds = std::min(seconds,
-                       compute_seconds + exposed_seconds(local, attention.compute_seconds, wire));
-  seconds += traded.summaries + traded.awaited;
+    seconds = std::min(
+        seconds, compute_seconds + exposed_seconds(local, attention.compute_seconds,
+                                                   attention.wire_seconds, pass.streaming_seconds));
+  seconds = std::max(seconds, wire) + traded.summaries + traded.awaited;
 }
 
 }  // namespace sparsp

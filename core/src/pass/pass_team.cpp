@@ -63,6 +63,7 @@ struct PassTeam::Worker {
   Tensor velocity;
   Buffer pinned;
   WeightWorkspace workspace;
+  WeightStream* stream = nullptr;
   std::unique_ptr<Transformer> transformer;
   std::optional<Tracer> tracer;
   std::optional<FaultSearch> search;
@@ -118,10 +119,11 @@ void PassTeam::prepare(int pieces, TelemetryQueue* events) {
 }
 
 void PassTeam::drop_transformers() {
-  stream_.reset();
+  streams_.clear();
   team_.run([&](int rank) {
     workers_[rank]->transformer.reset();
     workers_[rank]->workspace = {};
+    workers_[rank]->stream = nullptr;
   });
 }
 
@@ -134,11 +136,21 @@ void PassTeam::start_transformers(const LoadedWeights& weights) {
     worker.transformer = own.start({worker.device, worker.workspace}, worker.tokens,
                                    std::span(setup_.prompts).subspan(first_pass_, passes_));
   });
-  const auto& streamed = weights[team_.first_rank() + team_.local_ranks()[0]]->streamed;
-  if (streamed.empty()) return;
-  const WeightStream& stream = stream_.emplace(team_, streamed);
-  for (const int rank : team_.local_ranks())
-    workers_[rank]->workspace.arrived = &stream.arrived(rank);
+  const auto layers_of = [&](int rank) {
+    return std::span(weights[team_.first_rank() + rank]->streamed);
+  };
+  std::map<double, std::vector<int>> by_share;
+  for (const int rank : team_.local_ranks()) {
+    if (!layers_of(rank).empty())
+      by_share[weights[team_.first_rank() + rank]->streamed_share].push_back(rank);
+  }
+  for (const auto& [share, ranks] : by_share) {
+    WeightStream& stream = streams_.emplace_back(team_, ranks, layers_of(ranks[0]));
+    for (const int rank : ranks) {
+      workers_[rank]->stream = &stream;
+      workers_[rank]->workspace.arrived = &stream.arrived(rank);
+    }
+  }
 }
 
 void PassTeam::begin_searching() {
@@ -157,14 +169,15 @@ void PassTeam::write_faults(std::span<std::string> by_rank) const {
 void PassTeam::run_block(int rank, int step, int pass, int layer) {
   Worker& worker = *workers_[rank];
   if (worker.tracer) worker.tracer->begin_layer(layer);
-  if (stream_) {
-    stream_->begin_layer(rank);
+  if (worker.stream != nullptr) {
+    worker.stream->begin_layer(rank);
     note_wait(worker.device, Lane::compute);
   }
   LayerWork work = worker.transformer->block(layer);
   work.piece_rows = worker.tokens.piece_rows;
   work.has_next_layer = layer + 1 < setup_.shape.layers;
-  if (stream_) work.on_link_idle = std::bind_front(&WeightStream::fetch_next, &*stream_, rank);
+  if (worker.stream != nullptr)
+    work.on_link_idle = std::bind_front(&WeightStream::fetch_next, worker.stream, rank);
   if (worker.search) work = worker.search->watched(work, pass, layer);
   attention_.attend(rank, setup_.pattern.rule(step, layer), work, work.output);
   if (events_ != nullptr && team_.leads(rank) && pass == 0)
@@ -174,7 +187,7 @@ void PassTeam::run_block(int rank, int step, int pass, int layer) {
 void PassTeam::predict(const PassInput& input, std::span<std::vector<float>> velocities,
                        std::span<std::string> results,
                        const std::function<void()>& check_cancelled) {
-  if (stream_) stream_->start();
+  for (WeightStream& stream : streams_) stream.start();
   team_.run([&](int rank) {
     Worker& worker = *workers_[rank];
     for (int pass = 0; pass < passes_among(velocities); ++pass) {
@@ -185,6 +198,9 @@ void PassTeam::predict(const PassInput& input, std::span<std::vector<float>> vel
       for (int layer = 0; layer < setup_.shape.layers; ++layer) {
         check_cancelled();
         run_block(rank, input.step, first_pass_ + pass, layer);
+        // The device may still be at this layer, which finishes the one before.
+        if (input.on_layer_done && layer >= 2 && pass + 1 == passes_among(velocities))
+          input.on_layer_done(worker.device, layer - 2);
       }
       attention_.finish_pass(rank);
       worker.transformer->head(worker.velocity);

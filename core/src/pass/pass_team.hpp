@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "pass/transformer_pass.hpp"
 #include "pass/weight_stream.hpp"
 
@@ -52,7 +54,7 @@ class PassTeam {
   std::vector<std::vector<int>> tokens_;  ///< [rank][row], or -1 where a row only fills its block.
   std::vector<std::vector<int>> guests_;  ///< Likewise.
   std::vector<std::unique_ptr<Worker>> workers_;
-  std::optional<WeightStream> stream_;
+  std::list<WeightStream> streams_;  ///< Cards that stream the same weights share one.
 };
 
 }  // namespace sparsp

@@ -42,7 +42,27 @@ std::uint64_t bytes_of_baseline(Strategy strategy, const RunLayout& run) {
   return total_bytes(plan, Routing(plan, mask), run.shape);
 }
 
+PassShape shape_of(const Architecture& model, Arithmetic arithmetic, const PassSetup& setup) {
+  PassShape pass = pass_shape(model.sizes, setup.pattern.order.block_size, arithmetic);
+  pass.layers = setup.shape.layers;
+  pass.attention.text_blocks = count_of(blocks_of(setup)) - setup.pattern.order.blocks();
+  return pass;
+}
+
 }  // namespace
+
+std::vector<RankGroup> arrange_pass(const Topology& topology, const Architecture& model,
+                                    Arithmetic arithmetic, const PassSetup& setup,
+                                    const PassOptions& options) {
+  PassShape pass = shape_of(model, arithmetic, setup);
+  pass.streaming_seconds = options.streaming_seconds;
+  const int text_blocks = pass.attention.text_blocks;
+  if (options.only_splits_heads)
+    return {{0, topology, contiguous_homes(setup.pattern.order.blocks() + text_blocks, topology)}};
+  return arrange_ranks(typical_masks(setup.pattern, setup.shape, text_blocks), pass, topology,
+                       options.strategy, setup.prompts.size() == 2 && options.may_split_guidance,
+                       options.may_search && !depends_on_data(setup.pattern, setup.shape));
+}
 
 TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model,
                                  Arithmetic arithmetic, PassSetup setup, PassOptions options)
@@ -54,18 +74,11 @@ TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model
   const VideoShape& shape = setup_.shape;
   const TokenOrder& order = setup_.pattern.order;
   const std::vector<std::vector<int>> blocks = blocks_of(setup_);
-  const int text_blocks = count_of(blocks) - order.blocks();
-  PassShape pass = pass_shape(model.sizes, order.block_size, arithmetic);
-  pass.layers = shape.layers;
-  pass.attention.text_blocks = text_blocks;
+  const PassShape pass = shape_of(model, arithmetic, setup_);
   const int all_passes = count_of(setup_.prompts);
-  std::vector<RankGroup> layouts =
-      arrange_ranks(typical_masks(setup_.pattern, shape, text_blocks), pass, fabric.topology(),
-                    options_.strategy, all_passes == 2 && options_.may_split_guidance,
-                    options_.may_search && !depends_on_data(setup_.pattern, shape));
-  if (options_.only_splits_heads)
-    layouts = {{0, fabric.topology(), contiguous_homes(count_of(blocks), fabric.topology())}};
-  setup_.pattern = with_text(setup_.pattern, text_blocks);
+  const std::vector<RankGroup> layouts =
+      arrange_pass(fabric.topology(), model, arithmetic, setup_, options_);
+  setup_.pattern = with_text(setup_.pattern, pass.attention.text_blocks);
   const int passes = all_passes / count_of(layouts);
   for (const RankGroup& layout : layouts) {
     groups_.push_back(std::make_unique<PassTeam>(fabric, setup_, options_, pass.attention, blocks,

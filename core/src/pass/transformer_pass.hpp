@@ -26,6 +26,7 @@ struct PassOptions {
   int pieces = 1;                  ///< Outside attention, a rank takes its tokens in this many.
   /// With masks from the data, makes `auto` Ulysses with all of its overlaps: a baseline.
   bool only_splits_heads = false;
+  double streaming_seconds = 0;  ///< As in PassShape.
 };
 
 /// What stays the same through a video's steps.
@@ -41,6 +42,8 @@ struct PassInput {
   std::vector<float> timesteps;    ///< As many as the sequence has.
   std::span<const float> latents;  ///< Token by token.
   int passes = 1;                  ///< For that many of the prompts.
+  /// If set, is told from a rank's thread that the step needs that layer's weights there no more.
+  std::function<void(const Device&, int layer)> on_layer_done{};
 };
 
 /// What all ranks have measured. Report describes the fields.
@@ -50,6 +53,12 @@ struct PassTotals {
   bool guidance_split = false;
   AttentionTotals attention;
 };
+
+/// The groups that a TransformerPass would form.
+[[nodiscard]] std::vector<RankGroup> arrange_pass(const Topology& topology,
+                                                  const Architecture& model, Arithmetic arithmetic,
+                                                  const PassSetup& setup,
+                                                  const PassOptions& options);
 
 /// Runs a transformer over the ranks, for one video. It owns the loop over the layers, and with it
 /// the streaming of weights, tracing and cancelling.

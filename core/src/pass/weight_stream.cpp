@@ -24,15 +24,17 @@ class WeightStream::Filled final : public Event {
   std::int64_t turn_;
 };
 
-WeightStream::WeightStream(Team& team, std::span<const StreamedLayer> layers)
-    : team_(team), layers_(layers), ranks_(team.size()) {
+WeightStream::WeightStream(Team& team, std::vector<int> served,
+                           std::span<const StreamedLayer> layers)
+    : team_(team), served_(std::move(served)), layers_(layers), ranks_(team.size()) {
   const std::size_t bytes = std::ranges::max_element(layers, {}, &StreamedLayer::bytes)->bytes;
   team.run([&](int rank) {
+    if (std::ranges::count(served_, rank) == 0) return;
     Device& device = team.device(rank);
     for (const int slot : {0, 1}) {
       ranks_[rank].slots[slot] = device.allocate(bytes);
       ranks_[rank].copied[slot] = device.make_event();
-      if (team.leads(rank)) pinned_[slot] = device.allocate_pinned(bytes);
+      if (rank == served_[0]) pinned_[slot] = device.allocate_pinned(bytes);
     }
   });
 }
@@ -51,7 +53,7 @@ void WeightStream::start() {
 
 bool WeightStream::wait_for_slot(std::int64_t turn, const std::stop_token& stop) {
   constexpr double kCheckEverySeconds = 0.01;
-  for (const int rank : team_.local_ranks()) {
+  for (const int rank : served_) {
     std::unique_lock lock(mutex_);
     if (!changed_.wait(lock, stop, [&] { return ranks_[rank].fetched >= turn - 1; })) return false;
     lock.unlock();

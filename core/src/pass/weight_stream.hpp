@@ -7,7 +7,8 @@
 
 namespace sparsp {
 
-/// Brings each layer's streamed weights to a team's ranks while they compute the layer before.
+/// Brings each layer's streamed weights to some of a team's ranks while they compute the layer
+/// before.
 ///
 /// One thread reads the mapped files into two pinned slots, once for all ranks, and each rank
 /// copies from there into two slots of its own. The layers come in turns that run on from pass to
@@ -15,7 +16,7 @@ namespace sparsp {
 class WeightStream {
  public:
   /// `layers` must outlast the stream, and the team must be idle when it ends.
-  WeightStream(Team& team, std::span<const StreamedLayer> layers);
+  WeightStream(Team& team, std::vector<int> served, std::span<const StreamedLayer> layers);
   WeightStream(const WeightStream&) = delete;
   WeightStream& operator=(const WeightStream&) = delete;
   ~WeightStream() = default;
@@ -49,6 +50,7 @@ class WeightStream {
   void fill(const std::stop_token& stop);
 
   Team& team_;
+  std::vector<int> served_;
   std::span<const StreamedLayer> layers_;
   std::vector<Rank> ranks_;
   std::array<Buffer, 2> pinned_;

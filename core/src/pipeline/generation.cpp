@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "device/profiler_range.hpp"
+#include "device/start_up_checks.hpp"
 #include "request/stored_values.hpp"
 #include "sparsp/errors.hpp"
 
@@ -61,20 +62,26 @@ void Generation::progress(Stage stage, int done, int total) const {
 }
 
 LoadedWeights Generation::load(int expert) {
-  return weights_.transformer(expert, fitted_.streaming, [this] { check_cancelled(); });
+  return weights_.transformer(fabric(), expert, fitted_.steps.streaming,
+                              [this] { check_cancelled(); });
 }
 
 void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
-  saved_steps_ = report_.first_step = state.steps_done;
+  if (report_.step_seconds.empty()) saved_steps_ = report_.first_step = state.steps_done;
   report_.files = resolved.completed.files;
   if (state.is_finished()) return;
   const Stopwatch encoding;
+  // Better now than after the steps.
+  if (callbacks_.on_frame && runtime_.is_first()) {
+    for (const int card : fitted_.decoding_cards)
+      require_convolutions(*runtime_.devices.wholes()[card], runtime_.arithmetic.type);
+  }
   EncodedRequest encoded = [&] {
     const ProfilerRange range("encode text");
-    return EncodedRequest(model_, *runtime_.devices.whole, runtime_.arithmetic.type, resolved,
-                          resolved.conditions, resolved.shape.grid, [this](int done, int total) {
-                            progress(Stage::encode_text, done, total);
-                          });
+    return EncodedRequest(
+        model_, *runtime_.devices.wholes()[fitted_.encoding_card], runtime_.arithmetic.type,
+        resolved, resolved.conditions, resolved.shape.grid,
+        [this](int done, int total) { progress(Stage::encode_text, done, total); });
   }();
   files_.require_unchanged({"text_encoder", "image_encoder", "vae"});
   encoded.require_finite();
@@ -83,12 +90,14 @@ void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
     progress(Stage::load, 0, 1);
     std::ignore = load(model_.expert_at(state.solver.timestep(state.steps_done)));
     if (fitted_.plan.keeps_weights && callbacks_.on_frame && runtime_.is_first())
-      weights_.decoders();
+      weights_.decoders(fitted_.decoding_cards);
     progress(Stage::load, 1, 1);
   });
   try {
     report_.seconds.denoise = timed("denoise", [&] { take_steps(resolved, encoded, state); });
+    weights_.stop_prefetching();
   } catch (...) {
+    weights_.stop_prefetching();
     save(resolved, state);
     throw;
   }
@@ -103,7 +112,7 @@ void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
 void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& encoded,
                             RunState& state) {
   progress(Stage::denoise, state.steps_done, resolved.size.steps);
-  PassOptions options = pass_options(resolved);
+  PassOptions options = fitted_.steps.applied_to(pass_options(resolved));
   options.check_cancelled = [this] { check_cancelled(); };
   if (callbacks_.on_telemetry) {
     options.on_telemetry = [&](Telemetry events) {
@@ -111,8 +120,7 @@ void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& enc
       callbacks_.on_telemetry(events);
     };
   }
-  options.pieces = fitted_.plan.pieces;
-  TransformerPass transformer(*runtime_.fabric, model_.architecture, runtime_.arithmetic,
+  TransformerPass transformer(fabric(), model_.architecture, runtime_.arithmetic,
                               encoded.pass_setup(model_.architecture, resolved), options);
   for (const auto& [frame, clean] : encoded.given.clean_frames) state.latents.overlay(clean, frame);
   since_saving_ = {};
@@ -123,6 +131,10 @@ void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& enc
     if (std::exchange(loaded, expert) != expert) {
       transformer.drop_weights();
       transformer.use_weights(load(expert));
+      const int last = model_.expert_at(state.solver.timestep(resolved.size.steps - 1));
+      if (last != expert && !fitted_.prefetched_bytes.empty()) {
+        weights_.prefetch(fabric(), last, fitted_.steps.streaming, fitted_.prefetched_bytes);
+      }
     }
     report_.step_seconds.push_back(
         timed("step", [&] { take_step(resolved, transformer, encoded.given, state); }));
@@ -133,7 +145,15 @@ void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& enc
 
 void Generation::add_to_report(const PassTotals& totals) {
   const AttentionTotals& attention = totals.attention;
-  report_.traffic = totals.traffic;
+  const std::vector<int>& cards = fitted_.steps.cards;
+  // Where cards are left out, each is one rank.
+  const auto rank_of = [&](std::size_t index) {
+    return &fabric() == runtime_.fabric.get() ? index : cards[index];
+  };
+  for (std::size_t from = 0; from < totals.traffic.size(); ++from) {
+    for (std::size_t to = 0; to < totals.traffic.size(); ++to)
+      report_.traffic[rank_of(from)][rank_of(to)] = totals.traffic[from][to];
+  }
   report_.mask_bytes = totals.mask_bytes;
   report_.guidance_split = totals.guidance_split;
   report_.planned_bytes = attention.planned_bytes;
@@ -170,10 +190,19 @@ std::vector<float> Generation::predict(const ResolvedRequest& resolved,
                   .latents = (given.input ? *given.input : state.latents).values(),
                   .passes = resolved.size.is_guided && guidance > 1 ? 2 : 1};
   if (!given.clean_frames.empty()) input.timesteps.push_back(0);
+  const int expert = model_.expert_at(timestep);
+  if (input.step + 1 < resolved.size.steps &&
+      model_.expert_at(state.solver.timestep(input.step + 1)) != expert)
+    input.on_layer_done = std::bind_front(&ResidentWeights::free_layer, &weights_);
   const auto velocities = transformer.predict(input);
   files_.require_unchanged({"transformer", "lora"});
-  if (!std::ranges::all_of(velocities, are_finite))
+  if (!std::ranges::all_of(velocities, are_finite)) {
+    if (std::exchange(input.on_layer_done, nullptr)) {
+      transformer.drop_weights();
+      transformer.use_weights(load(expert));
+    }
     fail_at(input.step, resolved.size.steps, "transformer", transformer.find_fault(input));
+  }
   std::vector<float> velocity(velocities[0].begin(), velocities[0].end());
   if (input.passes == 2) apply_guidance(velocity, velocities[1], guidance);
   state.cache.store(state.latents.values(), velocities[0], velocity);
@@ -205,7 +234,10 @@ void Generation::preview(const Latents& first_frame, int step) {
   const auto show = [&](Frame frame) {
     if (std::exchange(frame.index, step) == 0) callbacks_.on_preview(frame);
   };
-  stream_frames(std::array{weights_.decoders()[0]}, first_frame, show, {fitted_.preview_rounds});
+  weights_.between_loads([&] {
+    stream_frames(weights_.decoders({fitted_.decoding_cards[0]}), first_frame, show,
+                  {fitted_.preview_rounds});
+  });
 }
 
 void Generation::save(const ResolvedRequest& resolved, const RunState& state) {
@@ -245,9 +277,11 @@ void Generation::decode(const Latents& latents, int frames) {
     progress(Stage::decode, 0, frames);
     const auto on_frame = [&](const Frame& frame) {
       files_.require_unchanged({"vae"});
+      if (frame.index < frames_done_) return;  // before the memory ran out
       callbacks_.on_frame(frame);
+      ++frames_done_;
     };
-    stream_frames(weights_.decoders(), latents, on_frame, {rounds, on_part});
+    stream_frames(weights_.decoders(fitted_.decoding_cards), latents, on_frame, {rounds, on_part});
   });
   for (int rank = 0; rank < count_of(runtime_.devices.ranks); ++rank)
     report_.peak_memory_bytes[rank] = runtime_.devices.ranks[rank]->memory_use().peak;

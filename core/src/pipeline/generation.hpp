@@ -9,7 +9,8 @@ namespace sparsp {
 /// Takes one video through its stages as its memory plan says, and tells the caller of it.
 class Generation {
  public:
-  /// All of these must outlast it.
+  /// All of these must outlast it. After kernels::NoRoom, a stage may run again under a new
+  /// `fitted`.
   Generation(const VideoModel& model, const FileWatch& files, const Runtime& runtime,
              ResidentWeights& weights, const FittedRun& fitted, const Callbacks& callbacks);
 
@@ -24,6 +25,7 @@ class Generation {
   [[nodiscard]] const Report& report() const { return report_; }
 
  private:
+  [[nodiscard]] const Fabric& fabric() const { return runtime_.fabric_among(fitted_.steps.cards); }
   void check_cancelled() const;
   void progress(Stage stage, int done, int total) const;
   [[nodiscard]] LoadedWeights load(int expert);
@@ -49,6 +51,7 @@ class Generation {
   Report report_;
   Stopwatch since_saving_;
   int saved_steps_ = 0;
+  int frames_done_ = 0;
   bool has_failed_to_save_ = false;
 };
 

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "memory/dry_run.hpp"
 #include "models/description.hpp"
 #include "models/families.hpp"
@@ -121,9 +123,12 @@ std::uint64_t Model::estimate_memory(const Request& request, int ranks, Precisio
       state_->files->architecture.sizes.on_gpu(precision_for(request.speed, precision));
   DryRun dry_run(*state_->files,
                  Runtime(cards, 0, {std::vector<RankSpeed>(ranks), {}}, arithmetic));
+  std::vector<int> all(ranks);
+  std::iota(all.begin(), all.end(), 0);
   const StageNeed encoding = dry_run.encoding(resolved);
-  const StageNeed denoising = dry_run.denoising(0, 1);
-  const StageNeed decoding = dry_run.decoding(resolved.shape.grid, 1);
+  const StageNeed denoising =
+      dry_run.denoising({all, {std::vector<std::optional<double>>(ranks, 0.0)}});
+  const StageNeed decoding = dry_run.decoding(resolved.shape.grid, 1, all);
   return std::max(encoding.work[0], denoising.weights[0] + decoding.weights[0] +
                                         std::max(denoising.work[0], decoding.work[0]));
 }

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "device/cuda_device.hpp"
+#include "kernels/no_room.hpp"
 #include "pipeline/generation.hpp"
 #include "pipeline/model_state.hpp"
-#include "pipeline/predicted_time.hpp"
+#include "pipeline/prediction.hpp"
 #include "pipeline/same_run.hpp"
 #include "platform/same_file.hpp"
 #include "request/presets.hpp"
@@ -55,10 +57,37 @@ struct Pipeline::State : Runtime {
     return run;
   }
 
-  [[nodiscard]] MemoryPlanner planner() const { return {files, *this, has_run}; }
+  [[nodiscard]] MemoryPlanner planner(double share = 1) const {
+    return {files, *this, has_run, share};
+  }
 
-  [[nodiscard]] FittedRun fit(const ResolvedRequest& resolved, const Callbacks& callbacks) const {
-    return planner().fit(resolved, bool(callbacks.on_frame), bool(callbacks.on_preview));
+  [[nodiscard]] FittedRun fit(const ResolvedRequest& resolved, const Callbacks& callbacks,
+                              double share = 1) const {
+    return planner(share).fit(resolved, bool(callbacks.on_frame), bool(callbacks.on_preview));
+  }
+
+  /// Another program may take memory after the plan is made. `refit` takes a share of what is free.
+  void with_less_memory_if_need_be(Generation& generation, const std::function<void()>& stage,
+                                   const std::function<void(double)>& refit) {
+    for (const double share : {0.9, 0.75, 0.6}) {
+      try {
+        stage();
+        return;
+      } catch (const kernels::NoRoom& failure) {
+        if (cluster || fabric->routes() == "nccl") throw;
+        weights.drop_transformer();
+        weights.drop_decoder();
+        try {
+          refit(share);
+        } catch (const InvalidArgument&) {
+          throw kernels::NoRoom(failure);
+        }
+        generation.warn(
+            fmt::format("a card ran out of memory, so the run goes on in {:.0f}% of what is free",
+                        100 * share));
+      }
+    }
+    stage();
   }
 
   [[nodiscard]] ResolvedRequest accept(const Request& request) const {
@@ -115,7 +144,7 @@ struct Pipeline::State : Runtime {
   [[nodiscard]] std::vector<std::string> warnings_of(const CompletedRequest& completed,
                                                      const MemoryPlan& plan) const {
     std::vector<std::string> all;
-    for (const auto* some : {&files.info.warnings, &completed.notes, &plan.notes})
+    for (const auto* some : {&files.info.warnings, &completed.notes, &devices.notes, &plan.notes})
       all.insert(all.end(), some->begin(), some->end());
     return all;
   }
@@ -124,7 +153,7 @@ struct Pipeline::State : Runtime {
     ResolvedRequest resolved = accept(request);
     arithmetic.is_int8 = takes_int8(request);
     if (cluster) arithmetic.is_int8 = !cluster->gather(arithmetic.is_int8 ? "int8" : "")[0].empty();
-    const FittedRun fitted = fit(resolved, callbacks);
+    FittedRun fitted = fit(resolved, callbacks);
     RunState state = saved_state(resolved);
     if (cluster) {
       Digests terms = terms_of(describe(*model.state_, resolved));
@@ -137,10 +166,12 @@ struct Pipeline::State : Runtime {
     Generation generation(files, model.state_->watch, *this, weights, fitted, callbacks);
     for (const std::string& warning : warnings_of(resolved.completed, fitted.plan))
       generation.warn(warning);
-    generation.denoise(resolved, state);
+    const auto refit = [&](double share) { fitted = fit(resolved, callbacks, share); };
+    with_less_memory_if_need_be(generation, [&] { generation.denoise(resolved, state); }, refit);
     if (is_first()) {
       if (!request.latents_file.empty()) generation.save_latents(state);
-      if (callbacks.on_frame) generation.decode(state.latents, resolved.size.frames);
+      const auto decode = [&] { generation.decode(state.latents, resolved.size.frames); };
+      if (callbacks.on_frame) with_less_memory_if_need_be(generation, decode, refit);
     }
     has_run = true;
     return generation.report();
@@ -150,12 +181,14 @@ struct Pipeline::State : Runtime {
     if (!is_first() || !callbacks.on_frame) return {};
     CompletedRequest completed{model.request_for(file)};
     const VideoSize size(completed, files.info.defaults, files.architecture);
-    const FittedRun fitted = planner().fit_decoding(size);
+    FittedRun fitted = planner().fit_decoding(size);
     Latents latents(size.grid, files.architecture.latents);
     latents.load(file);
     Generation generation(files, model.state_->watch, *this, weights, fitted, callbacks);
     for (const std::string& warning : fitted.plan.notes) generation.warn(warning);
-    generation.decode(latents, size.frames);
+    with_less_memory_if_need_be(
+        generation, [&] { generation.decode(latents, size.frames); },
+        [&](double share) { fitted = planner(share).fit_decoding(size); });
     return generation.report();
   }
 
@@ -166,10 +199,14 @@ struct Pipeline::State : Runtime {
   bool has_run = false;
 };
 
-Pipeline::Pipeline(Model model, const Hardware& hardware)
-    : state_(std::make_unique<State>(std::move(model), hardware, nullptr)) {}
-Pipeline::Pipeline(Model model, const Hardware& hardware, const Request& first)
-    : state_(std::make_unique<State>(std::move(model), hardware, &first)) {}
+Pipeline::Pipeline(Model model, const Hardware& hardware) {
+  const KeepCurrentCard keeper;
+  state_ = std::make_unique<State>(std::move(model), hardware, nullptr);
+}
+Pipeline::Pipeline(Model model, const Hardware& hardware, const Request& first) {
+  const KeepCurrentCard keeper;
+  state_ = std::make_unique<State>(std::move(model), hardware, &first);
+}
 Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
 Pipeline::~Pipeline() = default;
@@ -183,19 +220,22 @@ Precision Pipeline::precision(const Request& request) const {
 }
 
 Prediction Pipeline::predict(const Request& request, const Callbacks& callbacks) const {
+  const KeepCurrentCard keeper;
   ResolvedRequest resolved = state_->accept(request);
   state_->arithmetic.is_int8 = state_->takes_int8(request);
   const FittedRun fitted = state_->fit(resolved, callbacks);
   const int steps = resolved.size.steps - state_->saved_state(resolved).steps_done;
-  return {fitted.plan, predict_seconds(state_->files, *state_, resolved, fitted, steps),
+  return {fitted.plan, stage_seconds(fitted.time, 1.0 * steps / resolved.size.steps),
           state_->warnings_of(resolved.completed, fitted.plan)};
 }
 
 Report Pipeline::decode(const std::filesystem::path& latents, const Callbacks& callbacks) {
+  const KeepCurrentCard keeper;
   return state_->decode(latents, callbacks);
 }
 
 Report Pipeline::generate(const Request& request, const Callbacks& callbacks) {
+  const KeepCurrentCard keeper;
   try {
     return state_->generate(request, callbacks);
   } catch (const std::exception& error) {

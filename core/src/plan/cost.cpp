@@ -243,6 +243,17 @@ std::uint64_t total_of(const ByteMatrix& bytes) {
   return total;
 }
 
+Topology topology_among(const Topology& all, const std::vector<int>& ranks) {
+  Topology some{.shares_processor = all.shares_processor};
+  for (const int from : ranks) {
+    some.ranks.push_back(all.ranks[from]);
+    if (all.pair_bytes_per_second.empty()) continue;
+    auto& row = some.pair_bytes_per_second.emplace_back();
+    for (const int to : ranks) row.push_back(all.pair_bytes_per_second[from][to]);
+  }
+  return some;
+}
+
 std::vector<double> speed_shares(const Topology& topology) {
   std::vector<double> shares;
   std::ranges::transform(topology.ranks, std::back_inserter(shares), &RankSpeed::flops);
@@ -315,7 +326,7 @@ double flops_of(const RankSpeed& rank, const AttentionShape& shape) {
 // The softmax does not speed up with the products.
 double attention_flops_of(const RankSpeed& rank, const AttentionShape& shape) {
   constexpr double kShareOfInt8Rate = 0.68;
-  return std::max(rank.flops, kShareOfInt8Rate * flops_of(rank, shape));
+  return (shape.format == TileFormat::int8 ? kShareOfInt8Rate : 1) * flops_of(rank, shape);
 }
 
 std::size_t input_row_bytes(const AttentionShape& shape) {

@@ -30,6 +30,8 @@ struct DetailedCost : PlanCost {
 /// Throws InvalidArgument unless a plan can be made for these.
 void check_problem(const BlockMask& mask, const AttentionShape& shape, const Topology& topology);
 
+[[nodiscard]] Topology topology_among(const Topology& all, const std::vector<int>& ranks);
+
 /// [rank]: its part of the ranks' total speed.
 [[nodiscard]] std::vector<double> speed_shares(const Topology& topology);
 

@@ -16,7 +16,8 @@ LinkSurvey survey_links(const Hardware& hardware) {
     const bool is_cpu = team.device(from).is_cpu();
     survey.devices.push_back(info.name);
     survey.numa_nodes.push_back(is_cpu ? -1 : numa_node_of(info.pci_address));
-    survey.topology.ranks.push_back({info.flops, rates[from], -1, info.int8_speedup});
+    survey.topology.ranks.push_back({info.flops, rates[from], -1, info.int8_speedup,
+                                     team.device(from).free_bytes() + info.context_bytes});
     auto& pair_rates = survey.topology.pair_bytes_per_second.emplace_back(team.size());
     for (int to = 0; to < team.size(); ++to) {
       if (to == from) continue;

@@ -47,6 +47,13 @@ Runtime::Runtime(const Hardware& hardware, const std::function<Cluster::Terms()>
     waiting.check = [peers = cluster.get()] { peers->check(); };
   }
   fabric = std::make_unique<Fabric>(devices.pointers(), hardware.transport, cluster.get());
+  may_leave_cards_out = !hardware.ranks && !hardware.device.starts_with("cuda:") &&
+                        hardware.transport != TransportKind::nccl;
+}
+
+const Fabric& Runtime::fabric_among(const std::vector<int>& cards) const {
+  if (cards.size() == devices.wholes().size()) return *fabric;
+  return among_.try_emplace(cards, *fabric, cards).first->second;  // each card is one rank then
 }
 
 Runtime::Runtime(const std::vector<DeviceInfo>& ranks, int first_rank, const Topology& topology,

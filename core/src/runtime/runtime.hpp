@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "device/arithmetic.hpp"
 #include "device/open_devices.hpp"
 #include "transfer/fabric.hpp"
@@ -16,6 +18,9 @@ struct Runtime {
 
   [[nodiscard]] Runtime on_meta_devices() const;
 
+  /// The ranks of those cards.
+  [[nodiscard]] const Fabric& fabric_among(const std::vector<int>& cards) const;
+
   /// Whether this process decodes and writes.
   [[nodiscard]] bool is_first() const { return fabric->devices()[0] != nullptr; }
 
@@ -23,8 +28,12 @@ struct Runtime {
   /// Precision::automatic leaves 8 bits to whoever knows the model.
   Arithmetic arithmetic;
   std::optional<std::uint64_t> max_memory_bytes;
+  bool may_leave_cards_out = false;  ///< The user left the choice of cards open.
   std::unique_ptr<Cluster> cluster;
   std::unique_ptr<Fabric> fabric;
+
+ private:
+  mutable std::map<std::vector<int>, Fabric> among_;
 };
 
 }  // namespace sparsp

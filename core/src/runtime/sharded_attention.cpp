@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "attention/distributed_attention.hpp"
+#include "device/cuda_device.hpp"
 #include "plan/cost.hpp"
 #include "plan/direct_plans.hpp"
 #include "runtime/runtime.hpp"
@@ -70,8 +71,10 @@ struct ShardedAttention::State : Runtime {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
+    const KeepCurrentCard keeper;
     for (const auto& device : devices.ranks) {
       try {
+        device->make_current();
         device->synchronize();
       } catch (const std::exception&) {
         device->drain();
@@ -136,8 +139,10 @@ struct ShardedAttention::State : Runtime {
   std::uint64_t masks_seen = 0;
 };
 
-ShardedAttention::ShardedAttention(const Hardware& hardware, const AttentionLayout& layout)
-    : state_(std::make_unique<State>(hardware, layout)) {}
+ShardedAttention::ShardedAttention(const Hardware& hardware, const AttentionLayout& layout) {
+  const KeepCurrentCard keeper;
+  state_ = std::make_unique<State>(hardware, layout);
+}
 ShardedAttention::ShardedAttention(ShardedAttention&&) noexcept = default;
 ShardedAttention& ShardedAttention::operator=(ShardedAttention&&) noexcept = default;
 ShardedAttention::~ShardedAttention() = default;

@@ -25,7 +25,7 @@ EncodedRequest::EncodedRequest(const VideoModel& model, Device& device, DType ty
     given =
         model.encode_conditions(device, type, conditions, grid, [&] { progress(layers, layers); });
   for (Conditioning& prompt : prompts) {
-    prompt.image_states = given.states;
+    if (!conditions.empty()) prompt.image_states = given.states;
     prompt.guidance = resolved.size.guidance;
   }
 }

@@ -2,42 +2,87 @@
 
 namespace sparsp {
 
-LoadedWeights ResidentWeights::transformer(int expert, Streaming streaming,
-                                           const std::function<void()>& check_cancelled) {
-  const Architecture& architecture = model_.architecture;
-  const std::vector<Device*> loaders = runtime_.devices.wholes();
-  const Arithmetic arithmetic = runtime_.arithmetic;
-  const Form wanted{expert, streaming.share, arithmetic.is_int8};
-  const auto is_loaded = [](const OnCard& held) { return held.transformer != nullptr; };
-  // All at once, since the cards share what lies on the host.
-  if (form_ != wanted || !std::ranges::all_of(cards_, is_loaded)) drop_transformer();
-  form_ = wanted;
-  const auto host = std::make_shared<HostWeights>(streaming.is_from_disk);
-  Team(loaders).run([&](int index) {
-    OnCard& held = cards_[index];
-    if (held.transformer) return;
-    WeightLoader loader(model_.experts[expert], *loaders[index], arithmetic.type, check_cancelled);
-    loader.rely_on_workspace(streaming.share, architecture.layer_of_weight, host);
+NextExpert::Load ResidentWeights::loader_of(int expert, const Streaming& streaming) const {
+  // The cards share what lies on the host.
+  return [this, expert, streaming, host = std::make_shared<HostWeights>(streaming.is_from_disk)](
+             int card,
+             const std::function<void()>& before_each) -> std::unique_ptr<TransformerWeights> {
+    const std::optional<double> share = streaming.shares[card];
+    if (!share) return nullptr;
+    const Architecture& architecture = model_.architecture;
+    const Arithmetic arithmetic = runtime_.arithmetic;
+    Device& device = *runtime_.devices.wholes()[card];
+    WeightLoader loader(model_.experts[expert], device, arithmetic.type, before_each);
+    loader.rely_on_workspace(*share, architecture.layer_of_weight, host);
     auto loaded =
         architecture.load_transformer(loader, arithmetic.gemm_type(), architecture.sizes.layers);
     loaded->scratch_bytes = loader.scratch_bytes();
+    loaded->streamed_share = *share;
     loaded->streamed = loader.streamed_layers();
     if (!loaded->streamed.empty()) loaded->streamed.resize(architecture.sizes.layers);
-    loaders[index]->synchronize();
-    held.transformer = std::move(loaded);
-  });
+    device.synchronize();
+    return loaded;
+  };
+}
+
+LoadedWeights ResidentWeights::transformer(const Fabric& fabric, int expert,
+                                           const Streaming& streaming,
+                                           const std::function<void()>& check_cancelled) {
+  const Form wanted = form_of(expert, streaming);
+  if (next_ && next_form_ == wanted) {
+    form_.reset();
+    const std::unique_ptr<NextExpert> next = std::move(next_);
+    if (next->replace(transformers_, check_cancelled)) form_ = wanted;
+  }
+  if (form_ != wanted || (next_ && next_->has_freed())) {
+    drop_transformer();
+    const NextExpert::Load load = loader_of(expert, streaming);
+    Team(runtime_.devices.wholes()).run([&](int card) {
+      transformers_[card] = load(card, check_cancelled);
+    });
+    form_ = wanted;
+  }
   LoadedWeights weights;
-  for (const Device* device : runtime_.fabric->devices())
-    weights.push_back(
-        device != nullptr ? cards_[runtime_.devices.card_of(*device)].transformer.get() : nullptr);
+  for (const Device* device : fabric.devices())
+    weights.push_back(device != nullptr ? transformers_[runtime_.devices.card_of(*device)].get()
+                                        : nullptr);
   return weights;
 }
 
-std::vector<DecodingDevice> ResidentWeights::decoders() {
-  const std::vector<Device*> loaders = runtime_.devices.wholes();
+void ResidentWeights::prefetch(const Fabric& fabric, int expert, const Streaming& streaming,
+                               const std::vector<std::size_t>& spare_bytes) {
+  std::vector<NextExpert::Place> places;
+  for (Device* whole : runtime_.devices.wholes()) {
+    const auto is_on_it = [&](const Device* rank) {
+      return rank != nullptr && rank->info().card == whole->info().card;
+    };
+    places.push_back({whole, transformers_[places.size()].get(), spare_bytes[places.size()],
+                      static_cast<int>(std::ranges::count_if(fabric.devices(), is_on_it))});
+  }
+  next_form_ = form_of(expert, streaming);
+  next_ = std::make_unique<NextExpert>(places, loader_of(expert, streaming));
+}
+
+void ResidentWeights::free_layer(const Device& rank, int layer) {
+  if (next_) next_->free_layer(runtime_.devices.card_of(rank), layer);
+}
+
+void ResidentWeights::between_loads(const std::function<void()>& work) {
+  next_ ? next_->while_paused(work) : work();
+}
+
+void ResidentWeights::stop_prefetching() {
+  if (next_ && next_->has_freed()) form_.reset();
+  next_.reset();
+}
+
+std::vector<DecodingDevice> ResidentWeights::decoders(const std::vector<int>& cards) {
+  std::vector<Device*> loaders;
+  loaders.reserve(cards.size());
+  for (const int card : cards) loaders.push_back(runtime_.devices.wholes()[card]);
   std::vector<DecodingDevice> all(loaders.size());
   Team(loaders).run([&](int index) {
-    std::unique_ptr<DecoderWeights>& held = cards_[index].decoder;
+    std::unique_ptr<DecoderWeights>& held = decoders_[cards[index]];
     if (!held) {
       WeightLoader loader(model_.vae, *loaders[index], runtime_.arithmetic.type);
       held = model_.architecture.load_decoder(loader);
@@ -49,11 +94,13 @@ std::vector<DecodingDevice> ResidentWeights::decoders() {
 }
 
 void ResidentWeights::drop_transformer() {
-  for (OnCard& held : cards_) held.transformer.reset();
+  next_.reset();
+  form_.reset();
+  for (auto& held : transformers_) held.reset();
 }
 
 void ResidentWeights::drop_decoder() {
-  for (OnCard& held : cards_) held.decoder.reset();
+  for (auto& held : decoders_) held.reset();
 }
 
 }  // namespace sparsp

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "device/cpu_device.hpp"
+#include "plan/cost.hpp"
 #include "support/bits.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
@@ -16,6 +17,12 @@ namespace sparsp {
 namespace {
 
 constexpr std::size_t kLeastPoolBytes = std::size_t{1} << 20U;
+
+/// A card that is this full will be left out, or refused, by the memory plan.
+bool has_room_for_tests(Device* device) {
+  constexpr std::size_t kTestsBytes = std::size_t{128} << 20U;
+  return device->free_bytes() >= kTestsBytes;
+}
 
 }  // namespace
 
@@ -48,18 +55,33 @@ Fabric::Fabric(const std::vector<Device*>& local, TransportKind kind, Cluster* c
   }
 }
 
+Fabric::Fabric(const Fabric& all, const std::vector<int>& ranks)
+    : cluster_(nullptr), topology_(topology_among(all.topology_, ranks)) {
+  for (const int to : ranks) {
+    devices_.push_back(all.devices_[to]);
+    names_.push_back(devices_.back()->info().name);
+    std::uint64_t& direct = direct_from_.emplace_back();
+    for (int from = 0; from < count_of(ranks); ++from)
+      direct |= (all.direct_from_[to] & bit(ranks[from])) != 0 ? bit(from) : 0;
+  }
+}
+
 void Fabric::measure_topology() {
   Team everyone(devices_);
   const bool is_worth_measuring =
       cluster_ == nullptr && everyone.size() > 1 && !devices_[0]->is_cpu();
-  const std::vector<double> rates =
-      is_worth_measuring ? measure_links(everyone) : std::vector<double>();
+  std::vector<Device*> roomy = devices_;
+  for (Device*& device : roomy) {
+    if (!is_worth_measuring || !has_room_for_tests(device)) device = nullptr;
+  }
+  Team measured(roomy);
+  const std::vector<double> rates = measure_links(measured);
   names_.resize(everyone.size());
   for (const int rank : everyone.local_ranks()) {
     const DeviceInfo& info = devices_[rank]->info();
     RankSpeed speed{info.flops, info.link_bytes_per_second, -1, info.int8_speedup};
     // Fewer lanes, an older slot and a shared switch all cost a power of two.
-    if (is_worth_measuring)
+    if (rates[rank] > 0)
       speed.link_bytes_per_second *=
           std::exp2(std::round(std::log2(rates[rank] / info.link_bytes_per_second)));
     const auto is_on_its_card = [&](const Device* other) {
@@ -84,6 +106,7 @@ void Fabric::test_routes(TransportKind kind) {
       // Slices stand in for cards without peer access, unless they are told otherwise.
       if (from == to || (source.info().card == target.info().card && kind != TransportKind::peer))
         continue;
+      if (!has_room_for_tests(&source) || !has_room_for_tests(&target)) continue;
       target.make_current();
       const bool tries_peer = kind != TransportKind::staged && target.open_peer(source);
       // Each card's staged copies are tested once each way.

@@ -23,6 +23,9 @@ class Fabric {
         topology_(std::move(topology)),
         direct_from_(devices_.size()) {}
 
+  /// Some of the ranks of one process, numbered anew. `all` must not use NCCL.
+  Fabric(const Fabric& all, const std::vector<int>& ranks);
+
   /// [rank], null for those of other processes.
   [[nodiscard]] const std::vector<Device*>& devices() const { return devices_; }
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }

@@ -9,9 +9,11 @@
 #include <thread>
 #include <utility>
 
+#include "device/card_support.hpp"
 #include "device/tracer.hpp"
 #include "support/bytes.hpp"
 #include "support/numbers.hpp"
+#include "support/require.hpp"
 
 namespace sparsp {
 namespace {
@@ -174,6 +176,18 @@ class World final : public NcclWorld {
 bool has_nccl() { return true; }
 
 std::unique_ptr<NcclWorld> open_nccl(Team& everyone, Cluster* cluster) {
+  constexpr int kFirstForBlackwell = 22501;
+  int version = 0;
+  ncclGetVersion(&version);
+  for (const Card& card : find_cards().usable) {
+    const auto is_on_it = [&](int rank) {
+      return everyone.device(rank).info().cuda_index == card.index;
+    };
+    require(version >= kFirstForBlackwell || card.capability < kBlackwell ||
+                std::ranges::none_of(everyone.local_ranks(), is_on_it),
+            "{} needs NCCL {} or later, not {}", card.name, format_version(kFirstForBlackwell),
+            format_version(version));
+  }
   return std::make_unique<World>(everyone, cluster);
 }
 

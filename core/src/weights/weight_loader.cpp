@@ -61,6 +61,7 @@ WeightLoader::WeightLoader(const WeightSet& weights, Device& device, DType type,
       converter_(std::make_unique<Int8Converter>(device, *uploader_, *change_loader_)) {}
 
 const StoredTensor& WeightLoader::stored(const std::string& name, const Shape& shape) {
+  if (on_request_) on_request_(name, shape);
   const StoredTensor& tensor = weights_->find(name, shape);
   if (used_.insert(name).second) parameters_ += element_count(shape);
   if (before_each_) before_each_();

@@ -29,6 +29,10 @@ class WeightLoader {
   using Fill = std::function<void(const Matrix&)>;
 
   explicit WeightLoader(const WeightSet& weights) : weights_(&weights) {}
+  /// Likewise, but tells `on_request` of each tensor before it looks for it.
+  WeightLoader(const WeightSet& weights,
+               std::function<void(const std::string&, const Shape&)> on_request)
+      : weights_(&weights), on_request_(std::move(on_request)) {}
   /// Reads no file: `fill` makes up each tensor, for measuring speed.
   WeightLoader(Device& device, DType type, Fill fill)
       : device_(&device), type_(type), fill_(std::move(fill)) {}
@@ -90,6 +94,7 @@ class WeightLoader {
   DType type_ = DType::f32;
   Fill fill_;
   std::function<void()> before_each_;
+  std::function<void(const std::string&, const Shape&)> on_request_;
   std::set<std::string> used_;
   std::int64_t parameters_ = 0;
   std::size_t scratch_bytes_ = 0;

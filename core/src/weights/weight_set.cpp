@@ -72,8 +72,8 @@ const StoredTensor& WeightSet::find(const std::string& name) const {
 const StoredTensor& WeightSet::find(const std::string& name, const Shape& shape) const {
   const StoredTensor& tensor = find(name);
   // GGML has four dimensions at most, and drops those of size 1.
-  const bool is_folded = first_file().is_gguf && shape.size() > 2 &&
-                         tensor.shape.size() != shape.size() &&
+  const bool is_folded = shape.size() > 2 && tensor.shape.size() != shape.size() &&
+                         first_file().is_gguf &&
                          element_count(tensor.shape) == element_count(shape);
   if (tensor.shape != shape && !is_folded) {
     reject("tensor \"{}\" in {} has shape {}, but the model calls for {}", name, origin_,

@@ -16,7 +16,10 @@ class WeightSet {
   /// One file, or a folder with a safetensors file or its shards. The scales and markers of
   /// 8-bit weights become part of those weights, and any other quantisation is refused.
   explicit WeightSet(const std::filesystem::path& path);
+  /// Without files, for add() to fill.
+  WeightSet() = default;
 
+  void add(const std::string& name, StoredTensor tensor) { tensors_[name] = std::move(tensor); }
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   [[nodiscard]] const WeightFile& first_file() const { return *files_.front(); }

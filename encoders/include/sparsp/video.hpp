@@ -36,13 +36,16 @@ class SPARSP_API VideoWriter {
   VideoWriter& operator=(VideoWriter&&) noexcept;
   ~VideoWriter();
 
+  /// Before the first frame, which opens the encoder: the CUDA card that may encode, or -1 for
+  /// none. It is 0 at first.
+  void use_card(int index);
   /// Packed 8-bit RGB, top row first.
   void write(std::span<const std::uint8_t> rgb);
   /// Returns where an earlier clip was moved, or an empty path: "a.1.mp4" for "a.mp4", and for
   /// "a.png" the first of its frames, "a.1_0000.png".
   std::filesystem::path finish();
 
-  /// The encoder that opened, such as "libx264" or "h264_nvenc".
+  /// The encoder that opened, such as "libx264" or "h264_nvenc". Final from the first frame on.
   [[nodiscard]] std::string encoder() const;
 
   class SPARSP_HIDDEN Sink;

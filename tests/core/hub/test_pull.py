@@ -1,5 +1,6 @@
 import json
 import os
+import time
 from pathlib import Path
 
 import huggingface_hub
@@ -89,6 +90,7 @@ def test_a_hub_id_is_a_model_and_only_what_it_needs_is_fetched(hub, tmp_path):
         (["cut"] * 7, [0, 125500, 188250, 219625, 235312, 243156, 247078, 249039]),
         (["cut", "no ranges"], [0, 125500]),
         ([429, 503], [0, 0, 0]),
+        ([503] * 5, [0] * 6),
         (["corrupt"], [0, 0]),
     ],
 )
@@ -98,6 +100,13 @@ def test_a_download_survives_faults(hub, faults, starts):
     assert [span for _, span in hub.downloads()] == [
         f"bytes={start}-" if start else None for start in starts
     ]
+
+
+def test_a_rate_limit_is_waited_out(hub):
+    hub.faults[WEIGHTS] = ["rate limit"]
+    start = time.monotonic()
+    assert pull(f"org/model/{WEIGHTS}").read_bytes() == hub.files[WEIGHTS]
+    assert time.monotonic() - start >= 2
 
 
 def test_a_later_pull_goes_on_where_one_failed(hub):

@@ -96,7 +96,7 @@ def test_edges_of_the_request_agree(models, family, change, tmp_path):
 @pytest.mark.parametrize(
     ("pattern", "side", "frames", "strategies"),
     [
-        ("auto:keep=0.3", 128, 13, ("auto", "ulysses")),
+        ("auto:keep=0.3", 128, 13, ("auto", "ulysses", "gather")),
         ("top-k:keep=0.3", 96, 13, ("sparsp", "ring")),
         ("window:size=1x1x1", 128, 13, ("auto", "ring")),
         ("radial:decay=0.2", 128, 21, ("sparsp",)),

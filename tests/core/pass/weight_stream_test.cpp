@@ -24,7 +24,7 @@ TEST(WeightStream, EveryRankSeesTwoLayersWholeOverSlowLinks) {
     std::memcpy(move.to, move.from, move.bytes);
   });
   Team team({devices[0].get(), devices[1].get(), devices[2].get()});
-  WeightStream stream(team, layers);
+  WeightStream stream(team, team.local_ranks(), layers);
   stream.start();
   const auto expect_whole = [&](int rank, int layer) {
     const auto& arrived = stream.arrived(rank);

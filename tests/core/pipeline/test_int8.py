@@ -64,7 +64,7 @@ def test_the_demo_stays_close_to_fp32(device, tmp_path):
     assert psnr(ours.frames, exact.frames) > 40
 
 
-@pytest.mark.parametrize("strategy", ["sparsp", "ulysses", "ring"])
+@pytest.mark.parametrize("strategy", ["sparsp", "ulysses", "ring", "gather"])
 def test_tiles_travel_in_eight_bits(strategy, model, device, tmp_path):
     settings = SMALL | {"model": model, "device": device}
     alone = Denoised(tmp_path, **settings)
@@ -127,7 +127,7 @@ def test_streaming_changes_no_bit(form, model, convrot, device, tmp_path):
     if form == "adapted":
         settings["lora"] = save(draw_lora(linear_layers_of(model), 0), tmp_path / "a.safetensors")
     roomy = Denoised(tmp_path, **settings)
-    tight = Denoised(tmp_path, **settings, max_vram=cap_at(0.8, "denoise", **settings))
+    tight = Denoised(tmp_path, **settings, max_vram=cap_at(0.85, "denoise", **settings))
     assert tight.report["memory_plan"]["streamed_bytes"] > 0
     assert np.array_equal(tight.latents, roomy.latents)
 

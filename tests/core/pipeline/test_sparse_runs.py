@@ -5,7 +5,7 @@ from support.program import Denoised, Video, psnr, relative_error, run_json
 SETTINGS = {"prompt": "a green ring moving right", "width": 192, "height": 160, "frames": 25}
 SETTINGS |= {"steps": 5, "precision": "fp32"}
 PATTERNS = ["auto", "window:size=1x3x1", "radial", "spatial-temporal", "top-k:keep=0.4", "top-p"]
-WAYS = [(2, "ring"), (3, "sparsp"), (4, "ulysses"), (5, "auto"), (8, "auto")]
+WAYS = [(2, "ring"), (3, "sparsp"), (4, "ulysses"), (5, "auto"), (8, "auto"), (3, "gather")]
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -21,7 +21,7 @@ def test_latents_do_not_depend_on_strategy_or_ranks(pattern, device, tmp_path):
         assert video.report["bytes_moved"] == video.report["planned_bytes"] > 0
 
 
-@pytest.mark.parametrize("strategy", ["sparsp", "ulysses", "ring"])
+@pytest.mark.parametrize("strategy", ["sparsp", "ulysses", "ring", "gather"])
 def test_a_run_moves_what_sparsp_plan_says_for_its_mask(strategy, tmp_path):
     # 840 tokens make 14 blocks of 64, in three groups that sit apart in the sequence.
     groups = np.arange(14) % 3

@@ -65,7 +65,8 @@ def outcomes(processes):
         (4, ()),
         (4, ("--strategy", "sparsp", "--sparsity", "svg")),
         (3, ("--strategy", "ring")),
-        (2, ("--speed", "fast", "--steps", 12, "--step-cache", 0.3)),
+        (2, ("--strategy", "gather")),
+        (2, ("--speed", "fast", "--steps", 12, "--step-cache", 0.3, "--guidance", 1)),
         (3, ("--strategy", "ring", "--precision", "int8")),
     ],
 )

@@ -60,6 +60,7 @@ struct Weights : TransformerWeights {
   [[nodiscard]] std::unique_ptr<Transformer> start(
       const Context& context, const RankTokens& tokens,
       std::span<const Conditioning> prompts) const override;
+  void free_layer(int layer) override { const BlockWeights freed = std::move(blocks[layer]); }
 
   TransformerConfig config;
   Linear patch_in;

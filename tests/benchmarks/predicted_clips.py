@@ -1,0 +1,52 @@
+"""Print a clip's predicted and measured seconds on pretended cards, from random_comfyui.py's files.
+
+SPARSP_KERNELS=geforce PYTHONPATH=tests python tests/benchmarks/predicted_clips.py ComfyUI/models
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from reference.pictures import draw_picture
+from support.program import as_options, run_json
+
+# As SPARSP_PRETEND takes them: each card's SMs, GB/s and GiB.
+MIXES = (
+    "64:22:24,64:6:24",
+    "64:3:24,64:3:24",
+    "84:22:24,42:6:16",
+    "64:22:24,64:3:12",
+    "42:12:24,42:6:24,42:6:24",
+    "96:22:24,32:1.5:12",
+)
+STAGES = ("encode_text", "load", "denoise", "decode", "total")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("mixes", nargs="*", default=MIXES)
+    arguments = parser.parse_args()
+    print("| Cards | In the steps | Prompt | Loading | Steps | Decoding | In all | Off by |")
+    with tempfile.TemporaryDirectory() as work:
+        draw_picture(1280, 720).save(Path(work, "start.png"))
+        settings = {"model": arguments.folder, "prompt": "a fox", "image": Path(work, "start.png")}
+        settings |= {"preset": "distilled", "width": 1280, "height": 720}
+        options = as_options(settings | {"sparsity": "auto:keep=0.1"})
+        for lora in sorted((arguments.folder / "loras").iterdir()):
+            options += ["--lora", lora]
+        options += ["-o", Path(work, "clip.y4m"), "--overwrite"]
+        for mix in arguments.mixes:
+            environment = os.environ | {"SPARSP_PRETEND": mix}
+            guess = run_json("generate", *options, "--dry-run", env=environment)
+            report = run_json("generate", *options, env=environment)
+            predicted, measured = guess["predicted_seconds"], report["seconds"]
+            used = sum(card["takes_steps"] for card in report["memory_plan"]["cards"])
+            times = " | ".join(f"{predicted[stage]:.1f}, {measured[stage]:.1f}" for stage in STAGES)
+            off = predicted["total"] / measured["total"] - 1
+            print(f"| `{mix}` | {used} | {times} | {off:+.0%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
