@@ -20,7 +20,6 @@ void bench(const BenchOptions& options) {
                                    .hardware = options.hardware,
                                    .layers = options.layers,
                                    .skips_rivals = options.skips_rivals,
-                                   .is_smooth = options.is_smooth,
                                    .recording = options.recording});
 
   Document document{{"version", 1},

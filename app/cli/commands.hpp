@@ -47,7 +47,6 @@ struct BenchOptions : RunSettings {
   std::optional<int> layers;
 
   bool skips_rivals = false;
-  bool is_smooth = false;
   bool json = false;
 };
 

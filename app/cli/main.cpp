@@ -128,7 +128,7 @@ void add_bench(CLI::App& app, BenchOptions& options) {
       app.add_subcommand("bench", "Measure speed at real model sizes, on random data");
   command->add_option("kind", options.kind, "What to measure")
       ->required()
-      ->type_name("kernel|transfer|attention|step|decode");
+      ->type_name("kernel|transfer|attention|routing|step|decode");
   command->add_option("--shape", options.shape, "A model and video size, such as wan-14b-720p")
       ->type_name("NAME");
   CLI::Option* mask = add_path(command, "--mask", options.mask,
@@ -142,8 +142,6 @@ void add_bench(CLI::App& app, BenchOptions& options) {
   add_path(command, "--record", options.recording, "For step: save the trace of one pass");
   command->add_flag("--alone", options.skips_rivals,
                     "For step: time auto, beside overlapped Ulysses alone");
-  command->add_flag("--smooth", options.is_smooth,
-                    "For step: smooth latents, whose masks have locality");
 
   add_json(command, options.json);
   command->callback([&options] { bench(options); });

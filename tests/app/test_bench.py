@@ -10,6 +10,7 @@ SMALL = ("--shape", DEMO, "--width", 128, "--height", 128, "--frames", 33)
         ("kernel", 1, {"10% kept", "100% kept"}),
         ("transfer", 2, {"plain pinned copies, each way", "staged"}),
         ("attention", 3, {"auto", "sparsp", "ulysses", "ring", "floor: compute alone"}),
+        ("routing", 4, {"auto", "ulysses, overlapped"}),
         ("step", 2, {"auto", "auto, with the same masks made beforehand", "ulysses", "ring"}),
     ],
 )

@@ -33,6 +33,7 @@ void generate_on_shown_cards(RunSettings settings) {
   if (model.info().image_use == ImageUse::required)
     settings.request.image = std::make_shared<Image>(
         Image{kSide, kSide, std::vector<std::uint8_t>(std::size_t{3} * kSide * kSide, 200)});
+  const auto get_context = SPARSP_DRIVER_FUNCTION(cuCtxGetCurrent);
   MemoryPlan plan;
   std::uint64_t brightness = 0;
   const auto on_frame = [&](const Frame& frame) {
@@ -43,7 +44,7 @@ void generate_on_shown_cards(RunSettings settings) {
           .generate(settings.request, {.on_frame = on_frame,
                                        .on_plan = [&](const MemoryPlan& made) { plan = made; }});
   CUcontext context = nullptr;
-  SPARSP_DRIVER_FUNCTION(cuCtxGetCurrent)(&context);
+  get_context(&context);
   fmt::print(
       R"({{"leaves_a_context": {}, "brightness": {}, "denoise_bytes": {}, "library_bytes": {}, "streamed_bytes": {}, "report": {}}})",
       context != nullptr, brightness, plan.cards.back().denoise_bytes,

@@ -17,7 +17,6 @@ struct BenchSetup {
   Hardware hardware;
   std::optional<int> layers;        ///< Fewer than the model has, to save time.
   bool skips_rivals = false;        ///< But the strongest.
-  bool is_smooth = false;           ///< The latents, which then give masks with locality.
   std::filesystem::path recording;  ///< If set, receives the trace of one pass of `auto`.
 };
 

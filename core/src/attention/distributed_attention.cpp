@@ -61,7 +61,10 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
 Plan DistributedAttention::unsplit_plan(const BlockMask& mask, Strategy strategy) const {
   AttentionShape shape = setup_.shape;
   shape.text_blocks = 0;
-  return direct_plan(mask, shape, setup_.topology, strategy, setup_.home);
+  // At home a head also pays for what the prediction misses or sends in vain, and for the wait.
+  constexpr double kMostAtHome = 0.7;
+  return direct_plan(mask, shape, setup_.topology, strategy, setup_.home,
+                     {.most_at_home = kMostAtHome});
 }
 
 void DistributedAttention::set_memory_limits() {

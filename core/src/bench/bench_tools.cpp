@@ -125,6 +125,26 @@ void fill_randomly(Device& device, const Matrix& contiguous, float deviation) {
   }
 }
 
+std::vector<float> waves_of(const TokenOrder& order, const std::vector<int>& home, int rank,
+                            int head_size, int seed) {
+  constexpr float kRadiansAToken = 0.1F;
+  const std::vector<float> directions = normal_noise(seed, 3 * head_size / 2);
+  std::vector<float> rows;
+  for (int block = 0; block < order.blocks(); ++block) {
+    if (home[block] != rank) continue;
+    for (const int token : order.block(block)) {
+      const Axes at = coordinates_of(token, order.grid);
+      for (std::size_t pair = 0; pair < directions.size(); pair += 3) {
+        const float angle =
+            kRadiansAToken * std::inner_product(at.begin(), at.end(), &directions[pair], 0.0F);
+        rows.insert(rows.end(), {std::cos(angle), std::sin(angle)});
+      }
+    }
+    rows.resize(round_up(rows.size(), std::size_t{1} * order.block_size * head_size));
+  }
+  return rows;
+}
+
 WeightLoader random_loader(Device& device, DType type) {
   device.make_current();
   return {device, type, [&device](const Matrix& tensor) {

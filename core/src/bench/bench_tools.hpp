@@ -6,6 +6,7 @@
 #include "bench/benchmarks.hpp"
 #include "models/architecture.hpp"
 #include "runtime/runtime.hpp"
+#include "sparsity/token_order.hpp"
 #include "weights/weight_loader.hpp"
 
 namespace sparsp {
@@ -35,6 +36,11 @@ struct BenchLayer {
 
 /// Normal values. Constant data would draw less power, and flatter every figure.
 void fill_randomly(Device& device, const Matrix& contiguous, float deviation = 1);
+
+/// For the rank's rows, [row][head_size]: waves through the video, so that two tokens' product
+/// falls with their distance.
+[[nodiscard]] std::vector<float> waves_of(const TokenOrder& order, const std::vector<int>& home,
+                                          int rank, int head_size, int seed);
 
 [[nodiscard]] WeightLoader random_loader(Device& device, DType type);
 

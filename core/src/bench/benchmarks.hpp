@@ -12,6 +12,7 @@ namespace sparsp {
 /// One layer's attention under each strategy, beside the floor that no schedule can pass.
 [[nodiscard]] BenchResult bench_attention(const BenchSetup& setup);
 /// One transformer pass under each strategy, and what making its masks costs.
+[[nodiscard]] BenchResult bench_routing(const BenchSetup& setup);
 [[nodiscard]] BenchResult bench_step(const BenchSetup& setup);
 
 /// The VAE's decoder, from latents to 8-bit frames in host memory; Wan's with a band for each rank.

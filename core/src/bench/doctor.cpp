@@ -33,7 +33,7 @@ class Doctor {
     check("devices", [&] {
       const OpenDevices devices = open_devices(hardware_.device, {});
       cards = devices.ranks.size();
-      for (const auto& device : devices.ranks) check_kernels(*device);
+      for (Device* device : devices.wholes()) check_kernels(*device);
       return fmt::format("{} opened", cards);
     });
     if (cards == 0) return;
@@ -81,17 +81,21 @@ class Doctor {
     });
   }
 
-  void compare_pass(const std::string& name, const Fabric& fabric, const SpecimenPass& pass) {
-    const double limit = pass.arithmetic.is_int8              ? 0.06
-                         : pass.arithmetic.type == DType::f32 ? 0.002
-                                                              : 0.04;
+  void compare_run(const std::string& name, const Fabric& fabric, const SpecimenPass& pass,
+                   bool is_whole_pass = false) {
+    const auto run = is_whole_pass ? specimen_pass : specimen_attention;
+    const bool is_exact = !pass.arithmetic.is_int8 && pass.arithmetic.type == DType::f32;
     compare(
-        name, limit, [&] { return specimen_pass(fabric, pass); },
+        name,
+        is_exact        ? 1e-3
+        : is_whole_pass ? kSpecimenPassLimit
+                        : kSpecimenAttentionLimit,
+        [&] { return run(fabric, pass); },
         [&] {
-          std::vector<float>& known = references_[{pass.head_size, pass.sparsity}];
+          std::vector<float>& known = references_[{is_whole_pass, pass.sparsity}];
           if (known.empty())
-            known = specimen_pass(Fabric({cpu_[0].get()}, TransportKind::staged),
-                                  {pass.head_size, pass.sparsity, kExact});
+            known = run(Fabric({cpu_[0].get()}, TransportKind::staged),
+                        {pass.head_size, pass.sparsity, kExact});
           return known;
         });
   }
@@ -126,13 +130,15 @@ class Doctor {
          {kExact, Arithmetic{usual, false}, Arithmetic{usual, true}}) {
       if (device.is_cpu() && !arithmetic.is_int8) continue;  // it is the reference
       const std::string name = fmt::format("{}, {}, ", card, name_of(arithmetic.precision()));
-      compare_pass(name + "dense", alone, {128, "dense:block=128", arithmetic});
-      compare_pass(name + "auto", alone, {128, kGuardedSpecimen, arithmetic});
-      compare_pass(name + "top-p, small tiles", alone, {64, "top-p:dense-layers=0", arithmetic});
-      compare_pass(name + "spatial-temporal", alone, {64, "svg:dense-layers=0", arithmetic});
+      compare_run(name + "a pass", alone, {128, kGuardedSpecimen, arithmetic}, true);
+      compare_run(name + "dense", alone, {128, "dense:block=128", arithmetic});
+      compare_run(name + "auto", alone, {128, kGuardedSpecimen, arithmetic});
+      compare_run(name + "top-p, small tiles", alone,
+                  {64, "top-p:p=0.99,dense-layers=0", arithmetic});
+      compare_run(name + "spatial-temporal", alone, {64, "svg:dense-layers=0", arithmetic});
     }
     compare(
-        card + ", decoding", 0.1, [&] { return specimen_frames(device, usual); },
+        card + ", decoding", 0.03, [&] { return specimen_frames(device, usual); },
         [&] { return specimen_frames(*cpu_[0], DType::f32); });
     compare(
         card + ", loading", 1e-4, [&] { return specimen_loading(device); },
@@ -173,10 +179,10 @@ class Doctor {
   void check_routes(const Runtime& runtime) {
     const Arithmetic arithmetic{runtime.arithmetic.type, !runtime.devices.whole->is_cpu()};
     for (const auto& [name, strategy] : names_like(Strategy()))
-      compare_pass(fmt::format("strategy {}", name), *runtime.fabric,
-                   {128, kGuardedSpecimen, arithmetic, strategy});
+      compare_run(fmt::format("strategy {}", name), *runtime.fabric,
+                  {128, kGuardedSpecimen, arithmetic, strategy}, strategy == Strategy::gather);
     if (const auto nccl = nccl_beside(runtime))
-      compare_pass("transport nccl", *nccl, {128, kGuardedSpecimen, arithmetic});
+      compare_run("transport nccl", *nccl, {128, kGuardedSpecimen, arithmetic});
   }
 
   static constexpr int kTimedLayers = 4;
@@ -184,7 +190,7 @@ class Doctor {
   Hardware hardware_;
   std::function<void(const Finding&)> on_finding_;
   Devices cpu_ = open_cpu(1);
-  std::map<std::pair<int, std::string>, std::vector<float>> references_;
+  std::map<std::pair<bool, std::string>, std::vector<float>> references_;
 };
 
 }  // namespace

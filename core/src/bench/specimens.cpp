@@ -5,6 +5,7 @@
 #include "bench/bench_tools.hpp"
 #include "models/families.hpp"
 #include "pass/transformer_pass.hpp"
+#include "plan/direct_plans.hpp"
 #include "sampling/noise.hpp"
 #include "stages/frame_stream.hpp"
 
@@ -23,6 +24,45 @@ Architecture specimen_model(int head_size) {
 
 }  // namespace
 
+std::vector<float> specimen_attention(const Fabric& fabric, const SpecimenPass& pass) {
+  constexpr int kHeads = 2;
+  const Pattern pattern = make_pattern(pass.sparsity, {{3, 9, 41}, kHeads});
+  const TokenOrder& order = pattern.order;
+  const MaskRule rule = pattern.rule(0, 0);
+  const std::vector<int> home = contiguous_homes(order.blocks(), fabric.topology());
+  const std::int64_t width = std::int64_t{kHeads} * pass.head_size;
+  const std::size_t block_values = width * order.block_size;
+  Team team(fabric.devices());
+  const auto transport = fabric.connect(team, 0);
+  DistributedAttention attention(
+      team, *transport,
+      {attention_shape(kHeads, pass.head_size, order.block_size, pass.arithmetic),
+       order.block_lengths(), fabric.topology(), pass.strategy, home, false, skipped_under(rule),
+       true});
+  std::vector<float> all(block_values * order.blocks());
+  team.run([&](int rank) {
+    Device& device = team.device(rank);
+    const std::size_t first = block_values * (std::ranges::lower_bound(home, rank) - home.begin());
+    const std::vector<float> waves = waves_of(order, home, rank, pass.head_size, 1);
+    const auto input = [&](int seed) {
+      const std::vector<float> noise = normal_noise(seed, all.size());
+      std::vector<float> own(kHeads * waves.size());
+      for (std::size_t i = 0; i < own.size(); ++i)
+        own[i] = noise[first + i] + 2 * waves[i / width * pass.head_size + i % pass.head_size];
+      return device.upload(own, width, pass.arithmetic.type);
+    };
+    const std::array inputs{input(1), input(2), input(3), input(3)};
+    for (int turn = 0; turn < std::min(2, team.size()); ++turn) {
+      attention.attend(rank, rule, LayerWork().take({inputs[0]}, {inputs[1]}, inputs[2]),
+                       inputs[3]);
+      attention.finish_pass(rank);
+    }
+    std::ranges::copy(device.download(inputs[3]), all.data() + first);
+  });
+  all.resize(order.tokens.size() * width);
+  return all;
+}
+
 std::vector<float> specimen_pass(const Fabric& fabric, const SpecimenPass& pass) {
   const Architecture model = specimen_model(pass.head_size);
   const VideoShape shape{{4, 15, 17}, model.sizes.heads, model.sizes.layers, 1};
@@ -38,7 +78,6 @@ std::vector<float> specimen_pass(const Fabric& fabric, const SpecimenPass& pass)
   const std::vector<float> latents =
       normal_noise(3, std::size_t(volume_of(shape.grid)) * model.latents.token_values());
   const PassInput input{.timesteps = {500}, .latents = latents};
-  if (fabric.devices().size() > 1) transformer.predict(input);
   return transformer.predict(input)[0];
 }
 

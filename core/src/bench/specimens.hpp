@@ -9,6 +9,10 @@
 
 namespace sparsp {
 
+/// How far these may be in bf16 or int8 from their results in fp32.
+constexpr double kSpecimenPassLimit = 0.012;
+constexpr double kSpecimenAttentionLimit = 0.03;
+
 struct SpecimenPass {
   int head_size = 128;
   std::string sparsity;
@@ -16,7 +20,9 @@ struct SpecimenPass {
   Strategy strategy = Strategy::automatic;
 };
 
-/// The second of two passes of a transformer, which the first predicts the masks of.
+/// On several ranks it runs twice, so that the first mask predicts the second.
+[[nodiscard]] std::vector<float> specimen_attention(const Fabric& fabric, const SpecimenPass& pass);
+/// For the kernels around attention, of which a transformer's output shows little.
 [[nodiscard]] std::vector<float> specimen_pass(const Fabric& fabric, const SpecimenPass& pass);
 /// A few frames from Wan's VAE.
 [[nodiscard]] std::vector<float> specimen_frames(Device& device, DType type);

@@ -1,6 +1,5 @@
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include "bench/bench_tools.hpp"
 #include "models/families.hpp"
@@ -23,21 +22,6 @@ Conditioning random_prompt(const Architecture& model, std::size_t tokens) {
   };
   return {noise(tokens * model.sizes.text_width), noise(model.pooled_width),
           noise(kImageTokens * model.image_width)};
-}
-
-/// Waves through the video, so that near tokens are alike, and attend to each other.
-std::vector<float> smooth_latents(const Axes& grid, std::size_t values) {
-  constexpr float kRadiansAToken = 0.1F;
-  const std::size_t width = values / volume_of(grid);
-  const std::vector<float> waves = normal_noise(5, 4 * width);
-  std::vector<float> latents(values);
-  for (std::size_t i = 0; i < values; ++i) {
-    const float* wave = &waves[4 * (i % width)];
-    const Axes at = coordinates_of(static_cast<int>(i / width), grid);
-    const float turned = std::inner_product(at.begin(), at.end(), wave, 0.0F);
-    latents[i] = 8 * std::cos(kRadiansAToken * turned + 4 * wave[3]);
-  }
-  return latents;
 }
 
 }  // namespace
@@ -66,14 +50,10 @@ BenchResult bench_step(const BenchSetup& setup) {
   constexpr float kLikeness = 0.8F;
   const std::size_t values =
       std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) * model.input_channels;
-  std::array latents{setup.is_smooth ? smooth_latents(shape.grid, values) : normal_noise(3, values),
-                     normal_noise(4, values)};
-  const float size =
-      std::sqrt(std::inner_product(latents[0].begin(), latents[0].end(), latents[0].begin(), 0.0F) /
-                static_cast<float>(values));
+  std::array latents{normal_noise(3, values), normal_noise(4, values)};
   for (std::size_t i = 0; i < values; ++i)
     latents[1][i] =
-        kLikeness * latents[0][i] + std::sqrt(1 - kLikeness * kLikeness) * size * latents[1][i];
+        kLikeness * latents[0][i] + std::sqrt(1 - kLikeness * kLikeness) * latents[1][i];
   std::map<const TransformerPass*, int> passes;
   const auto time = [&](TransformerPass& transformer) {
     const Stopwatch stopwatch;

@@ -28,13 +28,15 @@ class Cutter {
   }
 
   /// Empty unless there are `count`. The driver rounds `size` up to its own granule.
-  [[nodiscard]] std::vector<CUdevResource> split(int count, int size) const {
+  [[nodiscard]] std::vector<CUdevResource> split(int count, int size,
+                                                 bool keeps_clusters = false) const {
     std::vector<CUdevResource> groups(count);
     unsigned found = count;
     const bool is_cut =
         is_able_ && SPARSP_DRIVER_FUNCTION(cuDevSmResourceSplitByCount)(
                         groups.data(), &found, &whole_, nullptr,
-                        CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING, size) == CUDA_SUCCESS;
+                        keeps_clusters ? 0 : CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING,
+                        size) == CUDA_SUCCESS;
     if (!is_cut || found < groups.size()) groups.clear();
     return groups;
   }
@@ -103,14 +105,24 @@ std::vector<CardSlice> slice_card(int card, int multiprocessors, int count) {
 
 std::vector<CardSlice> slice_card_unequally(int card, const std::vector<int>& sizes) {
   constexpr int kGranule = 2;
+  constexpr int kCluster = 8;
   std::vector key = sizes;
   key.push_back(card);
   std::vector<CardSlice> slices = cut_once(key, [&] {
-    std::vector<int> counts = sizes;
-    for (int& count : counts) count = ceil_div(count, kGranule);
-    const Cutter cutter(card);
-    auto groups = cutter.split(std::reduce(counts.begin(), counts.end()), kGranule);
-    return cutter.join(groups, counts);
+    const auto cut_into = [&](int granule) {
+      std::vector<int> counts = sizes;
+      for (int& count : counts) count = ceil_div(count, granule);
+      const Cutter cutter(card);
+      auto groups =
+          cutter.split(std::reduce(counts.begin(), counts.end()), granule, granule == kCluster);
+      std::vector<CardSlice> cut = cutter.join(groups, counts);
+      for (CardSlice& slice : cut) slice.runs_clusters = granule == kCluster;
+      return cut;
+    };
+    const bool are_whole =
+        std::ranges::all_of(sizes, [&](int size) { return size % kCluster == 0; });
+    const std::vector<CardSlice> best = are_whole ? cut_into(kCluster) : std::vector<CardSlice>();
+    return best.empty() ? cut_into(kGranule) : best;
   });
   require(!slices.empty(), "the driver cannot cut cuda:{} into parts of {} SMs", card,
           fmt::join(sizes, ", "));

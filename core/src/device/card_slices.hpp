@@ -11,6 +11,7 @@ namespace sparsp {
 struct CardSlice {
   CUgreenCtx context = nullptr;  ///< Lasts as long as the process.
   int multiprocessors = 0;
+  bool runs_clusters = false;  ///< Large ones, which cuDNN cannot be kept from.
 
   /// A new stream whose kernels run on this slice alone. The card must be current.
   [[nodiscard]] cudaStream_t make_stream(bool is_urgent) const;

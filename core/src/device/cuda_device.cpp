@@ -387,11 +387,13 @@ Devices open_card(const Card& card, int slices) {
   return devices;
 }
 
-Devices open_parts_of(const Card& card, const std::vector<int>& multiprocessors) {
+Devices open_parts_of(const Card& card, const std::vector<int>& multiprocessors, bool convolves) {
   check(select_card(card.index), "selecting the card");
   Devices devices;
   for (const CardSlice& slice : slice_card_unequally(card.index, multiprocessors))
-    devices.push_back(open_slice(card, slice, count_of(multiprocessors), true));
+    devices.push_back(open_slice(
+        card, convolves && !slice.runs_clusters ? CardSlice{nullptr, card.multiprocessors} : slice,
+        count_of(multiprocessors), true));
   return devices;
 }
 

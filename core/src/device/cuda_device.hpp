@@ -8,8 +8,10 @@ namespace sparsp {
 /// Cuts a card into `slices` devices with multiprocessors of their own.
 [[nodiscard]] Devices open_card(const Card& card, int slices);
 
-/// The same into parts of these sizes, which can pace their copies.
-[[nodiscard]] Devices open_parts_of(const Card& card, const std::vector<int>& multiprocessors);
+/// The same into parts of these sizes, which can pace their copies. One that `convolves` may need
+/// to run on the whole card.
+[[nodiscard]] Devices open_parts_of(const Card& card, const std::vector<int>& multiprocessors,
+                                    bool convolves);
 
 /// Gives the calling thread its CUDA context back, which the caller of a public function relies on.
 class KeepCurrentCard {

@@ -17,7 +17,8 @@ Devices open_card(const Card& card, int /*slices*/) {
   reject("cannot open cuda:{}: {}", card.index, find_cards().obstacle);
 }
 
-Devices open_parts_of(const Card& card, const std::vector<int>& /*multiprocessors*/) {
+Devices open_parts_of(const Card& card, const std::vector<int>& /*multiprocessors*/,
+                      bool /*convolves*/) {
   return open_card(card, 1);
 }
 

@@ -56,7 +56,7 @@ std::vector<std::string> drop_full_cards(std::vector<Card>& cards) {
 
 OpenDevices open_all_pretended(std::span<const Pretence> cards, const std::optional<Card>& real) {
   OpenDevices devices{.ranks = open_pretended(cards, real),
-                      .other_cards = open_pretended(cards, real)};
+                      .other_cards = open_pretended(cards, real, true)};
   for (std::size_t card = 0; card < cards.size(); ++card)
     devices.other_cards[card]->count_memory_with(*devices.ranks[card]);
   devices.whole = std::move(devices.other_cards[0]);

@@ -216,10 +216,11 @@ std::vector<Pretence> read_pretences() {
   return cards;
 }
 
-Devices open_pretended(std::span<const Pretence> cards, const std::optional<Card>& real) {
+Devices open_pretended(std::span<const Pretence> cards, const std::optional<Card>& real,
+                       bool convolves) {
   std::vector<int> sizes;
   std::ranges::transform(cards, std::back_inserter(sizes), &Pretence::processors);
-  Devices devices = real ? open_parts_of(*real, sizes) : Devices(cards.size());
+  Devices devices = real ? open_parts_of(*real, sizes, convolves) : Devices(cards.size());
   for (int card = 0; card < count_of(cards); ++card) {
     devices[card] = std::make_unique<PretendedCard>(
         real ? std::move(devices[card]) : open_cpu_threads(sizes[card]), card, cards[card]);

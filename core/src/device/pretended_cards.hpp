@@ -24,6 +24,6 @@ struct Pretence {
 
 /// A device for each, cut from `real` or else from the processor.
 [[nodiscard]] Devices open_pretended(std::span<const Pretence> cards,
-                                     const std::optional<Card>& real);
+                                     const std::optional<Card>& real, bool convolves = false);
 
 }  // namespace sparsp

@@ -92,7 +92,7 @@ RankGroup under(Strategy strategy, std::span<const WeightedMask> masks, const Pa
   }
   for (const WeightedMask& one : masks) {
     const Plan plan =
-        direct_plan(one.mask, pass.attention, group.topology, strategy, timed.home, one.kept);
+        direct_plan(one.mask, pass.attention, group.topology, strategy, timed.home, {one.kept});
     const LayerTime layer(pass, group.topology, plan, one);
     timed.layer_seconds += one.weight * layer.seconds;
     timed.computing_seconds += one.weight * layer.compute_seconds;

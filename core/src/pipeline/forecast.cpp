@@ -17,7 +17,7 @@ Forecast forecast_group(std::span<const WeightedMask> masks, const PassShape& pa
     const auto& [mask, weight, kept, making] = one;
     const Plan plan = may_search ? planner.plan(mask)
                                  : direct_plan(mask, pass.attention, group.topology, group.strategy,
-                                               group.home, kept);
+                                               group.home, {kept});
     const LayerTime layer(pass, group.topology, plan, one);
     const PlanCost& cost = layer.attention;
     result.seconds_per_step += weight * calls * layer.seconds;

@@ -208,8 +208,12 @@ Pipeline::Pipeline(Model model, const Hardware& hardware, const Request& first) 
   state_ = std::make_unique<State>(std::move(model), hardware, &first);
 }
 Pipeline::Pipeline(Pipeline&&) noexcept = default;
-Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
-Pipeline::~Pipeline() = default;
+Pipeline& Pipeline::operator=(Pipeline&& other) noexcept {
+  const Pipeline old(std::move(*this));
+  state_ = std::move(other.state_);
+  return *this;
+}
+Pipeline::~Pipeline() { close_on_own_card(state_); }
 
 std::vector<std::string> Pipeline::device_names() const { return state_->fabric->names(); }
 

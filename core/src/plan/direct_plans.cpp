@@ -40,12 +40,12 @@ Head measure(const BlockMask& mask, int index, const Plan& plan, const Table<std
 
 /// Takes the heads that stay at home out of `heads`, and their work out of `room`.
 void keep_cheap_heads_at_home(std::vector<Head>& heads, const std::vector<double>& targets,
-                              std::vector<double>& room) {
+                              std::vector<double>& room, double most) {
   const int ranks = count_of(room);
   const double volume_on_one_rank = 4.0 * count_of(heads[0].row_work) * (ranks - 1) / ranks;
   std::ranges::stable_sort(heads, {}, &Head::volume_at_home);
   std::erase_if(heads, [&](const Head& head) {
-    if (head.volume_at_home > volume_on_one_rank) return false;
+    if (head.volume_at_home > most * volume_on_one_rank) return false;
     for (int rank = 0; rank < ranks; ++rank) {
       if (head.work_at_home[rank] > room[rank] + 2 * kSlack * targets[rank]) return false;
     }
@@ -89,7 +89,7 @@ void cut_head(const Head& head, const std::vector<double>& targets, std::vector<
 }
 
 void choose_sites(const BlockMask& mask, const AttentionShape& shape, const Topology& topology,
-                  double share, Plan& plan) {
+                  PlanHints hints, Plan& plan) {
   const Table<std::uint64_t> held = blocks_by_rank(plan.home, plan.ranks);
   std::vector<Head> heads;
   double work = 0;
@@ -101,7 +101,7 @@ void choose_sites(const BlockMask& mask, const AttentionShape& shape, const Topo
   std::vector<double> targets = speed_shares(topology);
   for (double& target : targets) target *= work;
   std::vector<double> room = targets;
-  keep_cheap_heads_at_home(heads, targets, room);
+  keep_cheap_heads_at_home(heads, targets, room, hints.most_at_home);
   place_whole_heads(heads, targets, room, plan);
   if (heads.empty()) return;
 
@@ -114,7 +114,7 @@ void choose_sites(const BlockMask& mask, const AttentionShape& shape, const Topo
   }
   for (const Head& head : heads) cut_head(head, targets, room, plan);
   const auto seconds = [&](const Plan& one) {
-    return evaluate_in_detail(one, mask, shape, topology, share).predicted_seconds;
+    return evaluate_in_detail(one, mask, shape, topology, hints.share).predicted_seconds;
   };
   if (seconds(uncut) < seconds(plan)) plan = uncut;
 }
@@ -134,7 +134,7 @@ std::vector<int> contiguous_homes(int blocks, const Topology& topology) {
 }
 
 Plan direct_plan(const BlockMask& mask, const AttentionShape& shape, const Topology& topology,
-                 Strategy strategy, std::vector<int> home, double share) {
+                 Strategy strategy, std::vector<int> home, PlanHints hints) {
   Plan plan{strategy, count_of(topology.ranks), std::move(home), {}, {}};
   plan.site.assign(shape.heads, plan.home);
   if (plan.ranks == 1 || strategy == Strategy::ring || strategy == Strategy::gather) return plan;
@@ -146,7 +146,7 @@ Plan direct_plan(const BlockMask& mask, const AttentionShape& shape, const Topol
   }
   plan.split_rows.resize(shape.text_blocks);
   std::iota(plan.split_rows.begin(), plan.split_rows.end(), mask.blocks() - shape.text_blocks);
-  if (strategy == Strategy::automatic) choose_sites(mask, shape, topology, share, plan);
+  if (strategy == Strategy::automatic) choose_sites(mask, shape, topology, hints, plan);
   return plan;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "device/arithmetic.hpp"
+#include "device/cuda_device.hpp"
 #include "device/open_devices.hpp"
 #include "transfer/fabric.hpp"
 
@@ -35,5 +36,16 @@ struct Runtime {
  private:
   mutable std::map<std::vector<int>, Fabric> among_;
 };
+
+/// Freeing memory on a thread without a card would open card 0, and leave the caller on it.
+template <std::derived_from<Runtime> State>
+void close_on_own_card(std::unique_ptr<State>& state) noexcept {
+  const KeepCurrentCard keeper;
+  try {
+    if (state) state->devices.whole->make_current();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed card is closed too
+  }
+  state.reset();
+}
 
 }  // namespace sparsp

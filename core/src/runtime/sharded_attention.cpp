@@ -71,7 +71,6 @@ struct ShardedAttention::State : Runtime {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    const KeepCurrentCard keeper;
     for (const auto& device : devices.ranks) {
       try {
         device->make_current();
@@ -144,8 +143,12 @@ ShardedAttention::ShardedAttention(const Hardware& hardware, const AttentionLayo
   state_ = std::make_unique<State>(hardware, layout);
 }
 ShardedAttention::ShardedAttention(ShardedAttention&&) noexcept = default;
-ShardedAttention& ShardedAttention::operator=(ShardedAttention&&) noexcept = default;
-ShardedAttention::~ShardedAttention() = default;
+ShardedAttention& ShardedAttention::operator=(ShardedAttention&& other) noexcept {
+  const ShardedAttention old(std::move(*this));
+  state_ = std::move(other.state_);
+  return *this;
+}
+ShardedAttention::~ShardedAttention() { close_on_own_card(state_); }
 
 const std::vector<int>& ShardedAttention::home() const { return state_->attention.setup().home; }
 
