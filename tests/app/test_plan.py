@@ -116,7 +116,9 @@ def test_a_model_needs_only_its_configs_and_more_cards_are_predicted_faster(tmp_
 
 
 def plan_clip(gpus, *more):
-    return run_json("plan", "--model", "wan-14b-720p", "--preset", "distilled", "--gpus", gpus, *more)
+    return run_json(
+        "plan", "--model", "wan-14b-720p", "--preset", "distilled", "--gpus", gpus, *more
+    )
 
 
 def test_a_clip_has_phases_memory_and_a_gain_for_each_card():
@@ -127,7 +129,10 @@ def test_a_clip_has_phases_memory_and_a_gain_for_each_card():
     assert sum(clip["seconds"].values()) == pytest.approx(total)
     assert clip["gains"][1] == pytest.approx(one["clip"]["seconds"]["total"] / total)
     assert 1.2 < clip["gains"][1] < 2
-    assert clip["weights_fit"] and not plan_clip("4090", "--precision", "bf16", "--max-vram", 12)["clip"]["weights_fit"]
+    assert (
+        clip["weights_fit"]
+        and not plan_clip("4090", "--precision", "bf16", "--max-vram", 12)["clip"]["weights_fit"]
+    )
 
 
 def test_a_card_in_too_slow_a_slot_is_not_used():

@@ -58,10 +58,10 @@ def measure(request, dense_steps):
     rows = {f"{name}:{pinned}": {"sparsity": f"{name}:{pinned}"} for name in ("top-k", "auto")}
     rows |= {speed: {"speed": speed} for speed in ("balanced", "fast")}
     with tempfile.TemporaryDirectory() as folder:
-        dense = Video(Path(folder), speed="exact", precision="fp32", **request).frames
+        dense = Video(Path(folder), speed="exact", **request).frames
         yield "sol_attn", psnr(sol_attn_frames(request, dense_steps), dense), None
         for name, options in rows.items():
-            video = Video(Path(folder), precision="fp32", **request, **options)
+            video = Video(Path(folder), **request, **options)
             yield name, psnr(video.frames, dense), video.report["density"]
 
 

@@ -42,6 +42,7 @@ def main() -> None:
             guess = run_json("generate", *options, "--dry-run", env=environment)
             report = run_json("generate", *options, env=environment)
             predicted, measured = guess["predicted_seconds"], report["seconds"]
+            measured["total"] = sum(measured[stage] for stage in STAGES[:-1])
             used = sum(card["takes_steps"] for card in report["memory_plan"]["cards"])
             times = " | ".join(f"{predicted[stage]:.1f}, {measured[stage]:.1f}" for stage in STAGES)
             off = predicted["total"] / measured["total"] - 1

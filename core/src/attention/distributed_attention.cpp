@@ -62,7 +62,7 @@ Plan DistributedAttention::unsplit_plan(const BlockMask& mask, Strategy strategy
   AttentionShape shape = setup_.shape;
   shape.text_blocks = 0;
   // At home a head also pays for what the prediction misses or sends in vain, and for the wait.
-  constexpr double kMostAtHome = 0.7;
+  constexpr double kMostAtHome = 0.85;
   return direct_plan(mask, shape, setup_.topology, strategy, setup_.home,
                      {.most_at_home = kMostAtHome});
 }

@@ -4,9 +4,11 @@ namespace sparsp {
 namespace {
 
 /// From the page cache or a fast disk, with the conversion.
-constexpr double kReadBytesPerSecond = 4.5e9;
+constexpr double kReadBytesPerSecond = 5e9;
 /// Of a card's rate, what a VAE's convolutions reach with the norms between them.
 constexpr double kShareForConvolutions = 0.4;
+/// For cuBLAS and cuDNN to load.
+constexpr double kLibrariesStartSeconds = 1.2;
 /// The sampler's work, and the latents' way to and from the ranks.
 constexpr double kHostSecondsAValue = 8e-9;
 
@@ -42,7 +44,8 @@ double encoding_seconds(const VideoModel& model, const Runtime& runtime, const S
     if (part.name.find("encoder") != std::string::npos)
       bytes += static_cast<double>(part.parameters * size_of(runtime.arithmetic.type));
   }
-  return upload_seconds(runtime, card, bytes) +
+  const double starting = runtime.devices.whole->is_cpu() ? 0 : kLibrariesStartSeconds;
+  return starting + upload_seconds(runtime, card, bytes) +
          need.flops[0] / (kShareForConvolutions * runtime.devices.wholes()[card]->info().flops);
 }
 
@@ -77,9 +80,10 @@ ClipTime time_of_steps(const VideoModel& model, const Runtime& runtime,
     // Streamed weights are left in their files, unless they are converted first.
     const auto unread =
         static_cast<double>(need.converted_bytes > 0 ? 0 : need.streamed_bytes[card]);
-    time.loading = std::max(
-        time.loading,
-        upload_seconds(runtime, card, std::max(0.0, bytes_to_load(model.experts[0]) - unread)));
+    const double bytes = std::max(0.0, bytes_to_load(model.experts[0]) - unread);
+    // A piece is converted before the next one is sent.
+    time.loading =
+        std::max(time.loading, bytes / kReadBytesPerSecond + bytes / link_rate_of(runtime, card));
   }
   if (model.experts.size() > 1) {
     // The rest loads during the first expert's last pass, when the link has time.

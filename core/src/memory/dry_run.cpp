@@ -65,12 +65,16 @@ StageNeed DryRun::encoding(const ResolvedRequest& resolved) {
   for (Condition& condition : pixels)
     condition.image = std::make_shared<Image>(Image{1, 1, {0, 0, 0}});
   const auto [frames, rows, columns] = resolved.shape.grid;
-  return measure([&] {
+  StageNeed need = measure([&] {
     setup_ =
         EncodedRequest(model_, *runtime_.devices.whole, runtime_.arithmetic.type, resolved, pixels,
                        {std::min(frames, kEnoughFrames), rows, columns}, [](int, int) {})
             .pass_setup(model_.architecture, resolved);
   });
+  // Nearly all of them are a start image's, which is encoded as a whole video unless it is tokens.
+  if (model_.info.image_use == ImageUse::required)
+    need.flops[0] *= std::max(1.0, 1.0 * frames / kEnoughFrames);
+  return need;
 }
 
 std::vector<RankGroup> DryRun::groups(const StepsWay& way) const {

@@ -29,7 +29,7 @@ struct MaskTraffic {
 /// last results behind the other half. Results are a quarter of the traffic.
 double exposed_seconds(double local, double attention, double wire, double streaming) {
   // The first and last chunks, and what the mask waits behind.
-  constexpr double kShareAlwaysExposed = 0.15;
+  constexpr double kShareAlwaysExposed = 0.11;
   return std::max(0.0, 3 * wire / 8 - local / 2) +
          std::max(0.0, wire / 2 + (wire > 0 ? streaming : 0) - attention) +
          std::max(0.0, wire / 8 - local / 2) + kShareAlwaysExposed * wire;

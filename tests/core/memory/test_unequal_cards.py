@@ -73,7 +73,9 @@ def test_every_family_runs_beside_a_small_card(family, models, pretend, device, 
 
 
 @pytest.mark.parametrize("device", ["cpu"])
-@pytest.mark.parametrize(("card", "words"), [((1, 0.02), "would take"), ((1, 6, 1e-4), "they need")])
+@pytest.mark.parametrize(
+    ("card", "words"), [((1, 0.02), "would take"), ((1, 6, 1e-4), "they need")]
+)
 def test_a_card_that_does_not_help_is_left_out(card, words, pretend, device, tmp_path):
     settings = SMALL | {"prompt": "a red ring", "device": device, "guidance": 1}
     alone = Video(tmp_path, **settings)
@@ -110,7 +112,9 @@ def test_the_second_expert_loads_beside_the_first(share, models, pretend, device
     card = plan["cards"][0]
     # A card may finish its steps before the host has read the files.
     assert expected.report["peak_memory_bytes"][0] > 2 * plan["resident_bytes"] or device != "cpu"
-    needed = card["denoise_bytes"] - card["library_bytes"] - (1 - share) * plan["resident_bytes"] * 2
+    needed = (
+        card["denoise_bytes"] - card["library_bytes"] - (1 - share) * plan["resident_bytes"] * 2
+    )
     pretend(*[(1, 6, gibibytes_for(card, needed))] * 2)
     video = Denoised(tmp_path / "tight", **settings)
     assert video.report["warnings"] == expected.report["warnings"]
