@@ -54,10 +54,11 @@ Tags& tags() {
 }
 
 void expect_on(int card, const char* call, std::initializer_list<const void*> used) {
-  for (const void* one : used) {
+  for (const void* const& one : used) {
     const int owner = tags().card_of(one);
     if (owner < 0 || owner == card) continue;
-    std::fprintf(stderr, "%s on card %d is given something of card %d\n", call, card, owner);
+    std::fprintf(stderr, "%s on card %d is given something of card %d, in place %td of its list\n",
+                 call, card, owner, &one - used.begin());
     std::abort();
   }
 }
