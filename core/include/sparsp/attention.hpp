@@ -20,7 +20,7 @@ struct AttentionLayout {
   Strategy strategy = Strategy::automatic;
   /// For run() without a mask: `auto`, `top-k` or `top-p`, with their options, as in a Request.
   /// Steps and layers are the caller's to count, so none is dense or early.
-  std::string sparsity{};
+  std::string sparsity{};  // NOLINT(readability-redundant-member-init): callers may leave it out
 };
 
 /// One rank's tensors, in the memory of its card, or of the host for a CPU rank. Each is contiguous

@@ -13,7 +13,7 @@ struct FromData {
   MaskMaker* maker = nullptr;      ///< If set, it makes the mask on the way.
   kernels::Summaries summaries{};  ///< For a schedule with spare tiles.
   /// For a schedule with unsent keys: waits for the mask, and gives with_missed_keys().
-  std::function<std::shared_ptr<const std::vector<Exchange>>()> complete{};
+  std::function<std::shared_ptr<const std::vector<Exchange>>()> complete;
 };
 
 /// Runs one rank's part of any schedule.

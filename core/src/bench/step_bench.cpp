@@ -24,6 +24,30 @@ Conditioning random_prompt(const Architecture& model, std::size_t tokens) {
           noise(kImageTokens * model.image_width)};
 }
 
+/// Passes take turns with two inputs, which are as alike as those of two steps. With one, each
+/// mask would be predicted exactly.
+auto two_steps_latents(const Architecture& model, const VideoShape& shape) {
+  constexpr float kLikeness = 0.8F;
+  const std::size_t values =
+      std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) * model.input_channels;
+  std::array latents{normal_noise(3, values), normal_noise(4, values)};
+  for (std::size_t i = 0; i < values; ++i)
+    latents[1][i] =
+        kLikeness * latents[0][i] + std::sqrt(1 - kLikeness * kLikeness) * latents[1][i];
+  return latents;
+}
+
+void record_a_pass(RecordingWriter& recording, const auto& make, const auto& run) {
+  bool is_warming_up = true;
+  const auto write = [&](const Telemetry& events) {
+    if (events.layout || !is_warming_up) recording.write(events);
+  };
+  const auto traced = make(PassOptions{.on_telemetry = write});
+  is_warming_up = false;
+  run(*traced);
+  recording.finish();
+}
+
 }  // namespace
 
 BenchResult bench_step(const BenchSetup& setup) {
@@ -45,15 +69,7 @@ BenchResult bench_step(const BenchSetup& setup) {
   const LoadedWeights& weights = random.by_rank;
   const Conditioning prompt =
       random_prompt(model, workload.text_tokens > 0 ? workload.text_tokens : kPromptTokens);
-  // Passes take turns with two inputs, which are as alike as those of two steps. With one, each
-  // mask would be predicted exactly.
-  constexpr float kLikeness = 0.8F;
-  const std::size_t values =
-      std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) * model.input_channels;
-  std::array latents{normal_noise(3, values), normal_noise(4, values)};
-  for (std::size_t i = 0; i < values; ++i)
-    latents[1][i] =
-        kLikeness * latents[0][i] + std::sqrt(1 - kLikeness * kLikeness) * latents[1][i];
+  const auto latents = two_steps_latents(model, shape);
   std::map<const TransformerPass*, int> passes;
   const auto time = [&](TransformerPass& transformer) {
     const Stopwatch stopwatch;
@@ -91,16 +107,8 @@ BenchResult bench_step(const BenchSetup& setup) {
   };
   const Fabric& fabric = *runtime.fabric;
   const auto ours = make(pattern, {}, fabric);
-  if (recording) {
-    bool is_warming_up = true;
-    const auto write = [&](const Telemetry& events) {
-      if (events.layout || !is_warming_up) recording->write(events);
-    };
-    const auto traced = make(pattern, {.on_telemetry = write}, fabric);
-    is_warming_up = false;
-    time(*traced);
-    recording->finish();
-  }
+  const auto make_ours = [&](const PassOptions& options) { return make(pattern, options, fabric); };
+  if (recording) record_a_pass(*recording, make_ours, time);
 
   // Clocks drift as a card warms, so each rival takes turns with `auto`.
   std::vector<double> our_times;

@@ -19,7 +19,7 @@ class KeepCurrentCard {
   KeepCurrentCard();
   KeepCurrentCard(const KeepCurrentCard&) = delete;
   KeepCurrentCard& operator=(const KeepCurrentCard&) = delete;
-  ~KeepCurrentCard();
+  ~KeepCurrentCard();  // NOLINT(performance-trivially-destructible): only without CUDA
 };
 
 }  // namespace sparsp

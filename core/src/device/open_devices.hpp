@@ -20,8 +20,8 @@ struct OpenDevices {
   Devices ranks;
   /// The first rank's card, or the processor, uncut: for the stages that run on one device.
   std::unique_ptr<Device> whole;
-  Devices other_cards;               ///< Likewise.
-  std::vector<std::string> notes{};  ///< For the user: cards that could not be opened.
+  Devices other_cards;             ///< Likewise.
+  std::vector<std::string> notes;  ///< For the user: cards that could not be opened.
 };
 
 /// `choice` is "auto", "cpu", "cuda" or "cuda:0,2". Without `ranks` there is one to a card, and

@@ -145,9 +145,9 @@ bool MemoryPlanner::choose_steps(const ResolvedRequest& resolved, FittedRun& run
     std::erase(cards, card);
     FittedRun fewer = run;
     const bool still_fits = choose_steps_on(cards, resolved, fewer);
-    if (fits &&
-        !(still_fits && seconds_to_denoise(fewer) < kLeastGainFromACard * seconds_to_denoise(run)))
-      break;
+    const bool is_better_without =
+        still_fits && seconds_to_denoise(fewer) < kLeastGainFromACard * seconds_to_denoise(run);
+    if (fits && !is_better_without) break;
     const CardMemory& left_out = run.plan.cards[card];
     fewer.plan.notes.push_back(fmt::format(
         "{} is left out of the steps: {}", left_out.name,

@@ -50,7 +50,7 @@ struct RankTokens {
   std::span<const int> tokens;         ///< [row], or -1 for a row that only fills its block.
   std::int64_t piece_rows = kAllRows;  ///< As in LayerWork.
   /// Likewise: other ranks' tokens, whose keys and values it projects. Their rows follow its own.
-  std::span<const int> guests{};
+  std::span<const int> guests;
 
   [[nodiscard]] std::int64_t rows_with_guests() const {
     return std::ssize(tokens) + std::ssize(guests);

@@ -43,7 +43,7 @@ struct PassInput {
   std::span<const float> latents;  ///< Token by token.
   int passes = 1;                  ///< For that many of the prompts.
   /// If set, is told from a rank's thread that the step needs that layer's weights there no more.
-  std::function<void(const Device&, int layer)> on_layer_done{};
+  std::function<void(const Device&, int layer)> on_layer_done;
 };
 
 /// What all ranks have measured. Report describes the fields.

@@ -14,6 +14,7 @@ namespace {
 std::vector<DeviceInfo> imagined_cards(const Topology& topology) {
   constexpr std::size_t kUsualContextBytes = std::size_t{520} << 20U;
   std::vector<DeviceInfo> cards;
+  cards.reserve(topology.ranks.size());
   for (const RankSpeed& rank : topology.ranks) {
     cards.push_back({.card = count_of(cards),
                      .flops = rank.flops,

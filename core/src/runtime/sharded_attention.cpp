@@ -23,7 +23,7 @@ Hardware with_precision_of(const AttentionShape& shape, Hardware hardware) {
 std::optional<MaskRule> rule_from_data(const AttentionLayout& layout) {
   if (layout.sparsity.empty()) return std::nullopt;
   const std::string name = PatternOptions(layout.sparsity).pattern();
-  const MaskRule rule = make_pattern(layout.sparsity, {.grid = {1, 1, 1}}).rule(INT_MAX, INT_MAX);
+  MaskRule rule = make_pattern(layout.sparsity, {.grid = {1, 1, 1}}).rule(INT_MAX, INT_MAX);
   require(std::holds_alternative<GuardedSelection>(rule) ||
               std::holds_alternative<PooledSelection>(rule),
           "the sparsity {} needs a video's shape; use auto, top-k or top-p, or give a mask", name);
@@ -168,8 +168,9 @@ void ShardedAttention::run(const BlockMask& mask, std::span<const RankTensors> t
 }
 
 void ShardedAttention::run(std::span<const RankTensors> tensors) {
-  require(state_->from_data.has_value(), "attention needs a mask, since it has no sparsity");
-  state_->run(*state_->from_data, tensors);
+  const std::optional<MaskRule>& rule = state_->from_data;
+  if (!rule) reject("attention needs a mask, since it has no sparsity");
+  state_->run(*rule, tensors);
 }
 
 }  // namespace sparsp
