@@ -166,7 +166,7 @@ class Studio : public WithValidatedVulkan {
     turn_to(Page::timeline);
     EXPECT_TRUE(shows(screenshot("timeline"), 0x009E73));
     turn_to(Page::what_if);
-    ASSERT_TRUE(eventually([&] { return window_->pages().what_if.rows().size() == 4; }));
+    ASSERT_TRUE(eventually([&] { return window_->pages().what_if.rows().size() == 5; }));
     EXPECT_TRUE(shows(screenshot("what-if"), 0x56B4E9));
   }
 
