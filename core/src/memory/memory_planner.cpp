@@ -93,6 +93,8 @@ bool MemoryPlanner::choose_streaming(const CardBytes& beside, FittedRun& run) {
 bool MemoryPlanner::choose_steps_on(const std::vector<int>& cards, const ResolvedRequest& resolved,
                                     FittedRun& run) {
   std::optional<FittedRun> best;
+  std::optional<FittedRun> smallest;  // what a refusal quotes
+  const auto need_of = [](const FittedRun& one) { return std::ranges::max(total(one.denoising)); };
   // A guidance pass on each half moves least, but then a card holds more of the tokens.
   for (const bool may_split : {true, false}) {
     run.steps = {.cards = cards, .may_split_guidance = may_split};
@@ -120,9 +122,10 @@ bool MemoryPlanner::choose_steps_on(const std::vector<int>& cards, const Resolve
       run.time.encoding = encoding;
       if (!best || seconds_to_denoise(run) < seconds_to_denoise(*best)) best = run;
     }
+    if (!smallest || need_of(run) < need_of(*smallest)) smallest = run;
     if (groups.size() == 1 || runtime_.cluster || (fits && timed.streaming_seconds == 0)) break;
   }
-  if (best) run = *best;
+  run = best.value_or(smallest.value_or(run));
   return best.has_value();
 }
 

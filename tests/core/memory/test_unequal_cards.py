@@ -1,7 +1,10 @@
 """Runs on pretended cards, which fail whenever memory or an event is used on the wrong one."""
 
+import re
+
 import numpy as np
 import pytest
+from reference.checkpoints import write_tiny_model
 from reference.families import FAMILIES
 from reference.pictures import draw_picture
 from support.program import (
@@ -138,3 +141,17 @@ def test_a_run_goes_on_when_another_program_takes_memory(pretend, device, tmp_pa
 def test_a_bad_pretence_is_named(monkeypatch):
     monkeypatch.setenv("SPARSP_PRETEND", "1:fast")
     assert_refused(run("devices"), "SPARSP_PRETEND", "1:fast")
+
+
+def test_a_refusal_quotes_the_least_memory_that_would_do(tmp_path):
+    model = write_tiny_model(tmp_path / "model", 1, 2, "wan-a14b", num_layers=12)
+    settings = SMALL | {"model": model, "device": "cpu", "ranks": 2, "guidance": 3.0}
+    settings |= {"width": 64, "frames": 5}
+
+    def under(mebibytes):
+        cap = f"{mebibytes * 1024:.0f}KiB"
+        return run("generate", *as_options(settings), "--dry-run", "--max-vram", cap)
+
+    need = float(re.search(r"needs ([\d.]+) MiB on cpu to denoise", under(5).stderr)[1])
+    assert "to denoise" in under(need - 0.1).stderr
+    assert "to denoise" not in under(need + 0.1).stderr
