@@ -8,12 +8,25 @@ sparsp_add_shared_library(encoders
   src/images/metadata.cpp
   src/images/png.cpp
   src/images/webp.cpp
+  src/jobs/clip_writer.cpp
+  src/jobs/colour_match.cpp
+  src/jobs/finished_clips.cpp
+  src/jobs/inputs.cpp
+  src/jobs/job_list.cpp
+  src/jobs/job_names.cpp
+  src/jobs/jobs_file.cpp
+  src/jobs/recipe.cpp
+  src/jobs/run_jobs.cpp
   src/png_sequence.cpp
   src/png_source.cpp
   src/video.cpp
   src/y4m.cpp
   src/y4m_source.cpp)
 target_link_libraries(sparsp_encoders PUBLIC SparSP::core PRIVATE sparsp_platform PkgConfig::images ZLIB::ZLIB)
+# Most of their compile time is the JSON library's, so they are compiled together.
+file(GLOB job_sources src/jobs/*.cpp)
+set_source_files_properties(${job_sources} PROPERTIES UNITY_GROUP jobs)
+set_target_properties(sparsp_encoders PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 if(SPARSP_HAS_FFMPEG)
   target_sources(sparsp_encoders PRIVATE

@@ -75,4 +75,9 @@ bool rename_no_replace(const fs::path& from, const fs::path& to) {
                           fmt::format("cannot rename {} to {}", from.string(), to.string()));
 }
 
+void make_folders_for(const std::vector<fs::path>& files) {
+  std::error_code error;
+  for (const fs::path& file : files) fs::create_directories(file.parent_path(), error);
+}
+
 }  // namespace sparsp

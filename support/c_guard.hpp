@@ -1,5 +1,9 @@
 #pragma once
 
+#include <cstring>
+#include <map>
+#include <vector>
+
 #include "sparsp/sparsp.h"
 #include "support/require.hpp"
 
@@ -17,6 +21,33 @@ template <typename Value>
 Value* non_null(Value* pointer, const char* name) {
   if (pointer == nullptr) reject("{} is a null pointer", name);
   return pointer;
+}
+
+inline void cancel_if(int answer) {
+  if (answer != 0) throw Cancelled();
+}
+
+/// With nulls for the functions that are later than the caller's header.
+template <typename Table>
+Table callbacks_as_given(const Table* given) {
+  Table own{};
+  if (given == nullptr) return own;
+  require(given->size >= offsetof(Table, on_progress),
+          "the callbacks' size must be set to sizeof their struct");
+  std::memcpy(&own, given, std::min(given->size, sizeof own));
+  return own;
+}
+
+/// From a list of "name=value" that ends with a null pointer, or is one.
+inline std::map<std::string, std::vector<std::string>> options_by_name(const char* const* list) {
+  std::map<std::string, std::vector<std::string>> values;
+  for (; list != nullptr && *list != nullptr; ++list) {
+    const std::string text = *list;
+    const std::size_t sign = text.find('=');
+    require(sign != std::string::npos, "the option \"{}\" is not of the form name=value", text);
+    values[text.substr(0, sign)].push_back(text.substr(sign + 1));
+  }
+  return values;
 }
 
 /// Leaves `handle` null if `make`, which returns a std::unique_ptr, fails.

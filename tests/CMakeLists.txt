@@ -17,7 +17,8 @@ include(GoogleTest)
 gtest_discover_tests(sparsp-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
 if(SPARSP_HAS_FFMPEG)
-  add_executable(sparsp-encoder-tests encoders/video_writer_test.cpp)
+  add_executable(sparsp-encoder-tests encoders/jobs_test.cpp encoders/video_writer_test.cpp)
+  target_compile_definitions(sparsp-encoder-tests PRIVATE SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
   target_link_libraries(sparsp-encoder-tests PRIVATE
     sparsp_options sparsp_quick_to_compile SparSP::encoders GTest::gmock GTest::gtest_main)
   target_include_directories(sparsp-encoder-tests PRIVATE ${PROJECT_SOURCE_DIR})

@@ -15,7 +15,7 @@ std::string as_argument(const std::filesystem::path& file) {
 
 }  // namespace
 
-bool take_saved_run(const std::filesystem::path& file, VideoOptions& options) {
+bool take_saved_run(const std::filesystem::path& file, RunSettings& options) {
   const std::optional<SavedRun> run = read_saved_run(file);
   if (!run) return false;
   options.model = run->model;
@@ -25,10 +25,8 @@ bool take_saved_run(const std::filesystem::path& file, VideoOptions& options) {
   return true;
 }
 
-RunCheckpoint::RunCheckpoint(const GenerateOptions& options)
-    : options_(options),
-      output_(options.ends_with_latents() ? options.request.latents_file : options.output),
-      file_(options.request.checkpoint_file) {
+RunCheckpoint::RunCheckpoint(const Job& job, const GenerateOptions& options)
+    : options_(options), output_(result_file(job)), file_(job.request.checkpoint_file) {
   constexpr int kMostEarlierRuns = 1000;
   const bool is_given = !file_.empty();
   require(!is_given || options.dry_run || !claim_.emplace(file_).is_contested(),

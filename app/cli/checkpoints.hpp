@@ -14,14 +14,14 @@ class Resumable : public std::runtime_error, public std::nested_exception {
 };
 
 /// Makes the options those of the run that the file holds. False if it holds none.
-bool take_saved_run(const std::filesystem::path& file, VideoOptions& options);
+bool take_saved_run(const std::filesystem::path& file, RunSettings& options);
 
 /// Where one `generate` keeps its state.
 class RunCheckpoint {
  public:
   /// Unless the options name it, it lies beside the output, under a name that no other run's has.
   /// Throws InvalidArgument if another process is using the one that they name.
-  explicit RunCheckpoint(const GenerateOptions& options);
+  RunCheckpoint(const Job& job, const GenerateOptions& options);
 
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
   void warn_of_earlier_run() const;

@@ -4,31 +4,30 @@
 #include <optional>
 #include <string>
 
-#include "sparsp/options.hpp"
-#include "sparsp/pipeline.hpp"
+#include "sparsp/jobs.hpp"
 
 // Each command takes what the parser read, and throws to fail.
 
 namespace sparsp::cli {
 
 struct VideoOptions : RunSettings {
-  std::filesystem::path output;
-  std::string codec;
-  bool omits_metadata = false;
   bool json = false;
 };
 
-struct GenerateOptions : VideoOptions {
-  [[nodiscard]] bool ends_with_latents() const {
-    return output.empty() && !request.latents_file.empty();
-  }
-
-  std::filesystem::path prompt_file, report, recording;
-  bool has_saved_run = false;  ///< The rest then starts out as that run's.
+/// What of `generate` is the command line's own.
+struct GenerateOptions {
+  std::filesystem::path report, recording;
+  bool has_saved_run = false;  ///< The job then started out as that run.
   /// The words of the command line that a checkpoint does not hold: for a video, and for the rest.
   std::vector<std::string> video_arguments, other_arguments;
   bool dry_run = false;
+  bool json = false;
 };
+
+/// The video, or the latents where a run ends with them.
+[[nodiscard]] inline const std::filesystem::path& result_file(const RunSettings& settings) {
+  return settings.output.empty() ? settings.request.latents_file : settings.output;
+}
 
 struct PlanOptions : RunSettings {
   std::filesystem::path mask, topology;
@@ -60,7 +59,8 @@ struct CompareOptions : VideoOptions {
   std::filesystem::path a, b;
 };
 
-void generate(GenerateOptions options);
+void generate(Job job, const GenerateOptions& options);
+void generate_batch(std::span<const Job> jobs, const GenerateOptions& options);
 void decode(const std::filesystem::path& latents, VideoOptions options);
 void plan(PlanOptions options);
 void bench(const BenchOptions& options);

@@ -42,7 +42,7 @@ Document request_differences(const Document& a, const Document& b) {
   return differences;
 }
 
-std::unique_ptr<VideoOutput> open_side_by_side(const CompareOptions& options,
+std::unique_ptr<VideoWriter> open_side_by_side(const CompareOptions& options,
                                                const VideoFileInfo& video) {
   if (options.output.empty()) return nullptr;
   std::vector<ModelFile> inputs;
@@ -55,10 +55,11 @@ std::unique_ptr<VideoOutput> open_side_by_side(const CompareOptions& options,
   const Document request = request_in(video);
   const Document asked = request.contains("fps") ? request["fps"] : Document();
   const int fallback = asked.is_number_unsigned() ? asked.get<int>() : VideoSettings().fps;
-  return std::make_unique<VideoOutput>(
-      options, Document{{"width", 2 * video.settings.width},
-                        {"height", video.settings.height},
-                        {"fps", video.settings.fps > 0 ? video.settings.fps : fallback}});
+  return std::make_unique<VideoWriter>(
+      options.output, VideoSettings{.width = 2 * video.settings.width,
+                                    .height = video.settings.height,
+                                    .fps = video.settings.fps > 0 ? video.settings.fps : fallback,
+                                    .overwrite = options.request.overwrite});
 }
 
 Pixels side_by_side(const Pixels& left, const Pixels& right, int width) {
@@ -119,7 +120,7 @@ void compare(const CompareOptions& options) {
   VideoReader b(options.b);
   require_comparable(options, a.info(), b.info());
   const int width = a.info().settings.width;
-  const std::unique_ptr<VideoOutput> both = open_side_by_side(options, a.info());
+  const std::unique_ptr<VideoWriter> both = open_side_by_side(options, a.info());
   catch_interrupts();
   std::vector<double> errors;
   std::vector<double> ssims;
@@ -132,9 +133,11 @@ void compare(const CompareOptions& options) {
             (left.empty() ? options.a : options.b).string(), errors.size());
     errors.push_back(mean_squared_error(left, right));
     ssims.push_back(ssim(left, right, width));
-    if (both) both->write({.rgb = side_by_side(left, right, width)});
+    if (both) both->write(side_by_side(left, right, width));
   }
-  if (both) both->finish();
+  if (const auto moved = both ? both->finish() : ""; !moved.empty())
+    log_warning(
+        fmt::format("the earlier {} was moved to {}", options.output.string(), moved.string()));
   Document document = describe_scores(errors, ssims);
   document["differences"] = request_differences(request_in(a.info()), request_in(b.info()));
   document["warnings"] = logged_warnings();

@@ -22,6 +22,8 @@ void log(spdlog::level::level_enum level, const char* pattern, std::string_view 
 }
 
 std::vector<std::string> warnings_so_far;
+bool prints_errors_as_json = false;
+bool has_printed_json = false;
 
 }  // namespace
 
@@ -32,6 +34,12 @@ void log_warning(std::string_view message) {
 }
 const std::vector<std::string>& logged_warnings() { return warnings_so_far; }
 void log_error(std::string_view message) { log(spdlog::level::err, "%^error:%$ %v", message); }
+void end_with_error(std::string_view message, int status) {
+  log_error(message);
+  if (prints_errors_as_json && !has_printed_json)
+    print_json({{"error", message}, {"status", status}});
+}
+void print_errors_as_json() { prints_errors_as_json = true; }
 void be_quiet() { logger().set_level(spdlog::level::warn); }
 bool is_quiet() { return !logger().should_log(spdlog::level::info); }
 
@@ -61,7 +69,10 @@ std::string quoted_for_shell(const std::string& word) {
   return fmt::format("'{}'", replace_all(word, "'", R"('\'')"));
 }
 
-void print_json(const Document& document) { fmt::print("{}\n", to_text(document)); }
+void print_json(const Document& document) {
+  has_printed_json = true;
+  fmt::print("{}\n", to_text(document));
+}
 
 void print_table(const std::vector<std::vector<std::string>>& rows, bool is_text) {
   std::vector<std::size_t> widths;

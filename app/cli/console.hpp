@@ -16,6 +16,9 @@ void log_info(std::string_view message);
 void log_warning(std::string_view message);
 void log_error(std::string_view message);
 [[nodiscard]] const std::vector<std::string>& logged_warnings();
+/// Logs it. After print_errors_as_json() it is also the result, unless one was printed.
+void end_with_error(std::string_view message, int status);
+void print_errors_as_json();
 void be_quiet();
 [[nodiscard]] bool is_quiet();
 

@@ -2,7 +2,7 @@
 
 #include "announcements.hpp"
 #include "documents.hpp"
-#include "outputs.hpp"
+#include "platform/file_names.hpp"
 #include "platform/interrupts.hpp"
 #include "progress_bar.hpp"
 #include "support/require.hpp"
@@ -26,11 +26,14 @@ void decode(const std::filesystem::path& latents, VideoOptions options) {
   if (info.loras.size() < loras.size()) info.loras = loras;
   Request request = model.request_for(latents);
   if (options.request.fps) request.fps = options.request.fps;
-  info.files.push_back({"latents", latents});
-  require_outputs_apart(options, request.frames.value_or(1), {}, info.files);
+  CompletedRequest completed{.request = request, .files = Job{options}.inputs()};
+  completed.files.insert(completed.files.end(), info.files.begin(), info.files.end());
+  completed.files.push_back({"latents", latents});
+  options.request.checkpoint_file.clear();
+  make_folders_for({options.output});
   Pipeline pipeline(model, options.hardware);
   const Document description = describe_request(info, request, pipeline.precision());
-  VideoOutput video(options, description);
+  ClipWriter video(options, model, completed, to_text(description));
   catch_interrupts();
   Document document{{"version", 1}, {"request", description}, {"output", options.output}};
   const auto on_plan = [&](const MemoryPlan& plan) {
@@ -48,7 +51,7 @@ void decode(const std::filesystem::path& latents, VideoOptions options) {
                      .on_plan = on_plan,
                      .on_warning = log_warning});
   }
-  video.finish();
+  if (const auto warning = video.finish()) log_warning(*warning);
   document["encoder"] = video.encoder();
   document["warnings"] = logged_warnings();
   announce_done(options.output, stopwatch);

@@ -1,5 +1,6 @@
 #include "documents.hpp"
 
+#include "sparsp/names.hpp"
 #include "support/json.hpp"
 
 namespace sparsp::cli {
@@ -22,6 +23,18 @@ Document describe_run(const Report& report, double total_seconds) {
   Document document = Document::parse(report_as_json(report));
   document["seconds"]["total"] = total_seconds;
   return document;
+}
+
+Document describe_setting(const ModelInfo& model, const CompletedRequest& completed,
+                          const Pipeline& pipeline) {
+  const Request& request = completed.request;
+  const Document files = describe_run({.files = completed.files, .loras = model.loras}, 0);
+  return {{"request", describe_request(model, request, pipeline.precision(request))},
+          {"devices", pipeline.device_names()},
+          {"transport", pipeline.transport_name()},
+          {"strategy", name_of(request.strategy)},
+          {"files", files["files"]},
+          {"loras", files["loras"]}};
 }
 
 Document describe_memory(const MemoryPlan& plan) {

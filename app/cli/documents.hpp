@@ -15,6 +15,9 @@ namespace sparsp::cli {
 /// What a video's metadata held. Null for another program's, or none.
 [[nodiscard]] Document request_in(const VideoFileInfo& video);
 
+/// What a report says of a run before it starts, but for the memory.
+[[nodiscard]] Document describe_setting(const ModelInfo& model, const CompletedRequest& completed,
+                                        const Pipeline& pipeline);
 [[nodiscard]] Document describe_run(const Report& report, double total_seconds);
 [[nodiscard]] Document describe_memory(const MemoryPlan& plan);
 

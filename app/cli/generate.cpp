@@ -4,35 +4,12 @@
 #include "checkpoints.hpp"
 #include "documents.hpp"
 #include "outputs.hpp"
+#include "platform/file_names.hpp"
 #include "platform/interrupts.hpp"
-#include "platform/mapped_file.hpp"
-#include "sparsp/image.hpp"
-#include "sparsp/names.hpp"
-#include "support/json.hpp"
-#include "support/strings.hpp"
+#include "progress_bar.hpp"
 
 namespace sparsp::cli {
 namespace {
-
-namespace fs = std::filesystem;
-
-std::string read_prompt(const fs::path& path) {
-  constexpr std::size_t kLargestFile = 1U << 20U;
-  const MappedFile file(path);
-  std::string_view text = file.contents();
-  require(text.size() <= kLargestFile, "{} has {}, which is far over the limit for a prompt",
-          path.string(), format_bytes(text.size()));
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  require(is_utf8_text(text), "{} is not in UTF-8; save it as that", path.string());
-  text = text.substr(0, text.find_last_not_of("\r\n") + 1);
-  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
-}
-
-void fill_in_seed(GenerateOptions& options) {
-  for (fs::path* path :
-       {&options.output, &options.request.latents_file, &options.report, &options.recording})
-    *path = replace_all(path->string(), "{seed}", std::to_string(options.request.seed));
-}
 
 /// Makes a process that a launcher started part of its job. True unless it is that job's rank 0.
 bool join_launcher(Hardware& hardware) {
@@ -67,55 +44,60 @@ std::string summary_of(const Report& report) {
   return text;
 }
 
+Report run_with_progress(Pipeline& pipeline, const Request& request, ClipWriter* video,
+                         Callbacks callbacks) {
+  ProgressBar bar;
+  callbacks.on_progress = [&](const Progress& progress) { bar.update(progress); };
+  callbacks.on_warning = [&](const std::string& warning) {
+    bar.clear();
+    log_warning(warning);
+  };
+  if (video != nullptr) callbacks.on_frame = [&](const Frame& frame) { video->write(frame); };
+  return pipeline.generate(request, callbacks);
+}
+
 }  // namespace
 
-void generate(GenerateOptions options) {
+void generate(Job job, const GenerateOptions& options) {
   const Stopwatch stopwatch;
-  const bool is_follower = join_launcher(options.hardware);
-  fill_in_seed(options);
-  Request& request = options.request;
-  if (!options.prompt_file.empty()) request.prompt = read_prompt(options.prompt_file);
-  if (!options.image.empty()) request.image = std::make_shared<Image>(read_image(options.image));
-  const Model model = open_model(options);
-  CompletedRequest completed = model.complete(request);
+  const bool is_follower = join_launcher(job.hardware);
+  Request& request = job.request;
+  const Model model = open_model(job);
+  read_inputs(job, model.info());
+  const CompletedRequest completed = complete_job(job, model);
   if (is_follower) {
-    Pipeline pipeline(model, options.hardware, request);
+    Pipeline pipeline(model, job.hardware, request);
     catch_interrupts();
     follow(pipeline, request, options);
     return;
   }
-  const RunCheckpoint checkpoint(options);
+  std::vector others{job.named(options.report), job.named(options.recording), request.latents_file};
+  make_folders_for(others);
+  make_folders_for({job.output});
+  const RunCheckpoint checkpoint(job, options);
   const bool lacks_saved_run = !request.checkpoint_file.empty() && !options.has_saved_run;
-  request.checkpoint_file = checkpoint.file();
-  if (!options.prompt_file.empty()) completed.files.push_back({"prompt", options.prompt_file});
-  if (!options.image.empty()) completed.files.push_back({"image", options.image});
-  require_outputs_apart(
-      options, completed.request.frames.value_or(1),
-      {options.report, options.recording, request.latents_file, checkpoint.file()},
-      completed.files);
-  Pipeline pipeline(model, options.hardware, request);
+  others.push_back(request.checkpoint_file = checkpoint.file());
+  require_outputs_apart(job, completed.request.frames.value_or(1), others, completed.files);
+  Pipeline pipeline(model, job.hardware, request);
   catch_interrupts();
-  const Document described =
-      describe_request(model.info(), completed.request, pipeline.precision(request));
-  Outputs outputs(options, described);
-  Document setting{{"request", described},
-                   {"devices", pipeline.device_names()},
-                   {"transport", pipeline.transport_name()},
-                   {"strategy", name_of(request.strategy)}};
-  const Document files = describe_run({.files = completed.files, .loras = model.info().loras}, 0);
-  for (const char* key : {"files", "loras"}) setting[key] = files[key];
+  Document setting = describe_setting(model.info(), completed, pipeline);
+  const auto video = job.output.empty() ? nullptr
+                                        : std::make_unique<ClipWriter>(job, model, completed,
+                                                                       to_text(setting["request"]));
+  SideFiles side_files(job, options);
   // Not sooner: a request that is refused gets one line, and nothing else.
   const auto on_plan = [&](const MemoryPlan& plan) {
+    if (video) video->follow(plan);
     checkpoint.warn_of_earlier_run();
     if (lacks_saved_run)
       log_warning(checkpoint.file().string() + " does not exist yet, so the run starts afresh");
-    announce(model.info(), completed, pipeline, options.hardware);
+    announce(model.info(), completed, pipeline, job.hardware);
     announce(plan);
     setting["memory_plan"] = describe_memory(plan);
   };
   if (options.dry_run) {
     Callbacks wanted;
-    if (!options.ends_with_latents()) wanted.on_frame = [](const Frame&) {};
+    if (video || request.latents_file.empty()) wanted.on_frame = [](const Frame&) {};
     const auto [plan, seconds, warnings] = pipeline.predict(request, wanted);
     on_plan(plan);
     std::ranges::for_each(warnings, log_warning);
@@ -127,19 +109,27 @@ void generate(GenerateOptions options) {
 
   Report report;
   try {
-    report = outputs.fill(pipeline, request, {.should_cancel = is_interrupted, .on_plan = on_plan});
+    report = run_with_progress(pipeline, request, video.get(),
+                               {.should_cancel = is_interrupted,
+                                .on_telemetry = side_files.recorder(),
+                                .on_plan = on_plan});
+    if (const auto warning = video ? video->finish() : std::nullopt) log_warning(*warning);
   } catch (const std::exception&) {
     if (!setting.contains("memory_plan")) throw;
     checkpoint.rethrow_with_advice();
   }
+  side_files.finish_recording();
   checkpoint.remove_if_ours();
 
   Document document = describe_run(report, stopwatch.seconds());
   document.update(setting);
-  document["output"] = options.output;
-  outputs.finish(document);
+  document["output"] = job.output;
+  if (video) document["encoder"] = video->encoder();
+  document["warnings"] = logged_warnings();
+  side_files.write_report(document);
+  document["warnings"] = logged_warnings();
   if (!report.step_seconds.empty()) log_info(summary_of(report));
-  announce_done(options.ends_with_latents() ? request.latents_file : options.output, stopwatch);
+  announce_done(result_file(job), stopwatch);
   if (options.json) print_json(document);
 }
 

@@ -6,6 +6,7 @@
 #include "documents.hpp"
 #include "platform/same_file.hpp"
 #include "sparsp/recording.hpp"
+#include "sparsp/saved_run.hpp"
 #include "sparsp/video.hpp"
 #include "support/require.hpp"
 
@@ -41,6 +42,7 @@ std::uint64_t usual_memory(const Model& model) {
   Request request = model.info().defaults;
   if (model.info().image_use == ImageUse::required)
     request.image = std::make_shared<Image>(Image{1, 1, {0, 0, 0}});
+  if (model.info().last_image_use == ImageUse::required) request.last_image = request.image;
   return model.estimate_memory(request, 1, Precision::automatic);
 }
 
@@ -53,13 +55,14 @@ Document describe_model(const Model& model) {
                     {"note", info.note},
                     {"example_prompt", info.example_prompt}};
   document["start_image"] = kImageUses.at(static_cast<std::size_t>(info.image_use));
+  document["last_image"] = kImageUses.at(static_cast<std::size_t>(info.last_image_use));
   document["memory_bytes"] = usual_memory(model);
   document["warnings"] = info.warnings;
   for (const ModelPart& part : info.parts) {
     document["parameters"][part.name] = part.parameters;
     document["files"][part.name] = part.source;
   }
-  const Document request = describe_request(info, info.defaults, Precision::automatic);
+  const Document request = describe_request({}, info.defaults, Precision::automatic);
   for (const char* key :
        {"width", "height", "frames", "fps", "steps", "guidance", "sampler", "shift"}) {
     document["defaults"][key] = request[key];
@@ -97,6 +100,13 @@ Document describe_video(const VideoFileInfo& info) {
   return document;
 }
 
+Document describe_saved_run(const SavedRun& run) {
+  const ModelInfo model{.name = run.model.filename(), .loras = run.files.loras};
+  return {{"kind", run.request.steps == run.steps_done ? "latents" : "checkpoint"},
+          {"steps_done", run.steps_done},
+          {"request", describe_request(model, run.request, run.precision)}};
+}
+
 Document describe_recording(const InspectOptions& options) {
   require_apart({options.trace}, {options.model});
   if (!options.trace.empty()) write_perfetto_trace(options.model, options.trace);
@@ -130,6 +140,8 @@ Document describe(const InspectOptions& options) {
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) return describe_model(open_model(options));
   const std::optional<WeightFileInfo> weights = inspect_weights(path);
+  if (const auto run = weights ? read_saved_run(path) : std::nullopt)
+    return describe_saved_run(*run);
   return weights ? describe_weights(*weights, options) : describe_video(inspect_video(path));
 }
 

@@ -11,60 +11,64 @@ namespace {
 
 enum ExitStatus : std::uint8_t { kDone = 0, kFailed = 1, kBadRequest = 2, kInterrupted = 130 };
 
-void add_generate(CLI::App& app, GenerateOptions& options) {
-  CLI::App* command = app.add_subcommand("generate", "Make a video from a prompt");
-  Request& request = options.request;
-  // Options are stored in the order in which they are added here, so the others override this one.
-  add_path(command, "--resume", request.checkpoint_file,
-           "Go on from this checkpoint, with its model and settings")
-      ->each([&options](const std::string& file) {
-        std::error_code error;
-        if (!std::filesystem::exists(file, error)) return;
-        options.has_saved_run = take_saved_run(file, options);
-        require(options.has_saved_run, "{} is not a checkpoint of SparSP's", file);
-      });
-  add_video_options(command, options);
-  CLI::Option* prompt = command->get_option("--prompt");
-  add_path(command, "--prompt-file", options.prompt_file, "Read the prompt from a UTF-8 file")
-      ->excludes(prompt);
-  // A checkpoint's values would hide those of these two, and with them any difference.
-  command->get_option("--preset")->each([&request](const std::string&) {
-    request.steps = std::nullopt;
-    request.guidance = request.guidance_2 = request.shift = std::nullopt;
-    request.sampler = std::nullopt;
-  });
-  command->get_option("--speed")->each([&options](const std::string&) {
-    for (const char* name : {"sparsity", "step-cache", "precision"})
-      find_option(name)->reset(options);
-  });
+void run_generate(const CLI::App& command, const std::filesystem::path& checkpoint,
+                  GenerateOptions& options) {
+  std::vector<std::string> unstored{"--fps", "--json", "--quiet"};
+  for (const Option& option : all_options()) {
+    if (option.effect == Option::Effect::none &&
+        option.commands.find("decode") != std::string::npos)
+      unstored.push_back(option.name == "output" ? "-o" : "--" + option.name);
+  }
+  options.video_arguments = arguments_for(command, unstored);
+  options.other_arguments = arguments_for(command, {"--save-latents", "--report", "--record"});
+  const OptionValues given = given_options(command, {"from", "jobs", "prompt-file"});
+  RunSettings base{.request = {.checkpoint_file = checkpoint}};
+  if (std::error_code error; exists(checkpoint, error)) {
+    options.has_saved_run = take_saved_run(checkpoint, base);
+    require(options.has_saved_run, "{} is not a checkpoint of SparSP's", checkpoint.string());
+    require(!base.model.empty() || given.contains("model"),
+            "{} does not say where its model is; name it with --model", checkpoint.string());
+  }
+  require(checkpoint.empty() || options.has_saved_run || given.contains("prompt") ||
+              given.contains("prompt-file"),
+          "cannot resume from {}: there is no such file", checkpoint.string());
+  std::vector<Job> jobs;
+  naming_flags([&] { jobs = list_jobs(given, base); });
+  if (jobs.size() > 1 || given.contains("jobs")) {
+    require(checkpoint.empty(), "--resume is for one video; a batch goes on when you run it again");
+    generate_batch(jobs, options);
+    return;
+  }
+  require(options.dry_run || !result_file(jobs[0]).empty(),
+          "name the video to write with -o, as in -o video.mp4");
+  if (!given.contains("extend") && !jobs[0].extend.empty())
+    options.video_arguments.insert(options.video_arguments.end(),
+                                   {"--extend", absolute(jobs[0].extend)});
+  generate(jobs[0], options);
+}
+
+void add_generate(CLI::App& app, std::filesystem::path& checkpoint, GenerateOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("generate", "Make a video from a prompt, or a batch of them");
+  add_path(command, "--resume", checkpoint,
+           "Go on from this checkpoint, with its model and settings");
+  command->add_option("--from", "Make this video again; other options change it")
+      ->type_name("FILE");
+  command->add_option("--jobs", "A batch in JSON: an object of options for each video")
+      ->type_name("FILE");
+  add_table_options(command, nullptr);
+  command->get_option("--image")->allow_extra_args();  // for the shell's *.png
+  command
+      ->add_option("--prompt-file",
+                   "Read the prompt from a UTF-8 file, or with - from standard input")
+      ->type_name("FILE")
+      ->excludes(command->get_option("--prompt"));
+  add_json(command, options.json);
   add_path(command, "--report", options.report, "Write traffic, density, times and memory as JSON");
   add_path(command, "--record", options.recording, "Write the time of every kernel and transfer");
   command->add_flag("--dry-run", options.dry_run,
                     "Check everything, predict the memory and the time, and stop");
-  command->callback([&options, command, prompt] {
-    require_given_once(*command, {"--prompt", "--prompt-file", "--seed", "--image", "-o"});
-    std::vector<std::string> unstored{"-o",     "--codec", "--fps", "--no-metadata",
-                                      "--json", "--quiet"};
-    for (const Option& option : all_options()) {
-      if (option.effect == Option::Effect::none &&
-          option.commands.find("decode") != std::string::npos)
-        unstored.push_back("--" + option.name);
-    }
-    options.video_arguments = arguments_for(*command, unstored);
-    options.other_arguments = arguments_for(*command, {"--save-latents", "--report", "--record"});
-    require(!options.has_saved_run || !options.model.empty(),
-            "{} does not say where its model is; name it with --model",
-            options.request.checkpoint_file.string());
-    const bool has_prompt =
-        prompt->count() > 0 || !options.prompt_file.empty() || options.has_saved_run;
-    require(has_prompt || options.request.checkpoint_file.empty(),
-            "cannot resume from {}: there is no such file",
-            options.request.checkpoint_file.string());
-    require(has_prompt, "say what the video shows with --prompt");
-    require(options.dry_run || !options.output.empty() || options.ends_with_latents(),
-            "name the video to write with -o, as in -o video.mp4");
-    generate(options);
-  });
+  command->callback([&, command] { run_generate(*command, checkpoint, options); });
 }
 
 void add_decode(CLI::App& app, std::filesystem::path& latents, VideoOptions& options) {
@@ -73,9 +77,10 @@ void add_decode(CLI::App& app, std::filesystem::path& latents, VideoOptions& opt
            "From --save-latents or Diffusers, or a finished checkpoint")
       ->required()
       ->each([&options](const std::string& file) { take_saved_run(file, options); });
-  add_video_options(command, options);
+  add_table_options(command, &options);
+  add_json(command, options.json);
   command->callback([&, command] {
-    require_given_once(*command, {"-o"});
+    require_one_output(*command);
     require(!options.output.empty(), "name the video to write with -o, as in -o video.mp4");
     decode(latents, options);
   });
@@ -98,7 +103,7 @@ void add_plan(CLI::App& app, PlanOptions& options) {
            "As for generate, or a folder of configs, or a name such as wan-14b-720p")
       ->type_name("MODEL|NAME")
       ->excludes(mask);
-  add_table_options(command, options);
+  add_table_options(command, &options);
   add_number<int>(command, "--step", options.step, "Consider this step alone, counted from 0");
   for (const char* flag : {"--width", "--height", "--frames", "--steps", "--guidance", "--speed",
                            "--sparsity", "--step", "--preset", "--image", "--lora", "--max-vram"}) {
@@ -137,7 +142,7 @@ void add_bench(CLI::App& app, BenchOptions& options) {
                      "The share of blocks that a random mask keeps")
       ->excludes(mask);
   options.request.sparsity = "top-k:keep=0.25,dense-layers=0";
-  add_table_options(command, options);
+  add_table_options(command, &options);
   add_number<int>(command, "--layers", options.layers, "For step: run only this many layers");
   add_path(command, "--record", options.recording, "For step: save the trace of one pass");
   command->add_flag("--alone", options.skips_rivals,
@@ -152,7 +157,7 @@ void add_inspect(CLI::App& app, InspectOptions& options) {
       app.add_subcommand("inspect", "Describe a model, a file of weights, a video or a recording");
   add_path(command, "path,--model", options.model, "Without it, the built-in demo model")
       ->type_name("PATH");
-  add_table_options(command, options);
+  add_table_options(command, &options);
   add_path(command, "--perfetto", options.trace, "Export a recording as a JSON trace");
   add_json(command, options.json);
   command->callback([&options] { inspect(options); });
@@ -164,13 +169,25 @@ void add_compare(CLI::App& app, CompareOptions& options) {
   add_path(command, "a", options.a, "A video")->required();
   add_path(command, "b", options.b, "Another, of the same size and length")->required();
   add_path(command, "-o,--output", options.output, "Write the two side by side, as a video");
-  add_table_options(command, options);
+  add_table_options(command, &options);
   add_json(command, options.json);
-  options.omits_metadata = true;
   command->callback([&options, command] {
-    require_given_once(*command, {"-o"});
+    require_one_output(*command);
     compare(options);
   });
+}
+
+/// Also runs the command.
+void parse(CLI::App& app, int argc, char** argv) {
+  try {
+    app.parse(argc, argv);
+  } catch (const std::exception&) {
+    for (const CLI::App* command : app.get_subcommands()) {
+      const CLI::Option* json = command->get_option_no_throw("--json");
+      if (json != nullptr && !json->empty()) print_errors_as_json();
+    }
+    throw;
+  }
 }
 
 int run(int argc, char** argv) {
@@ -182,7 +199,8 @@ int run(int argc, char** argv) {
   GenerateOptions generate_options;
   PlanOptions plan_options;
   BenchOptions bench_options;
-  add_generate(app, generate_options);
+  std::filesystem::path checkpoint;
+  add_generate(app, checkpoint, generate_options);
   std::filesystem::path latents;
   VideoOptions decode_options;
   add_decode(app, latents, decode_options);
@@ -197,12 +215,12 @@ int run(int argc, char** argv) {
   bool json = false;
   CLI::App* listing =
       app.add_subcommand("devices", "List the cards, and measure the links between them");
-  add_table_options(listing, placement);
+  add_table_options(listing, &placement);
   add_json(listing, json);
   listing->callback([&] { list_devices(placement.hardware, json); });
   CLI::App* doctor =
       app.add_subcommand("doctor", "Check and time the cards, and print a report for a bug");
-  add_table_options(doctor, placement);
+  add_table_options(doctor, &placement);
   add_json(doctor, json);
   doctor->callback([&] { examine(placement.hardware, json); });
   std::string id;
@@ -223,7 +241,7 @@ int run(int argc, char** argv) {
   app.add_subcommand("bash-completion")->group("")->callback([&] { print_bash_completion(app); });
 
   try {
-    app.parse(argc, argv);
+    parse(app, argc, argv);
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
@@ -241,7 +259,7 @@ int run(int argc, char** argv) {
 /// Says what the exception that is being handled means.
 ExitStatus report_failure(const std::string& advice = {}) {
   const auto log = [&](std::string_view message, ExitStatus status) {
-    log_error(fmt::format("{}{}{}", message, advice.empty() ? "" : "; ", advice));
+    end_with_error(fmt::format("{}{}{}", message, advice.empty() ? "" : "; ", advice), status);
     return status;
   };
   try {

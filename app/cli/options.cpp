@@ -15,18 +15,26 @@ void add_json(CLI::App* command, bool& json) {
   command->add_flag("--json", json, "Print one JSON object on standard output");
 }
 
-void add_table_options(CLI::App* command, RunSettings& settings) {
+void naming_flags(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const InvalidArgument& error) {
+    const std::string message = error.what();
+    const std::string word = message.substr(0, message.find(' '));
+    reject("{}{}", find_option(word) != nullptr || word == "from" ? "--" : "", message);
+  }
+}
+
+void add_table_options(CLI::App* command, RunSettings* settings) {
   for (const Option& option : all_options()) {
     if (std::ranges::count(split(option.commands, ' '), command->get_name()) == 0) continue;
-    const std::string flag = "--" + option.name;
-    const auto store = [&](const std::vector<std::string>& texts) {
-      try {
-        option.reset(settings);  // a resumed run's LoRAs
-        for (const std::string& text : texts) option.set(settings, text);
-      } catch (const InvalidArgument& error) {
-        const std::string_view message = error.what();
-        reject("{}{}", message.starts_with(option.name) ? "--" : "", message);
-      }
+    const std::string flag = (option.name == "output" ? "-o,--" : "--") + option.name;
+    const auto store = [&option, settings](const std::vector<std::string>& texts) {
+      if (settings == nullptr) return;
+      naming_flags([&] {
+        option.reset(*settings);  // a stored run's LoRAs
+        for (const std::string& text : texts) option.set(*settings, text);
+      });
     };
     if (option.kind == Option::Kind::flag) {
       command->add_flag_callback(flag, [store] { store({"true"}); }, option.help);
@@ -44,22 +52,22 @@ void add_table_options(CLI::App* command, RunSettings& settings) {
   }
 }
 
-void add_video_options(CLI::App* command, VideoOptions& options) {
-  add_table_options(command, options);
-  add_path(command, "-o,--output", options.output,
-           "The video: .mp4, .mov, .mkv, .webm, .gif, .png (one a frame) or .y4m");
-  command->add_option("--codec", options.codec, "For .mp4, .mov and .mkv")->type_name("h264|hevc");
-  command->add_flag("--no-metadata", options.omits_metadata,
-                    "Keep the prompt and the settings out of the video");
-  add_json(command, options.json);
+OptionValues given_options(const CLI::App& command, const std::vector<std::string>& others) {
+  OptionValues values;
+  for (const CLI::Option* option : command.get_options()) {
+    const std::string& name = option->get_lnames()[0];
+    if (option->empty() || (find_option(name) == nullptr && std::ranges::count(others, name) == 0))
+      continue;
+    values[name] =
+        option->get_expected_min() == 0 ? std::vector<std::string>{"true"} : option->results();
+  }
+  return values;
 }
 
-void require_given_once(const CLI::App& command, std::initializer_list<const char*> flags) {
-  for (const char* flag : flags) {
-    const std::vector<std::string>& values = command.get_option(flag)->results();
-    require(std::ranges::adjacent_find(values, std::not_equal_to()) == values.end(),
-            "{} is given more than once, but a run makes one video", flag);
-  }
+void require_one_output(const CLI::App& command) {
+  const std::vector<std::string>& values = command.get_option("-o")->results();
+  require(std::ranges::adjacent_find(values, std::not_equal_to()) == values.end(),
+          "-o is given more than once, but a run makes one video");
 }
 
 std::vector<std::string> arguments_for(const CLI::App& command,

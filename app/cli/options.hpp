@@ -24,13 +24,17 @@ CLI::Option* add_number(CLI::App* command, const std::string& flag, Target& targ
 CLI::Option* add_path(CLI::App* command, const std::string& flag, std::filesystem::path& target,
                       const std::string& help);
 void add_json(CLI::App* command, bool& json);
-/// Those of the library's table that the command takes.
-void add_table_options(CLI::App* command, RunSettings& settings);
-/// Those, and the video's file.
-void add_video_options(CLI::App* command, VideoOptions& options);
+/// Those of the library's table that the command takes. Without `settings`, given_options() has
+/// them.
+void add_table_options(CLI::App* command, RunSettings* settings);
+/// The values of the table's options, and of those `others`.
+[[nodiscard]] OptionValues given_options(const CLI::App& command,
+                                         const std::vector<std::string>& others);
+/// Runs `work`, and spells an option that it refuses as a flag.
+void naming_flags(const std::function<void()>& work);
 
 /// Of most options the last counts, but several of these would ask for several videos.
-void require_given_once(const CLI::App& command, std::initializer_list<const char*> flags);
+void require_one_output(const CLI::App& command);
 /// The words that would give these options again.
 [[nodiscard]] std::vector<std::string> arguments_for(const CLI::App& command,
                                                      const std::vector<std::string>& flags);

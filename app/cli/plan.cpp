@@ -7,7 +7,6 @@
 #include "clip_plan.hpp"
 #include "commands.hpp"
 #include "console.hpp"
-#include "sparsp/image.hpp"
 #include "sparsp/names.hpp"
 #include "support/numbers.hpp"
 #include "topology.hpp"
@@ -84,14 +83,14 @@ void print_comparison(const std::string& title, const Document& result) {
 }  // namespace
 
 void plan(PlanOptions options) {
+  constexpr int kUsualMostFrames = 129;
   const Topology topology = read_topology(options);
   std::string title;
   Planner planner;
   Document clip;
   if (options.mask.empty()) {
     if (!is_described_alone(options.model)) locate_all(options);
-    if (!options.image.empty())
-      options.request.image = std::make_shared<Image>(read_image(options.image));
+    read_inputs(options, {.defaults = {.frames = kUsualMostFrames}});
     const ClipForecast whole = forecast_clip(options, topology);
     clip = describe_clip(whole, options, topology);
     const Workload& workload = whole.workload;

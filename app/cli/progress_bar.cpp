@@ -35,9 +35,10 @@ void ProgressBar::clear() const {
   if (has_drawn_) std::fputs(kClearLine, stderr);
 }
 
-void ProgressBar::update(const Progress& progress) {
+void ProgressBar::update(const Progress& progress, const std::string& label) {
   if (is_quiet()) return;
-  const bool is_new = stage_ != progress.stage;
+  const bool is_new = stage_ != progress.stage || label != label_;
+  label_ = label;
   stage_ = progress.stage;
   // Recent units count most, because sparse steps are quicker than the dense ones before them.
   // Frames come in bursts, so there all count alike.
@@ -45,7 +46,7 @@ void ProgressBar::update(const Progress& progress) {
   weight_ = is_new ? 0 : memory * weight_ + 1;
   if (!is_new) seconds_per_unit_ += (since_update_.seconds() - seconds_per_unit_) / weight_;
   since_update_ = {};
-  if (!is_due(is_new)) return;
+  if (!is_due(is_new && label.empty())) return;
 
   const auto [doing, unit] = kStages[static_cast<std::size_t>(progress.stage)];
   std::string detail =
@@ -55,7 +56,7 @@ void ProgressBar::update(const Progress& progress) {
               format_seconds(std::ceil(seconds_per_unit_ * (progress.total - progress.done))) +
               " left";
   }
-  draw(doing, 1.0 * progress.done / progress.total, detail);
+  draw(label + doing, 1.0 * progress.done / progress.total, detail);
 }
 
 void ProgressBar::update(const PullProgress& progress) {

@@ -17,7 +17,8 @@ class ProgressBar {
   /// Clears the line, so that what is printed next starts clean.
   ~ProgressBar();
 
-  void update(const Progress& progress);
+  /// `label` tells one video from another.
+  void update(const Progress& progress, const std::string& label = {});
   void update(const PullProgress& progress);
   /// Makes room for a message.
   void clear() const;
@@ -30,6 +31,7 @@ class ProgressBar {
   std::optional<PullProgress> first_pulled_;
   bool is_terminal_;
   std::optional<Stage> stage_;
+  std::string label_;
   Stopwatch since_print_;
   Stopwatch since_update_;
   double seconds_per_unit_ = 0;

@@ -1,3 +1,4 @@
+#include "sparsp/jobs.hpp"
 #include "sparsp/video.h"
 #include "sparsp/video.hpp"
 #include "support/c_guard.hpp"
@@ -32,3 +33,29 @@ sparsp_status sparsp_video_finish(sparsp_video* video) {
 }
 
 void sparsp_video_close(sparsp_video* video) { delete video; }
+
+sparsp_status sparsp_make_videos(const char* const* options,
+                                 const sparsp_job_callbacks* callbacks) {
+  using namespace sparsp;
+  return guarded([&] {
+    const auto own = callbacks_as_given(callbacks);
+    std::exception_ptr first_failure;
+    JobCallbacks told;
+    told.on_start = [&](const Job& job, const auto&...) {
+      return Callbacks{[&own, index = job.index](const Progress& progress) {
+        if (own.on_progress != nullptr)
+          cancel_if(own.on_progress(own.user, index, static_cast<sparsp_stage>(progress.stage),
+                                    progress.done, progress.total));
+      }};
+    };
+    told.on_end = [&](const Job& job, const JobResult& result) {
+      if (!first_failure) first_failure = result.failure;
+      if (own.on_end != nullptr)
+        cancel_if(own.on_end(own.user, result_as_json(job, result).c_str()));
+    };
+    if (own.should_cancel != nullptr)
+      told.should_cancel = [&] { return own.should_cancel(own.user) != 0; };
+    run_jobs(list_jobs(options_by_name(options)), told);
+    if (first_failure) std::rethrow_exception(first_failure);
+  });
+}

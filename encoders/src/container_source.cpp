@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 
 #include "filter_graph.hpp"
@@ -8,6 +9,7 @@
 #include "support/require.hpp"
 
 extern "C" {
+#include <libavutil/display.h>
 #include <libavutil/imgutils.h>
 }
 
@@ -33,6 +35,22 @@ class Demuxer {
   }
 
   [[nodiscard]] const AVStream& stream() const { return *context_->streams[index_]; }
+
+  /// Clockwise, as a phone tags what it films upright.
+  [[nodiscard]] int quarter_turns() const {
+#if LIBAVFORMAT_VERSION_INT >= AV_VERSION_INT(60, 15, 100)
+    const AVPacketSideData* found =
+        av_packet_side_data_get(stream().codecpar->coded_side_data,
+                                stream().codecpar->nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
+    const std::uint8_t* matrix = found != nullptr ? found->data : nullptr;
+#else
+    const std::uint8_t* matrix =
+        av_stream_get_side_data(&stream(), AV_PKT_DATA_DISPLAYMATRIX, nullptr);
+#endif
+    if (matrix == nullptr) return 0;
+    const double degrees = av_display_rotation_get(reinterpret_cast<const std::int32_t*>(matrix));
+    return std::isnan(degrees) ? 0 : static_cast<int>(std::lround(4 - degrees / 90) % 4);
+  }
 
   [[nodiscard]] std::string comment() const {
     const AVDictionaryEntry* tag = av_dict_get(context_->metadata, "comment", nullptr, 0);
@@ -62,6 +80,7 @@ VideoFileInfo describe_container(const std::filesystem::path& path, std::string_
   VideoFileInfo info{{stream.codecpar->width, stream.codecpar->height,
                       rate.den > 0 && !is_png ? static_cast<int>(std::lround(av_q2d(rate))) : 0,
                       avcodec_get_name(stream.codecpar->codec_id), demuxer.comment()}};
+  if (demuxer.quarter_turns() % 2 == 1) std::swap(info.settings.width, info.settings.height);
   if (is_png) info.settings.comment = read_png_comment(bytes);
   if (info.settings.codec == "gif") info.settings.comment = read_gif_comment(bytes);
   while (const ffmpeg::Packet packet = demuxer.next()) {
@@ -83,13 +102,18 @@ class ContainerSource final : public Source {
     if (!frame) return {};
     const int width = info_.settings.width;
     const int height = info_.settings.height;
-    require(frame->width == width && frame->height == height, "{} changes its size at frame {}",
-            name_, next_);
+    const AVCodecParameters& stored = *demuxer_->stream().codecpar;
+    require(frame->width == stored.width && frame->height == stored.height,
+            "{} changes its size at frame {}", name_, next_);
+    require(frame->color_trc != AVCOL_TRC_SMPTE2084 && frame->color_trc != AVCOL_TRC_ARIB_STD_B67,
+            "{} is an HDR video; export it as SDR", name_);
     frame->pts = next_++;
     if (!filters_) {
+      constexpr std::array kTurns{"", ",transpose=clock", ",hflip,vflip", ",transpose=cclock"};
       filters_ = std::make_unique<ffmpeg::FilterGraph>(
-          width, height, frame->format, 1,
-          fmt::format("scale={},format=rgb24", ffmpeg::kExactScaling));
+          stored.width, stored.height, frame->format, 1,
+          fmt::format("scale={},format=rgb24{}", ffmpeg::kExactScaling,
+                      kTurns.at(demuxer_->quarter_turns())));
     }
     filters_->push(frame.get());
     const ffmpeg::Picture converted = filters_->pull();

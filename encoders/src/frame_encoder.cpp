@@ -19,9 +19,11 @@ struct Encoder {
 };
 
 // In order of preference. NVENC is listed wherever FFmpeg was built with it, even without a card.
+// With AVX-512, x264 would otherwise give the same frames different bytes from run to run.
 constexpr std::array kEncoders{
     Encoder{"h264", "h264_nvenc", AV_PIX_FMT_YUV420P, "preset=p6 rc=vbr cq=18 b=0 profile=high"},
-    Encoder{"h264", "libx264", AV_PIX_FMT_YUV420P, "preset=fast crf=17"},
+    Encoder{"h264", "libx264", AV_PIX_FMT_YUV420P,
+            "preset=fast crf=17 x264-params=cpu-independent=1"},
     Encoder{"h264", "libopenh264", AV_PIX_FMT_YUV420P, "b=12M"},
     Encoder{"hevc", "hevc_nvenc", AV_PIX_FMT_YUV420P, "preset=p6 rc=vbr cq=20 b=0"},
     Encoder{"hevc", "libx265", AV_PIX_FMT_YUV420P, "preset=fast crf=19 x265-params=log-level=none"},
@@ -64,6 +66,7 @@ Owned<AVCodecContext, avcodec_free_context> try_to_open(const Encoder& encoder,
   if (wants_global_header) context->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
   AVDictionary* options = nullptr;
   av_dict_parse_string(&options, encoder.options, "=", " ", 0);
+  if (settings.crf) av_dict_set_int(&options, needs_card(encoder) ? "cq" : "crf", *settings.crf, 0);
   if (needs_card(encoder)) av_dict_set_int(&options, "gpu", card, 0);
   const int status = avcodec_open2(context.get(), codec, &options);
   av_dict_free(&options);

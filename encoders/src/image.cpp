@@ -81,9 +81,16 @@ Image upright_on_white(const StoredImage& stored) {
 
 }  // namespace
 
-Image read_image(const std::filesystem::path& path) {
+Image read_image(const std::filesystem::path& path, Convention convention) {
   StoredImage stored = decode(MappedFile(path).contents(), path.string());
+  const bool is_plain = convention == Convention::comfyui;
+  if (is_plain) {
+    stored.icc_profile.clear();
+    stored.space.reset();
+  }
   images::convert_to_srgb(stored, path.string());
+  for (std::size_t alpha = 3; is_plain && alpha < stored.samples.size(); alpha += 4)
+    stored.samples[alpha] = 255;
   Image image = upright_on_white(stored);
   image.name = path.filename();
   return image;

@@ -43,6 +43,10 @@ VideoWriter::VideoWriter(const std::filesystem::path& path, const VideoSettings&
               (has_choice && (settings.codec == "h264" || settings.codec == "hevc")),
           "cannot write {} as {}; the codecs h264 and hevc go with .mp4, .mov and .mkv",
           path.string(), settings.codec);
+  require(!settings.crf || has_choice || extension == ".webm",
+          "a crf goes with .mp4, .mov, .mkv and .webm, not with {}", path.string());
+  require(settings.crf.value_or(1) >= 1 && settings.crf <= 51, "crf is {}; it must be from 1 to 51",
+          settings.crf.value_or(1));
   const auto open = extension == ".png" ? open_png_frames : open_container;
   sink_ = (extension == ".y4m" ? open_y4m : open)(path, settings);
 }

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <set>
 
 namespace {
 
@@ -43,8 +44,19 @@ class Tags {
     return bytes;
   }
 
+  /// cuBLASLt sees one card, so it may give all shown cards the same handle. Each must have asked.
+  void add_shared(const void* handle) {
+    const std::scoped_lock lock(mutex_);
+    shared_.emplace(handle, shown_current);
+  }
+  bool is_shared_with(const void* handle, int card) {
+    const std::scoped_lock lock(mutex_);
+    return shared_.contains({handle, card});
+  }
+
  private:
   std::mutex mutex_;
+  std::set<std::pair<const void*, int>> shared_;
   std::map<const char*, std::pair<std::size_t, int>> by_start_;
 };
 
@@ -190,12 +202,9 @@ extern "C" cudaError_t wrap_launch(cudaKernel_t kernel, dim3 grid, dim3 block, v
 }
 
 SPARSP_WRAP(cublasLtCreate)(cublasLtHandle_t* handle)->cublasStatus_t {
-  return tags().add(real_cublasLtCreate(handle), handle);
-}
-
-SPARSP_WRAP(cublasLtDestroy)(cublasLtHandle_t handle)->cublasStatus_t {
-  tags().remove(handle);
-  return real_cublasLtDestroy(handle);
+  const cublasStatus_t status = real_cublasLtCreate(handle);
+  tags().add_shared(*handle);
+  return status;
 }
 
 SPARSP_WRAP(cublasLtMatmul)(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
@@ -205,7 +214,12 @@ SPARSP_WRAP(cublasLtMatmul)(cublasLtHandle_t handle, cublasLtMatmulDesc_t operat
                             cublasLtMatrixLayout_t of_d, const cublasLtMatmulAlgo_t* algorithm,
                             void* workspace, std::size_t bytes, cudaStream_t stream)
     ->cublasStatus_t {
-  expect_on(shown_current, "cublasLtMatmul", {handle, a, b, c, d, workspace, stream});
+  if (!tags().is_shared_with(handle, shown_current)) {
+    std::fprintf(stderr, "cublasLtMatmul on card %d is given another card's handle\n",
+                 shown_current);
+    std::abort();
+  }
+  expect_on(shown_current, "cublasLtMatmul", {a, b, c, d, workspace, stream});
   return real_cublasLtMatmul(handle, operation, alpha, a, of_a, b, of_b, beta, c, of_c, d, of_d,
                              algorithm, workspace, bytes, stream);
 }

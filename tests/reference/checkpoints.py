@@ -15,7 +15,7 @@ FIXED_SCALES = (
     (r"attn2\.norm_(added_)?[qk]\.weight", 1.3, 0.25),
     (r"norm_(added_)?[qk]\.weight", 1.7, 0.25),
     (r"scale_shift_table", 0.0, 0.4),
-    (r"relative_attention_bias|shared\.|embed_tokens|(token|position|class)_embedding", 0.0, 1.0),
+    (r"relative_attention_bias|shared\.|embed_tokens|(token|position|class)_embedding|r\.pos_embed$", 0.0, 1.0),
     (r"conv_y\.conv\.bias", 1.0, 0.2),
     (r"\.bias$", 0.0, 0.1),
     (r"gamma$", 1.0, 0.2),
@@ -56,7 +56,7 @@ def write_config(folder, class_name, config):
 
 def write_descriptions(folder, name, tiny_transformer=None):
     """Everything but weights. Returns each part's tensors as {name: shape}."""
-    family = FAMILIES[name]
+    family = FAMILIES[name] if isinstance(name, str) else name
     index = family.index | {"scheduler": ["diffusers", family.scheduler.name]}
     scheduler = getattr(diffusers, family.scheduler.name)(**family.scheduler.config)
     scheduler.save_pretrained(folder / "scheduler")

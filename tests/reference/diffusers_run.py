@@ -19,9 +19,11 @@ class Expected:
 
 
 def run_diffusers(model, settings, scheduler=None, noise=None, prepare=None, dtype=torch.float32):
-    loader = (
-        diffusers.WanImageToVideoPipeline if "image" in settings else diffusers.DiffusionPipeline
-    )
+    loader = diffusers.DiffusionPipeline
+    if "image" in settings:
+        loader = diffusers.WanImageToVideoPipeline
+    if "video" in settings:
+        loader = diffusers.WanVideoToVideoPipeline
     pipeline = loader.from_pretrained(model, dtype=dtype)
     pipeline.set_progress_bar_config(disable=True)
     if scheduler is not None:
@@ -45,8 +47,8 @@ def run_diffusers(model, settings, scheduler=None, noise=None, prepare=None, dty
     )
     arguments = {NAMES.get(name, name): value for name, value in settings.items()}
     generator = torch.Generator("cpu").manual_seed(arguments.pop("seed"))
-    if "image" in arguments:
-        arguments["image"] = Image.open(arguments["image"])
+    for name in {"image", "last_image"} & set(arguments):
+        arguments[name] = Image.open(arguments[name])
     frames = pipeline(
         **arguments,
         generator=generator,

@@ -18,6 +18,7 @@ TRANSFORMER = (
         (f"condition_embedder.image_embedder.{name}", f"img_emb.proj.{index}")
         for name, index in (("norm1", 0), ("ff.net.0.proj", 1), ("ff.net.2", 3), ("norm2", 4))
     ),
+    ("condition_embedder.image_embedder.pos_embed", "img_emb.emb_pos"),
     (r"^proj_out", "head.head"),
     (r"^scale_shift_table", "head.modulation"),
     ("scale_shift_table", "modulation"),

@@ -111,7 +111,9 @@ QString command_line(const RunSettings& settings) {
 
 Request whole_request(const RunSettings& settings) {
   Request request = settings.request;
-  if (!settings.image.empty()) request.image = std::make_shared<Image>(read_image(settings.image));
+  if (!settings.image.empty())
+    request.image =
+        std::make_shared<Image>(read_image(settings.image, request.convention_in_use()));
   return request;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -65,6 +67,13 @@ struct ModelInfo {
   ImageUse image_use = ImageUse::none;
   Request defaults;
   std::vector<ModelFile> files;
+  /// Absolute paths that open this model again, whatever is put beside its files meanwhile.
+  std::filesystem::path path;
+  ModelFiles parts_found;
+  ImageUse last_image_use = ImageUse::none;
+  /// If set, gives a digest of each part's contents by its name, and of each LoRA by its path. The
+  /// first call reads from every file.
+  std::function<std::map<std::string, std::string>()> digests;
 };
 
 struct CompletedRequest {
@@ -96,6 +105,9 @@ class SPARSP_API Model {
   /// Fills in the defaults and rounds sizes to what the model takes.
   /// Throws InvalidArgument for a request that cannot be run.
   [[nodiscard]] CompletedRequest complete(const Request& request) const;
+
+  /// The picture as a frame of that complete request's video shows it.
+  [[nodiscard]] Image frame_of(const Image& picture, const Request& request) const;
 
   /// The request that made these final latents, or else the defaults at their size.
   /// Throws InvalidArgument unless this model can decode them: SparSP's own latents need the VAE

@@ -48,11 +48,23 @@ inline Names<Sampler> names_like(Sampler /*any*/) {
   return {{"unipc", Sampler::unipc},
           {"euler", Sampler::euler},
           {"euler-even", Sampler::euler_even},
-          {"ddim", Sampler::ddim}};
+          {"ddim", Sampler::ddim},
+          {"uni_pc", Sampler::uni_pc},
+          {"dpmpp_2m", Sampler::dpmpp_2m},
+          {"res_multistep", Sampler::res_multistep},
+          {"lcm", Sampler::lcm}};
+}
+
+inline Names<Scheduler> names_like(Scheduler /*any*/) {
+  return {{"simple", Scheduler::simple}, {"beta", Scheduler::beta}};
+}
+
+inline Names<Convention> names_like(Convention /*any*/) {
+  return {{"diffusers", Convention::diffusers}, {"comfyui", Convention::comfyui}};
 }
 
 inline Names<Preset> names_like(Preset /*any*/) {
-  return {{"none", Preset::none}, {"distilled", Preset::distilled}};
+  return {{"none", Preset::none}, {"distilled", Preset::distilled}, {"comfyui", Preset::comfyui}};
 }
 
 inline Names<Speed> names_like(Speed /*any*/) {

@@ -14,14 +14,22 @@ namespace sparsp {
 struct RunSettings {
   std::filesystem::path model;  ///< Empty for the demo model.
   ModelFiles files;
-  std::filesystem::path image;  ///< For the front end to read into `request`.
+  std::filesystem::path image;  ///< For read_inputs() to put into `request`, as the next three.
   Request request;
   Hardware hardware;
+  std::filesystem::path last_image;
+  std::filesystem::path video;
+  std::filesystem::path extend;  ///< The output is this clip, and then the new frames.
+  std::filesystem::path output;
+  std::string codec;
+  std::optional<int> crf;
+  bool omits_metadata = false;
 };
 
 struct Option {
   enum class Kind : std::uint8_t { text, prompt, file, loras, integer, number, choice, flag };
-  enum class Scope : std::uint8_t { model, request, hardware };
+  /// `media` are the pictures and videos to read and write, which takes SparSP::encoders.
+  enum class Scope : std::uint8_t { model, request, hardware, media };
   enum class Effect : std::uint8_t {
     none,
     stored,  ///< A stored run keeps it, unless it has its default.
@@ -39,6 +47,8 @@ struct Option {
   double most = 0;
   /// If set, what a stored run meant that is older than the option.
   std::string if_absent;
+  /// The options that follow from it, so that a stored run's values give way when it changes.
+  std::string supersedes;
 
   Kind kind = Kind::text;
   Scope scope = Scope::request;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -63,7 +64,7 @@ struct Prediction {
 /// What a run measured.
 struct Report {
   StageSeconds seconds;
-  int first_step = 0;  ///< Above 0 if the run went on from a checkpoint.
+  int first_step = 0;  ///< Above 0 if the run went on from a checkpoint or a video.
   std::vector<double> step_seconds;
   /// [from][to]: bytes of Q, K, V and O, as the transport counted them.
   ByteMatrix traffic;
@@ -88,6 +89,14 @@ struct Report {
 
 /// As docs/formats.md describes it.
 [[nodiscard]] SPARSP_API std::string report_as_json(const Report& report);
+
+/// One of several videos.
+struct BatchItem {
+  Request request;
+  Callbacks callbacks;
+  /// Gets the report, or else what Pipeline::generate() would have thrown for this video alone.
+  std::function<void(const Report&, std::exception_ptr)> on_end;
+};
 
 /// A model on some devices. Where there is room, the weights stay loaded between videos.
 /// One thread uses a pipeline at a time.
@@ -117,6 +126,10 @@ class SPARSP_API Pipeline {
   /// Throws InvalidArgument before any work, also if the run cannot fit, or Cancelled. The pipeline
   /// stays usable after either, unless its transport is TransportKind::nccl.
   Report generate(const Request& request, const Callbacks& callbacks);
+  /// Makes the same videos in less time: experts change seldom, one video is decoded while the next
+  /// is denoised, and each card takes its own if that is predicted to be faster. So different
+  /// items' callbacks may run at once, on any thread. Only Cancelled ends the batch early.
+  void generate(std::span<const BatchItem> batch);
   /// The last stage alone, for a file that Model::request_for() takes. Throws likewise.
   Report decode(const std::filesystem::path& latents, const Callbacks& callbacks);
 

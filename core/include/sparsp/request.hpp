@@ -17,11 +17,23 @@ enum class Sampler : std::uint8_t {
   euler_even,  ///< With noise levels 1, 1 - 1/N, ..., 1/N before the shift, as distilled models
                ///< take.
   ddim,        ///< CogVideoX's, and its only one.
+  // ComfyUI's.
+  uni_pc,
+  dpmpp_2m,
+  res_multistep,
+  lcm,
 };
+
+/// ComfyUI's ways to space the noise levels.
+enum class Scheduler : std::uint8_t { simple, beta };
+
+/// Whose way of reading prompts and pictures to follow.
+enum class Convention : std::uint8_t { diffusers, comfyui };
 
 enum class Preset : std::uint8_t {
   none,
   distilled,  ///< For step-distilled models and LoRAs: 4 steps of euler_even, shift 5, no guidance.
+  comfyui,    ///< ComfyUI's convention and shift, with 20 steps of euler and simple.
 };
 
 /// How far a video may stray from the model's own, for less time.
@@ -37,6 +49,14 @@ struct Image {
   int height = 0;
   std::vector<std::uint8_t> rgb;
   std::string name;  ///< For a video's comment.
+};
+
+/// A clip to make another from.
+struct SourceVideo {
+  std::vector<Image> frames;
+  int fps = 0;         ///< If known.
+  std::string name;    ///< For a video's comment.
+  std::string digest;  ///< What a checkpoint keeps in place of the frames.
 };
 
 /// One video. What is left unset comes from the preset and the speed, or else from the model.
@@ -71,6 +91,21 @@ struct Request {
   Speed speed = Speed::balanced;
   /// A step is skipped while the output's estimated relative change is below this. 0 skips none.
   std::optional<double> step_cache;
+  /// If unset, `simple` for ComfyUI's samplers. The others space the noise as Diffusers does.
+  std::optional<Scheduler> scheduler;
+  std::vector<double> sigmas;      ///< If set, these replace the steps, scheduler and shift.
+  std::optional<int> switch_step;  ///< The first step of a second expert, counted from 0.
+  std::optional<Convention> convention;
+  std::shared_ptr<const Image> last_image;
+  /// Video to video. It decides the size, length and frame rate that are unset.
+  std::shared_ptr<const SourceVideo> video;
+  std::optional<double> strength;  ///< How much of `video` gives way to noise, up to 1.
+
+  /// `convention`, or else the preset's.
+  [[nodiscard]] Convention convention_in_use() const {
+    return convention.value_or(preset == Preset::comfyui ? Convention::comfyui
+                                                         : Convention::diffusers);
+  }
 };
 
 }  // namespace sparsp

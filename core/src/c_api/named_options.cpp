@@ -2,16 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "support/c_guard.hpp"
+
 namespace sparsp {
 
-NamedOptions::NamedOptions(const char* const* list) {
-  for (; list != nullptr && *list != nullptr; ++list) {
-    const std::string text = *list;
-    const std::size_t sign = text.find('=');
-    require(sign != std::string::npos, "the option \"{}\" is not of the form name=value", text);
-    left_[text.substr(0, sign)].push_back(text.substr(sign + 1));
-  }
-}
+NamedOptions::NamedOptions(const char* const* list) : left_(options_by_name(list)) {}
 
 std::vector<std::string> NamedOptions::take_all(const std::string& name) {
   known_.push_back(name);
@@ -27,8 +22,7 @@ void NamedOptions::take(const std::vector<std::string>& names, RunSettings& sett
 
 void NamedOptions::take_scope(Option::Scope scope, RunSettings& settings) {
   for (const Option& option : all_options()) {
-    if (option.scope == scope && option.name != "model" && option.name != "image")
-      take({option.name}, settings);
+    if (option.scope == scope && option.name != "model") take({option.name}, settings);
   }
 }
 

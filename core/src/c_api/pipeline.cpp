@@ -1,7 +1,5 @@
 #include "sparsp/pipeline.hpp"
 
-#include <cstring>
-
 #include "c_api/named_options.hpp"
 #include "sparsp/hub.hpp"
 #include "support/c_guard.hpp"
@@ -31,16 +29,8 @@ Request request_from(NamedOptions options, const sparsp_image* image) {
   return request;
 }
 
-void cancel_if(int answer) {
-  if (answer != 0) throw Cancelled();
-}
-
 Callbacks callbacks_from(const sparsp_callbacks* given, const Request& completed) {
-  if (given == nullptr) return {};
-  require(given->size >= offsetof(sparsp_callbacks, on_progress),
-          "the callbacks' size must be set to sizeof(sparsp_callbacks)");
-  sparsp_callbacks own{};
-  std::memcpy(&own, given, std::min(given->size, sizeof own));
+  const sparsp_callbacks own = callbacks_as_given(given);
   Callbacks callbacks;
   if (own.on_progress != nullptr) {
     callbacks.on_progress = [own](const Progress& progress) {

@@ -70,17 +70,19 @@ ClipTime time_of_steps(const VideoModel& model, const Runtime& runtime,
                        std::span<const RankGroup> groups, double prefetched_share) {
   const RankGroup slowest = std::ranges::max(groups, {}, &RankGroup::layer_seconds);
   const int layers = resolved.shape.layers;
-  const double passes = 1.0 * resolved.size.steps * count_of(resolved.prompts) / count_of(groups);
+  const double passes = 1.0 * (resolved.size.steps - resolved.schedule.first_step) *
+                        count_of(resolved.prompts) / count_of(groups);
   const double values =
       1.0 * volume_of(resolved.shape.grid) * model.architecture.latents.token_values();
   ClipTime time{
       .computing = passes * (layers * slowest.computing_seconds + values * kHostSecondsAValue),
       .waiting_for_links = passes * layers * (slowest.layer_seconds - slowest.computing_seconds)};
+  const double expert_bytes = bytes_to_load(model.experts[0]);
   for (const int card : way.cards) {
     // Streamed weights are left in their files, unless they are converted first.
     const auto unread =
         static_cast<double>(need.converted_bytes > 0 ? 0 : need.streamed_bytes[card]);
-    const double bytes = std::max(0.0, bytes_to_load(model.experts[0]) - unread);
+    const double bytes = std::max(0.0, expert_bytes - unread);
     // A piece is converted before the next one is sent.
     time.loading =
         std::max(time.loading, bytes / kReadBytesPerSecond + bytes / link_rate_of(runtime, card));
@@ -89,8 +91,9 @@ ClipTime time_of_steps(const VideoModel& model, const Runtime& runtime,
     // The rest loads during the first expert's last pass, when the link has time.
     const double pass = layers * slowest.layer_seconds;
     const double hidden = std::min(prefetched_share * time.loading + pass, passes / 2 * pass);
-    time.changing_experts =
-        time.loading - std::min(hidden, time.loading) * (way.cards.size() > 1 ? 0.5 : 0.9);
+    // Between cards, attention wants the same link.
+    const double share_of_link = way.cards.size() > 1 ? 0.5 : 0.9;
+    time.changing_experts = time.loading - share_of_link * std::min(hidden, time.loading);
   }
   return time;
 }

@@ -61,18 +61,22 @@ StageNeed DryRun::encoding(const ResolvedRequest& resolved) {
   clear_cards();
   options_ = pass_options(resolved);
   options_.may_search = false;
-  std::vector<Condition> pixels = resolved.conditions;
-  for (Condition& condition : pixels)
-    condition.image = std::make_shared<Image>(Image{1, 1, {0, 0, 0}});
+  Conditions pixels = resolved.conditions;
+  const Image pixel{1, 1, {0, 0, 0}};
+  for (auto* image : {&pixels.first, &pixels.last}) {
+    if (*image) *image = std::make_shared<Image>(pixel);
+  }
+  if (pixels.video) pixels.video = std::make_shared<SourceVideo>(SourceVideo{{pixel}});
+  KeptEncodings none;
   const auto [frames, rows, columns] = resolved.shape.grid;
   StageNeed need = measure([&] {
     setup_ =
         EncodedRequest(model_, *runtime_.devices.whole, runtime_.arithmetic.type, resolved, pixels,
-                       {std::min(frames, kEnoughFrames), rows, columns}, [](int, int) {})
+                       {std::min(frames, kEnoughFrames), rows, columns}, none, [](int, int) {})
             .pass_setup(model_.architecture, resolved);
   });
-  // Nearly all of them are a start image's, which is encoded as a whole video unless it is tokens.
-  if (model_.info.image_use == ImageUse::required)
+  // Nearly all of them are the VAE's. A start image is a whole video to it, unless it is tokens.
+  if (model_.info.image_use == ImageUse::required || pixels.video)
     need.flops[0] *= std::max(1.0, 1.0 * frames / kEnoughFrames);
   return need;
 }

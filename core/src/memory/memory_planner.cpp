@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "support/require.hpp"
 #include "support/units.hpp"
 
@@ -33,18 +31,13 @@ int least_that_passes(int fails, int passes, const std::function<bool(int)>& tes
 
 }  // namespace
 
-MemoryPlanner::MemoryPlanner(const VideoModel& model, const Runtime& runtime, bool has_run,
-                             double share)
+MemoryPlanner::MemoryPlanner(const VideoModel& model, const Runtime& runtime,
+                             std::vector<int> cards, bool has_run, double share)
     : model_(model),
       runtime_(runtime),
+      cards_(std::move(cards)),
       dry_run_(model, runtime.on_meta_devices()),
       limits_(runtime, has_run, share) {}
-
-std::vector<int> MemoryPlanner::all_cards() const {
-  std::vector<int> cards(limits_.empty_plan().cards.size());
-  std::iota(cards.begin(), cards.end(), 0);
-  return cards;
-}
 
 bool MemoryPlanner::choose_encoding(const ResolvedRequest& resolved, FittedRun& run) {
   run.encoding = dry_run_.encoding(resolved);
@@ -52,7 +45,7 @@ bool MemoryPlanner::choose_encoding(const ResolvedRequest& resolved, FittedRun& 
     return std::pair(!limits_.fits(total(run.encoding)[0], card),
                      encoding_seconds(model_, runtime_, run.encoding, card));
   };
-  run.encoding_card = std::ranges::min(all_cards(), {}, cost);
+  run.encoding_card = std::ranges::min(cards_, {}, cost);
   run.time.encoding = cost(run.encoding_card).second;
   std::swap(run.encoding.work[0], run.encoding.work[run.encoding_card]);
   return limits_.fits(total(run.encoding));
@@ -140,7 +133,7 @@ int MemoryPlanner::least_useful_card(const FittedRun& run, bool fits) const {
 }
 
 bool MemoryPlanner::choose_steps(const ResolvedRequest& resolved, FittedRun& run) {
-  std::vector<int> cards = all_cards();
+  std::vector<int> cards = cards_;
   bool fits = choose_steps_on(cards, resolved, run);
   const FittedRun on_all = run;
   while (runtime_.may_leave_cards_out && cards.size() > 1) {
@@ -170,7 +163,7 @@ bool MemoryPlanner::choose_steps(const ResolvedRequest& resolved, FittedRun& run
 // The bands are equal, so a slow card or a small one may only hold up the others.
 bool MemoryPlanner::choose_decoding(const Axes& grid, FittedRun& run) {
   std::optional<FittedRun> best;
-  for (std::vector<int> cards = all_cards(); !cards.empty();) {
+  for (std::vector<int> cards = cards_; !cards.empty();) {
     std::ranges::stable_sort(cards, std::greater(), [&](int card) {
       return runtime_.devices.wholes()[card]->info().flops;
     });
@@ -219,7 +212,7 @@ FittedRun MemoryPlanner::fit(const ResolvedRequest& resolved, bool decodes, bool
     refuse(resolved.size, "denoise", run.denoising, what_would_fit(resolved));
   if (!can_encode) {
     refuse(resolved.size,
-           resolved.completed.request.image ? "read the prompt and the image" : "read the prompt",
+           resolved.conditions.is_empty() ? "read the prompt" : "read the prompt and the image",
            run.encoding, what_would_fit(resolved));
   }
   run.decoding_cards = {run.steps.cards[0]};
@@ -249,16 +242,18 @@ void MemoryPlanner::complete(const VideoSize& size, const StageNeed& previews,
                     decodes_ ? kept + run.decoding.work : none};
   plan.keeps_weights =
       std::ranges::all_of(stages, [&](const CardBytes& bytes) { return limits_.fits(bytes); });
+  run.can_decode_meanwhile = plan.keeps_weights && decodes_ && run.preview_rounds == 0 &&
+                             limits_.fits(stages[1] + run.decoding.work);
   if (!plan.keeps_weights)
     stages = {none + run.encoding.work, none + total(run.denoising) + total(previews),
               none + total(run.decoding)};
   // On the processor, loading would only take its cores from the steps.
   if (model_.experts.size() > 1 && runtime_.devices.whole->info().card >= 0) {
-    for (const int card : all_cards())
+    for (const int card : runtime_.all_cards())
       run.prefetched_bytes.push_back(std::min(limits_.spare_beside(stages[1][card], card),
                                               resident[card] + resident[card] / 8));
   }
-  for (const int index : all_cards()) {
+  for (const int index : runtime_.all_cards()) {
     CardMemory& card = plan.cards[index];
     // A first run encodes before it loads anything.
     card.encode_bytes =
@@ -337,10 +332,10 @@ bool MemoryPlanner::could_fit(const Request& request) {
              (!decodes_ || limits_.fits(total(
                                dry_run_.decoding(grid, std::min(kRounds.back(), grid[1]), cards))));
     };
-    const int largest = std::ranges::max(
-        all_cards(), {}, [&](int card) { return run.plan.cards[card].limit_bytes; });
+    const int largest =
+        std::ranges::max(cards_, {}, [&](int card) { return run.plan.cards[card].limit_bytes; });
     return choose_encoding(resolved, run) &&
-           (fits_on(all_cards()) || (runtime_.may_leave_cards_out && fits_on({largest})));
+           (fits_on(cards_) || (runtime_.may_leave_cards_out && fits_on({largest})));
   } catch (const InvalidArgument&) {
     return false;  // a mask from a file serves one size alone
   }

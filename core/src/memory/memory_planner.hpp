@@ -14,6 +14,7 @@ struct FittedRun {
   int preview_rounds = 0;           ///< 0 for no previews.
   /// [card]: room for a second expert while the first runs. Empty if it must wait.
   CardBytes prefetched_bytes;
+  bool can_decode_meanwhile = false;  ///< Another such video, during the steps.
   StageNeed encoding, denoising, decoding;
   ClipTime time;
 };
@@ -22,8 +23,9 @@ struct FittedRun {
 /// with what would fit, if none does.
 class MemoryPlanner {
  public:
-  /// The last two are as for CardLimits.
-  MemoryPlanner(const VideoModel& model, const Runtime& runtime, bool has_run, double share = 1);
+  /// It uses only `cards`. The last two are as for CardLimits.
+  MemoryPlanner(const VideoModel& model, const Runtime& runtime, std::vector<int> cards,
+                bool has_run, double share = 1);
 
   [[nodiscard]] FittedRun fit(const ResolvedRequest& resolved, bool decodes, bool previews);
   [[nodiscard]] FittedRun fit_decoding(const VideoSize& size);
@@ -38,7 +40,6 @@ class MemoryPlanner {
   bool choose_decoding(const Axes& grid, FittedRun& run);
   StageNeed choose_previews(const Axes& grid, FittedRun& run);
   [[nodiscard]] int least_useful_card(const FittedRun& run, bool fits) const;
-  [[nodiscard]] std::vector<int> all_cards() const;
   void complete(const VideoSize& size, const StageNeed& previews, FittedRun& run) const;
   void plan_host(const VideoSize& size, const StageNeed& previews, FittedRun& run) const;
 
@@ -49,6 +50,7 @@ class MemoryPlanner {
 
   const VideoModel& model_;
   const Runtime& runtime_;
+  std::vector<int> cards_;
   DryRun dry_run_;
   CardLimits limits_;
   bool decodes_ = true;

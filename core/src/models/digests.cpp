@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "support/bytes.hpp"
 
@@ -15,6 +16,22 @@ std::string digest_of(const std::vector<std::string_view>& pieces) {
   for (std::size_t i = 0; i < pieces.size(); ++i)
     hashes[i] = XXH3_64bits(pieces[i].data(), pieces[i].size());
   return fmt::format("{:016x}", XXH3_64bits(hashes.data(), raw_bytes(hashes).size()));
+}
+
+std::string digest_of_image(const Image& image) {
+  return digest_of({raw_bytes_of(image.width), raw_bytes(image.rgb)});
+}
+
+Digests digest_pictures(const Request& request) {
+  Digests digests;
+  if (request.image) digests["start image"] = digest_of_image(*request.image);
+  if (request.last_image) digests["last image"] = digest_of_image(*request.last_image);
+  if (!request.video) return digests;
+  const std::vector<Image>& frames = request.video->frames;
+  std::string& digest = digests["source video"] = frames.empty() ? request.video->digest : "";
+  for (const Image& frame : frames | std::views::take(request.frames.value_or(1)))
+    digest = digest_of({digest, digest_of_image(frame)});
+  return digests;
 }
 
 FileWatch::FileWatch(const std::vector<ModelFile>& files) {
@@ -42,12 +59,29 @@ const Digests& FileWatch::digests() const {
     Digests found;
     for (const Entry& entry : entries_) {
       std::string& digest = found[entry.name.part];
-      digest = digest_of({digest, digest_of(entry.samples)});
+      entry.digest = digest_of(entry.samples);
+      digest = digest_of({digest, entry.digest});
     }
     require_unchanged({""});
     digests_ = found;
   });
   return digests_;
+}
+
+Digests FileWatch::digests_with_loras(const std::vector<Lora>& loras) const {
+  Digests all = digests();
+  all.erase("lora");
+  for (const Lora& lora : loras) {
+    std::string digest;
+    for (const Entry& entry : entries_) {
+      const std::filesystem::path& path = entry.name.path;
+      if (digest.empty() && path.extension() != ".json" &&
+          (path == lora.file || path.parent_path() / "" == lora.file / ""))
+        digest = entry.digest;
+    }
+    all[lora.file] = digest;
+  }
+  return all;
 }
 
 void FileWatch::require_unchanged(std::initializer_list<std::string_view> parts) const {

@@ -59,8 +59,12 @@ Image crop_to_aspect(const Image& image, int width, int height) {
   const auto side = [](double wanted, int most) {
     return static_cast<int>(std::clamp<double>(std::round(wanted), 1, most));
   };
-  Image part{side(1.0 * image.height * width / height, image.width),
-             side(1.0 * image.width * height / width, image.height)};
+  return crop_middle(image, side(1.0 * image.height * width / height, image.width),
+                     side(1.0 * image.width * height / width, image.height));
+}
+
+Image crop_middle(const Image& image, int width, int height) {
+  Image part{.width = width, .height = height, .name = image.name};
   const std::int64_t left = (image.width - part.width) / 2;
   const std::int64_t top = (image.height - part.height) / 2;
   for (std::int64_t row = top; row < top + part.height; ++row) {

@@ -30,6 +30,10 @@ class NominalModel final : public VideoModel {
     return {.joint_tokens = architecture.joint_text_tokens};
   }
 
+  [[nodiscard]] PromptTokens tokenize_as_comfyui(const std::string& prompt) const override {
+    return tokenize(prompt);
+  }
+
   [[nodiscard]] std::vector<Conditioning> encode_text(
       Device& /*device*/, DType /*type*/, std::span<const PromptTokens> prompts,
       const LayerProgress& /*progress*/) const override {

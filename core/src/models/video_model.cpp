@@ -8,9 +8,13 @@
 namespace sparsp {
 
 EncodedConditions VideoModel::encode_conditions(
-    Device& /*device*/, DType /*type*/, std::span<const Condition> /*conditions*/,
-    const Axes& /*grid*/, const std::function<void()>& /*check_cancelled*/) const {
-  reject("{} takes no start image", architecture.family);
+    Device& /*device*/, DType /*type*/, const Conditions& /*conditions*/, const Axes& /*grid*/,
+    const std::function<void()>& /*check_cancelled*/) const {
+  reject("{} cannot start from a video; Wan can", architecture.family);
+}
+
+PromptTokens VideoModel::tokenize_as_comfyui(const std::string& /*prompt*/) const {
+  reject("the convention \"comfyui\" is for Wan, not for {}", architecture.family);
 }
 
 void VideoModel::add_encoder(const std::string& name, const EncoderInfo& encoder, int wanted_width,

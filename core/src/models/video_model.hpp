@@ -4,7 +4,7 @@
 
 #include "models/architecture.hpp"
 #include "models/component.hpp"
-#include "sampling/solver.hpp"
+#include "sampling/solver_config.hpp"
 #include "sparsp/model.hpp"
 #include "weights/tensor_alias.hpp"
 
@@ -16,12 +16,18 @@ struct PromptTokens {
   int joint_tokens = 0;         ///< Rows of text in self-attention.
   int limit = 0;                ///< The most tokens that the model reads...
   int dropped = 0;              ///< ...and those that did not fit.
+  std::vector<float> weights;   ///< [token], or empty if all are 1.
+
+  bool operator==(const PromptTokens&) const = default;
 };
 
-/// A picture that the video must show.
-struct Condition {
-  int frame = 0;
-  std::shared_ptr<const Image> image;  ///< Of about the video's aspect.
+/// What the video must show, or starts from. Each may be null.
+struct Conditions {
+  std::shared_ptr<const Image> first, last;
+  std::shared_ptr<const SourceVideo> video;  ///< Its last frame repeats if it is too short.
+  Convention convention = Convention::diffusers;
+
+  [[nodiscard]] bool is_empty() const { return !first && !video; }
 };
 
 /// What conditions add to a run.
@@ -29,6 +35,7 @@ struct EncodedConditions {
   std::optional<Latents> input;  ///< The transformer's whole input, but for the noisy latents.
   std::map<int, Latents> clean_frames;  ///< They replace those frames of the latents at every step.
   std::vector<float> states;
+  std::optional<Latents> source;  ///< The source video's.
 };
 
 /// An encoder's layers that are done, and all of them.
@@ -42,13 +49,15 @@ class VideoModel {
   virtual ~VideoModel() = default;
 
   [[nodiscard]] virtual PromptTokens tokenize(const std::string& prompt) const = 0;
+  /// Throws InvalidArgument unless the family can.
+  [[nodiscard]] virtual PromptTokens tokenize_as_comfyui(const std::string& prompt) const;
   /// The encoders pass through the device a layer at a time, and nothing stays behind.
   [[nodiscard]] virtual std::vector<Conditioning> encode_text(
       Device& device, DType type, std::span<const PromptTokens> prompts,
       const LayerProgress& progress) const = 0;
   /// Only for a model that takes them. `check_cancelled` throws to stop.
   [[nodiscard]] virtual EncodedConditions encode_conditions(
-      Device& device, DType type, std::span<const Condition> conditions, const Axes& grid,
+      Device& device, DType type, const Conditions& conditions, const Axes& grid,
       const std::function<void()>& check_cancelled) const;
 
   /// What the family's original release calls one of the transformer's tensors.
@@ -58,17 +67,13 @@ class VideoModel {
     return {{original_name(name), {name}}};
   }
 
-  /// Which of `experts` takes this timestep.
-  [[nodiscard]] int expert_at(float timestep) const {
-    return experts.size() > 1 && timestep < expert_boundary * solver.training_steps ? 1 : 0;
-  }
   /// Checks the experts and the decoder, and completes `info`. Call it once, when all is set.
   void finish(const std::vector<Lora>& loras);
 
   Architecture architecture;
   SolverConfig solver;
   std::vector<WeightSet> experts;  ///< One transformer, or those for high and for low noise.
-  double expert_boundary = 0;
+  double expert_boundary = 0;      ///< Below this share of the noise, the second takes over.
   WeightSet vae;
   ModelInfo info;
   /// Parts of the names of tensors that the transformer's files may hold to no purpose.

@@ -57,6 +57,8 @@ ClipForecast forecast_clip(const RunSettings& settings, const Topology& cards) {
         Image{size.width, size.height,
               std::vector<std::uint8_t>(std::size_t{3} * size.width * size.height)});
   }
+  if (!request.last_image && model->info.last_image_use == ImageUse::required)
+    request.last_image = request.image;
   const ResolvedRequest resolved(*model, request);
   const TransformerSizes& sizes = model->architecture.sizes;
   ClipForecast result{workload_of(model->info.name, sizes, resolved.prompts[0].joint_tokens,
@@ -70,7 +72,8 @@ ClipForecast forecast_clip(const RunSettings& settings, const Topology& cards) {
   runtime.max_memory_bytes = settings.hardware.max_memory_bytes;
   runtime.may_leave_cards_out = true;
   try {
-    const FittedRun run = MemoryPlanner(*model, runtime, false).fit(resolved, true, false);
+    const FittedRun run =
+        MemoryPlanner(*model, runtime, runtime.all_cards(), false).fit(resolved, true, false);
     result.prediction = {run.plan, stage_seconds(run.time), run.plan.notes};
     result.bottleneck = bottleneck_of(run);
   } catch (const InvalidArgument& refusal) {

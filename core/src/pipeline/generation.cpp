@@ -27,24 +27,24 @@ double timed(const char* name, const Work& work) {
 
 }  // namespace
 
-Generation::Generation(const VideoModel& model, const FileWatch& files, const Runtime& runtime,
-                       ResidentWeights& weights, const FittedRun& fitted,
-                       const Callbacks& callbacks)
-    : model_(model),
-      files_(files),
+Generation::Generation(const OpenModel& model, const Runtime& runtime, ResidentWeights& weights,
+                       const FittedRun& fitted, const Callbacks& callbacks)
+    : model_(*model.files),
+      files_(*model.watch),
       runtime_(runtime),
       weights_(weights),
       fitted_(fitted),
       callbacks_(callbacks) {
   if (callbacks.on_plan) callbacks.on_plan(fitted.plan);
-  if (!fitted.plan.keeps_weights) weights.drop_transformer();
-  if (!fitted.plan.keeps_weights || !callbacks.on_frame) weights.drop_decoder();
-  for (const auto& device : runtime.devices.ranks) device->memory_use().restart_peak();
+  for (const auto& device : runtime.devices.ranks) {
+    const CardMemory& card = fitted.plan.cards[runtime.devices.card_of(*device)];
+    if (card.takes_steps || card.decodes) device->memory_use().restart_peak();
+  }
   const std::size_t ranks = runtime.fabric->devices().size();
   report_.traffic.assign(ranks, std::vector<std::uint64_t>(ranks));
   report_.peak_memory_bytes.resize(ranks);
-  report_.files = model.info.files;
-  report_.loras = model.info.loras;
+  report_.files = model_.info.files;
+  report_.loras = model_.info.loras;
 }
 
 void Generation::warn(const std::string& warning) {
@@ -66,51 +66,63 @@ LoadedWeights Generation::load(int expert) {
                               [this] { check_cancelled(); });
 }
 
-void Generation::denoise(const ResolvedRequest& resolved, RunState& state) {
-  if (report_.step_seconds.empty()) saved_steps_ = report_.first_step = state.steps_done;
+void Generation::encode(const ResolvedRequest& resolved, KeptEncodings& kept, RunState& state) {
+  saved_steps_ = report_.first_step = state.steps_done;
   report_.files = resolved.completed.files;
   if (state.is_finished()) return;
+  const ProfilerRange range("encode text");
   const Stopwatch encoding;
+  const bool needs_room = !fitted_.plan.keeps_weights && !kept.holds(resolved);
+  if (needs_room) weights_.drop_transformer();
+  if (needs_room || !callbacks_.on_frame) weights_.drop_decoder();
   // Better now than after the steps.
   if (callbacks_.on_frame && runtime_.is_first()) {
     for (const int card : fitted_.decoding_cards)
       require_convolutions(*runtime_.devices.wholes()[card], runtime_.arithmetic.type);
   }
-  EncodedRequest encoded = [&] {
-    const ProfilerRange range("encode text");
-    return EncodedRequest(
-        model_, *runtime_.devices.wholes()[fitted_.encoding_card], runtime_.arithmetic.type,
-        resolved, resolved.conditions, resolved.shape.grid,
-        [this](int done, int total) { progress(Stage::encode_text, done, total); });
-  }();
+  EncodedRequest& encoded = encoded_.emplace(
+      model_, *runtime_.devices.wholes()[fitted_.encoding_card], runtime_.arithmetic.type, resolved,
+      resolved.conditions, resolved.shape.grid, kept,
+      [this](int done, int total) { progress(Stage::encode_text, done, total); });
   files_.require_unchanged({"text_encoder", "image_encoder", "vae"});
   encoded.require_finite();
+  if (const auto source = std::exchange(encoded.given.source, std::nullopt);
+      source && !state.has_begun())
+    state.solver.mix_in(source->values(), state.latents.values());
   report_.seconds.encode_text = encoding.seconds();
-  report_.seconds.load = timed("load", [&] {
+}
+
+void Generation::denoise(const ResolvedRequest& resolved, RunState& state, int end) {
+  if (state.steps_done >= end || !encoded_) return;
+  if (!fitted_.plan.keeps_weights) weights_.drop_decoder();
+  report_.seconds.load += timed("load", [&] {
     progress(Stage::load, 0, 1);
-    std::ignore = load(model_.expert_at(state.solver.timestep(state.steps_done)));
+    std::ignore = load(resolved.expert_at(state.steps_done));
     if (fitted_.plan.keeps_weights && callbacks_.on_frame && runtime_.is_first())
       weights_.decoders(fitted_.decoding_cards);
     progress(Stage::load, 1, 1);
   });
+  std::exception_ptr failure;
   try {
-    report_.seconds.denoise = timed("denoise", [&] { take_steps(resolved, encoded, state); });
-    weights_.stop_prefetching();
+    const ProfilerRange range("denoise");
+    const Stopwatch denoising;
+    take_steps(resolved, *encoded_, state, end);
+    report_.seconds.denoise += denoising.seconds();
   } catch (...) {
-    weights_.stop_prefetching();
-    save(resolved, state);
-    throw;
+    failure = std::current_exception();
   }
+  weights_.stop_prefetching();
   save(resolved, state);
+  if (failure) std::rethrow_exception(failure);
+  if (state.is_finished()) encoded_.reset();
   report_.peak_memory_bytes.clear();
   for (const auto& device : runtime_.devices.ranks)
     report_.peak_memory_bytes.push_back(device->memory_use().peak);
   runtime_.fabric->gather(report_.peak_memory_bytes);
-  if (!fitted_.plan.keeps_weights) weights_.drop_transformer();
 }
 
 void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& encoded,
-                            RunState& state) {
+                            RunState& state, int end) {
   progress(Stage::denoise, state.steps_done, resolved.size.steps);
   PassOptions options = fitted_.steps.applied_to(pass_options(resolved));
   options.check_cancelled = [this] { check_cancelled(); };
@@ -124,14 +136,14 @@ void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& enc
                               encoded.pass_setup(model_.architecture, resolved), options);
   for (const auto& [frame, clean] : encoded.given.clean_frames) state.latents.overlay(clean, frame);
   since_saving_ = {};
-  for (int loaded = -1; !state.is_finished();) {
+  for (int loaded = -1; state.steps_done < end;) {
     if (since_saving_.seconds() >= resolved.completed.request.checkpoint_seconds)
       save(resolved, state);
-    const int expert = model_.expert_at(state.solver.timestep(state.steps_done));
+    const int expert = resolved.expert_at(state.steps_done);
     if (std::exchange(loaded, expert) != expert) {
       transformer.drop_weights();
       transformer.use_weights(load(expert));
-      const int last = model_.expert_at(state.solver.timestep(resolved.size.steps - 1));
+      const int last = resolved.expert_at(end - 1);
       if (last != expert && !fitted_.prefetched_bytes.empty()) {
         weights_.prefetch(fabric(), last, fitted_.steps.streaming, fitted_.prefetched_bytes);
       }
@@ -144,7 +156,7 @@ void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& enc
 }
 
 void Generation::add_to_report(const PassTotals& totals) {
-  const AttentionTotals& attention = totals.attention;
+  attention_.add(totals.attention);
   const std::vector<int>& cards = fitted_.steps.cards;
   // Where cards are left out, each is one rank.
   const auto rank_of = [&](std::size_t index) {
@@ -152,27 +164,27 @@ void Generation::add_to_report(const PassTotals& totals) {
   };
   for (std::size_t from = 0; from < totals.traffic.size(); ++from) {
     for (std::size_t to = 0; to < totals.traffic.size(); ++to)
-      report_.traffic[rank_of(from)][rank_of(to)] = totals.traffic[from][to];
+      report_.traffic[rank_of(from)][rank_of(to)] += totals.traffic[from][to];
   }
-  report_.mask_bytes = totals.mask_bytes;
+  report_.mask_bytes += totals.mask_bytes;
   report_.guidance_split = totals.guidance_split;
-  report_.planned_bytes = attention.planned_bytes;
-  report_.density = attention.density / attention.calls;
-  if (const HeadMeasure& mass = attention.kept_mass; mass.count > 0) {
+  report_.planned_bytes = attention_.planned_bytes;
+  report_.density = attention_.density / attention_.calls;
+  if (const HeadMeasure& mass = attention_.kept_mass; mass.count > 0) {
     report_.mean_kept_mass = mass.sum / mass.count;
     report_.lowest_kept_mass = mass.least;
   }
-  if (const HeadMeasure& error = attention.error; error.count > 0) {
+  if (const HeadMeasure& error = attention_.error; error.count > 0) {
     report_.mean_error = error.sum / error.count;
     report_.highest_error = error.most;
   }
 }
 
-bool Generation::skips_step(const RunState& state, int steps) const {
+bool Generation::skips_step(const ResolvedRequest& resolved, const RunState& state) const {
   const int step = state.steps_done;
-  const auto expert_at = [&](int index) { return model_.expert_at(state.solver.timestep(index)); };
-  if (!state.cache.is_on() || !StepCache::may_skip(step, steps) ||
-      expert_at(step) != expert_at(step - 2))
+  const int first = resolved.schedule.first_step;
+  if (!state.cache.is_on() || !StepCache::may_skip(step - first, resolved.size.steps - first) ||
+      resolved.expert_at(step) != resolved.expert_at(step - 2))
     return false;
   if (!runtime_.cluster) return state.cache.is_fresh();
   // Machines may round differently.
@@ -182,17 +194,15 @@ bool Generation::skips_step(const RunState& state, int steps) const {
 std::vector<float> Generation::predict(const ResolvedRequest& resolved,
                                        TransformerPass& transformer, EncodedConditions& given,
                                        RunState& state) {
-  const float timestep = state.solver.timestep(state.steps_done);
-  const double guidance = resolved.guidances.at(model_.expert_at(timestep));
+  const int expert = resolved.expert_at(state.steps_done);
+  const double guidance = resolved.guidances.at(expert);
   if (given.input) given.input->overlay(state.latents);
   PassInput input{.step = state.steps_done,
-                  .timesteps = {timestep},
+                  .timesteps = {resolved.schedule.timesteps[state.steps_done]},
                   .latents = (given.input ? *given.input : state.latents).values(),
                   .passes = resolved.size.is_guided && guidance > 1 ? 2 : 1};
   if (!given.clean_frames.empty()) input.timesteps.push_back(0);
-  const int expert = model_.expert_at(timestep);
-  if (input.step + 1 < resolved.size.steps &&
-      model_.expert_at(state.solver.timestep(input.step + 1)) != expert)
+  if (input.step + 1 < resolved.size.steps && resolved.expert_at(input.step + 1) != expert)
     input.on_layer_done = std::bind_front(&ResidentWeights::free_layer, &weights_);
   const auto velocities = transformer.predict(input);
   files_.require_unchanged({"transformer", "lora"});
@@ -212,7 +222,7 @@ std::vector<float> Generation::predict(const ResolvedRequest& resolved,
 void Generation::take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
                            EncodedConditions& given, RunState& state) {
   const int step = state.steps_done;
-  const bool is_skipped = skips_step(state, resolved.size.steps);
+  const bool is_skipped = skips_step(resolved, state);
   report_.cached_steps += is_skipped ? 1 : 0;
   const std::vector<float> velocity = is_skipped ? state.cache.reuse(state.latents.values())
                                                  : predict(resolved, transformer, given, state);
@@ -222,7 +232,7 @@ void Generation::take_step(const ResolvedRequest& resolved, TransformerPass& tra
     preview(guess, step);
   }
   const Latents before = state.latents;
-  state.solver.advance(step, velocity, state.latents.values());
+  state.solver.advance(step, velocity, state.latents);
   for (const auto& [frame, clean] : given.clean_frames) state.latents.overlay(clean, frame);
   if (!are_finite(state.latents.values()))
     fail_at(step, resolved.size.steps, "sampler", "the transformer's output is too large");

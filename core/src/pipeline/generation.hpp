@@ -1,6 +1,7 @@
 #pragma once
 
 #include "memory/memory_planner.hpp"
+#include "pipeline/model_state.hpp"
 #include "pipeline/run_state.hpp"
 #include "sparsp/pipeline.hpp"
 
@@ -11,11 +12,13 @@ class Generation {
  public:
   /// All of these must outlast it. After kernels::NoRoom, a stage may run again under a new
   /// `fitted`.
-  Generation(const VideoModel& model, const FileWatch& files, const Runtime& runtime,
-             ResidentWeights& weights, const FittedRun& fitted, const Callbacks& callbacks);
+  Generation(const OpenModel& model, const Runtime& runtime, ResidentWeights& weights,
+             const FittedRun& fitted, const Callbacks& callbacks);
 
-  /// Does the steps that are left. Whatever stops it, the checkpoint gets those that were done.
-  void denoise(const ResolvedRequest& resolved, RunState& state);
+  /// Before the first step, this also mixes a source video into the noise.
+  void encode(const ResolvedRequest& resolved, KeptEncodings& kept, RunState& state);
+  /// Does the steps before `end`. Whatever stops it, the checkpoint gets those that were done.
+  void denoise(const ResolvedRequest& resolved, RunState& state, int end);
   /// A failure is only a warning where a video is still to come.
   void save_latents(const RunState& state);
   void decode(const Latents& latents, int frames);
@@ -29,10 +32,11 @@ class Generation {
   void check_cancelled() const;
   void progress(Stage stage, int done, int total) const;
   [[nodiscard]] LoadedWeights load(int expert);
-  void take_steps(const ResolvedRequest& resolved, EncodedRequest& encoded, RunState& state);
+  void take_steps(const ResolvedRequest& resolved, EncodedRequest& encoded, RunState& state,
+                  int end);
   void take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
                  EncodedConditions& given, RunState& state);
-  [[nodiscard]] bool skips_step(const RunState& state, int steps) const;
+  [[nodiscard]] bool skips_step(const ResolvedRequest& resolved, const RunState& state) const;
   /// The model's velocity, after guidance.
   [[nodiscard]] std::vector<float> predict(const ResolvedRequest& resolved,
                                            TransformerPass& transformer, EncodedConditions& given,
@@ -48,7 +52,9 @@ class Generation {
   ResidentWeights& weights_;
   const FittedRun& fitted_;
   const Callbacks& callbacks_;
+  std::optional<EncodedRequest> encoded_;
   Report report_;
+  AttentionTotals attention_;
   Stopwatch since_saving_;
   int saved_steps_ = 0;
   int frames_done_ = 0;

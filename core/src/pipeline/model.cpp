@@ -1,11 +1,12 @@
 #include <fmt/format.h>
 
-#include <numeric>
+#include <cmath>
 
 #include "memory/dry_run.hpp"
 #include "models/description.hpp"
 #include "models/families.hpp"
 #include "models/finding/model_folders.hpp"
+#include "models/framing.hpp"
 #include "pipeline/model_state.hpp"
 #include "pipeline/same_run.hpp"
 #include "platform/same_file.hpp"
@@ -46,13 +47,16 @@ Lora Lora::parse(const std::string& text) {
           strengths.size() > 1 ? std::optional(strength(1)) : std::nullopt};
 }
 
-Model::State::State(const std::filesystem::path& given_path, const ModelFiles& given)
+OpenModel::OpenModel(const std::filesystem::path& given_path, const ModelFiles& given)
     : files(open_described(given_path, given)),
-      watch(files->info.files),
-      path(absolute(given_path)),
-      parts(given),
+      watch(std::make_shared<FileWatch>(files->info.files)),
       has_chosen_vae(!given.vae.empty()) {
-  const ModelInfo& info = files->info;
+  ModelInfo& info = files->info;
+  info.digests = [watched = watch, loras = info.loras] {
+    return watched->digests_with_loras(loras);
+  };
+  std::filesystem::path& path = info.path = absolute(given_path);
+  ModelFiles& parts = info.parts_found = given;
   const std::map<std::string, std::filesystem::path*> places{
       {"transformer", &path},
       {"transformer_2", &parts.second_expert},
@@ -90,6 +94,17 @@ ModelFiles locate_files(const std::filesystem::path& model, ModelFiles files,
 
 const ModelInfo& Model::info() const { return state_->files->info; }
 
+Image Model::frame_of(const Image& picture, const Request& request) const {
+  Image frame{request.width.value_or(0), request.height.value_or(0)};
+  if (picture.width == frame.width && picture.height == frame.height) return picture;
+  const Axes stride = state_->files->architecture.token_stride();
+  const Framing framing({1, frame.height / stride[1], frame.width / stride[2]}, stride,
+                        request.convention_in_use());
+  for (const float level : framing.pixels(picture))
+    frame.rgb.push_back(static_cast<std::uint8_t>(std::lround((level + 1) * 127.5F)));
+  return frame;
+}
+
 Request Model::request_for(const std::filesystem::path& latents) const {
   const Architecture& architecture = state_->files->architecture;
   const std::optional<StoredRun> saved = stored_run_in(WeightFile(latents));
@@ -100,8 +115,8 @@ Request Model::request_for(const std::filesystem::path& latents) const {
         latents.string(), saved->steps_done, saved->request.steps.value_or(0));
   }
   const auto [frames, rows, columns] = Latents::size_in(latents, architecture.latents);
-  if (saved && (!state_->has_chosen_vae || is_same_file(state_->parts.vae, saved->files.vae)))
-    require_same_vae(*saved, *state_->files, state_->watch);
+  if (saved && (!state_->has_chosen_vae || is_same_file(info().parts_found.vae, saved->files.vae)))
+    require_same_vae(*saved, *state_->files, *state_->watch);
   const Axes& stride = architecture.vae_stride;
   CompletedRequest completed{saved ? saved->request : info().defaults, {}};
   if (saved && saved->used_removed_sparsity()) completed.request.sparsity.clear();
@@ -121,10 +136,9 @@ std::uint64_t Model::estimate_memory(const Request& request, int ranks, Precisio
   for (int rank = 0; rank < ranks; ++rank) cards[rank] = {.card = rank};
   const Arithmetic arithmetic =
       state_->files->architecture.sizes.on_gpu(precision_for(request.speed, precision));
-  DryRun dry_run(*state_->files,
-                 Runtime(cards, 0, {std::vector<RankSpeed>(ranks), {}}, arithmetic));
-  std::vector<int> all(ranks);
-  std::iota(all.begin(), all.end(), 0);
+  Runtime runtime(cards, 0, {std::vector<RankSpeed>(ranks), {}}, arithmetic);
+  const std::vector<int> all = runtime.all_cards();
+  DryRun dry_run(*state_->files, std::move(runtime));
   const StageNeed encoding = dry_run.encoding(resolved);
   const StageNeed denoising =
       dry_run.denoising({all, {std::vector<std::optional<double>>(ranks, 0.0)}});

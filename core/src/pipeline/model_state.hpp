@@ -5,15 +5,16 @@
 
 namespace sparsp {
 
-struct Model::State {
-  State(const std::filesystem::path& given_path, const ModelFiles& given);
+struct OpenModel {
+  OpenModel(const std::filesystem::path& given_path, const ModelFiles& given);
 
-  std::unique_ptr<const VideoModel> files;
-  FileWatch watch;
-  /// What opens the same files again from anywhere, whatever is put beside them meanwhile.
-  std::filesystem::path path;
-  ModelFiles parts;
+  std::unique_ptr<VideoModel> files;
+  std::shared_ptr<const FileWatch> watch;
   bool has_chosen_vae;  ///< The caller named it.
+};
+
+struct Model::State : OpenModel {
+  using OpenModel::OpenModel;
 };
 
 }  // namespace sparsp

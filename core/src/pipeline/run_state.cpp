@@ -8,8 +8,10 @@ namespace sparsp {
 
 RunState::RunState(const VideoModel& model, const ResolvedRequest& resolved, StoredRun origin)
     : latents(resolved.shape.grid, model.architecture.latents),
-      solver(resolved.solver, resolved.size.steps),
+      solver(resolved.solver, resolved.schedule, resolved.switch_step,
+             resolved.completed.request.seed),
       cache(resolved.completed.request.step_cache.value_or(0), latents.values().size()),
+      steps_done(resolved.schedule.first_step),
       model_(model),
       resolved_(resolved),
       origin_(std::move(origin)) {}
@@ -26,6 +28,8 @@ StoredRun RunState::load(const std::filesystem::path& file) {
   if (saved->inputs.contains("noise")) origin_.inputs["noise"] = saved->inputs.at("noise");
   latents.load(file);
   steps_done = saved->steps_done;
+  require(steps_done >= resolved_.schedule.first_step,
+          "{} is a damaged checkpoint: it stops before its first step", file.string());
   const auto read = [&](const char* name, std::size_t size) {
     const auto tensor = contents.tensors.find(name);
     auto values = tensor == contents.tensors.end() ? std::vector<float>() : tensor->second.floats();
@@ -49,8 +53,11 @@ void RunState::write(PendingFile& file, bool may_be_shared) const {
   if (is_under_way() && cache.is_on())
     tensors.push_back(
         {"step_cache", {"F32", {std::ssize(cache.state())}, raw_bytes(cache.state())}});
-  if (const auto& image = origin_.request.image)
-    tensors.push_back({"image", {"U8", {image->height, image->width, 3}, raw_bytes(image->rgb)}});
+  for (const auto& [name, image] :
+       {std::pair("image", origin_.request.image), {"last_image", origin_.request.last_image}}) {
+    if (image)
+      tensors.push_back({name, {"U8", {image->height, image->width, 3}, raw_bytes(image->rgb)}});
+  }
   StoredRun run = origin_;
   run.steps_done = steps_done;
   write_stored_run(file, run, tensors, may_be_shared);
@@ -71,7 +78,7 @@ std::filesystem::path RunState::save_latents() const {
 }
 
 std::string RunState::to_bytes() const {
-  if (steps_done == 0) return {};
+  if (!has_begun()) return {};
   std::string bytes(raw_bytes_of(steps_done));
   return bytes.append(raw_bytes(latents.values()))
       .append(raw_bytes(cache.state()))

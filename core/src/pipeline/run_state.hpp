@@ -2,6 +2,7 @@
 
 #include "pipeline/stored_run.hpp"
 #include "request/resolved_request.hpp"
+#include "sampling/solver.hpp"
 #include "sampling/step_cache.hpp"
 
 namespace sparsp {
@@ -24,16 +25,17 @@ class RunState {
   void take_bytes(std::string_view bytes);
 
   [[nodiscard]] const RunSettings& settings() const { return origin_; }
+  [[nodiscard]] bool has_begun() const { return steps_done > resolved_.schedule.first_step; }
   [[nodiscard]] bool is_finished() const { return steps_done == resolved_.size.steps; }
 
   Latents latents;
   Solver solver;
   StepCache cache;
-  int steps_done = 0;
+  int steps_done;
 
  private:
   /// Only then is there more to keep than the latents.
-  [[nodiscard]] bool is_under_way() const { return steps_done > 0 && !is_finished(); }
+  [[nodiscard]] bool is_under_way() const { return has_begun() && !is_finished(); }
   [[nodiscard]] std::size_t history_size() const;
   void write(PendingFile& file, bool may_be_shared) const;
 

@@ -28,10 +28,6 @@ std::string resolved_sparsity(const std::string& saved, const ResolvedRequest& r
   }
 }
 
-std::string digest_of_image(const Image& image) {
-  return digest_of({raw_bytes_of(image.width), raw_bytes(image.rgb)});
-}
-
 void require_same_inputs(const StoredRun& saved, const StoredRun& asked, const std::string& file) {
   Digests now = asked.inputs;
   // The noise has done its work, so its file may have gone.
@@ -41,7 +37,8 @@ void require_same_inputs(const StoredRun& saved, const StoredRun& asked, const s
   Digests then = saved.inputs;
   for (const auto& entry : now) then.try_emplace(entry.first);
   for (const auto& [name, digest] : then) {
-    const bool is_request = name == "start image" || name == "mask" || name == "noise";
+    const bool is_request =
+        name.ends_with(" image") || name == "source video" || name == "mask" || name == "noise";
     require(digest == now[name], "{} {}: its {} differs", file,
             is_request ? "is the checkpoint of another video" : "was made with other weights",
             replace_all(name, "_", " "));
@@ -52,13 +49,17 @@ void require_same_inputs(const StoredRun& saved, const StoredRun& asked, const s
 
 Digests digest_inputs(const VideoModel& model, const FileWatch& files,
                       const ResolvedRequest& resolved) {
-  const Request& request = resolved.completed.request;
   Digests inputs = files.digests();
   for (const Lora& lora : model.info.loras) {
     inputs["lora"] = digest_of(
         {inputs["lora"], fmt::format("{} {}", lora.strength, lora.strength_2.value_or(0))});
   }
-  if (request.image) inputs["start image"] = digest_of_image(*request.image);
+  inputs.merge(digest_request(resolved.completed.request));
+  return inputs;
+}
+
+Digests digest_request(const Request& request) {
+  Digests inputs = digest_pictures(request);
   if (const auto mask = sparsity_file(request.sparsity))
     inputs["mask"] = digest_of({MappedFile(*mask).contents()});
   if (std::error_code error; exists(request.noise_file, error)) {

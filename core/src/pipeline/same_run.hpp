@@ -7,7 +7,9 @@
 
 namespace sparsp {
 
-/// Of the model's parts, and of the start image, the mask and the noise.
+/// Of the pictures, the mask and the noise.
+[[nodiscard]] Digests digest_request(const Request& request);
+/// Those, and of the model's parts.
 [[nodiscard]] Digests digest_inputs(const VideoModel& model, const FileWatch& files,
                                     const ResolvedRequest& resolved);
 

@@ -1,12 +1,12 @@
 #include "pipeline/stored_run.hpp"
 
-#include "pipeline/places.hpp"
 #include "platform/same_file.hpp"
+#include "platform/user_state.hpp"
 #include "request/stored_values.hpp"
-#include "request/values_json.hpp"
 #include "request/version_1.hpp"
 #include "sparsp/saved_run.hpp"
 #include "support/strings.hpp"
+#include "support/values_json.hpp"
 
 namespace sparsp {
 namespace {
@@ -15,17 +15,18 @@ constexpr const char* kRunKey = "sparsp_run";
 constexpr const char* kVersionKey = "sparsp_latents_version";
 constexpr const char* kChecksumKey = "sparsp_checksum";
 
-std::shared_ptr<const Image> image_in(const WeightFile& contents, const std::string& name) {
-  const auto found = contents.tensors.find("image");
+std::shared_ptr<const Image> image_in(const WeightFile& contents, const char* tensor,
+                                      const std::string& name) {
+  const auto found = contents.tensors.find(tensor);
   if (found == contents.tensors.end()) {
-    require(name.empty(), "its start image is missing");
+    require(name.empty(), "its {} is missing", tensor);
     return nullptr;
   }
   const Shape& shape = found->second.shape;
   const std::string_view bytes = found->second.bytes;
   require(found->second.type == "U8" && shape.size() == 3 && shape[2] == 3 && !bytes.empty() &&
               bytes.size() < INT32_MAX,
-          "its start image is no picture");
+          "its {} is no picture", tensor);
   return std::make_shared<Image>(Image{.width = static_cast<int>(shape[1]),
                                        .height = static_cast<int>(shape[0]),
                                        .rgb = {bytes.begin(), bytes.end()},
@@ -50,7 +51,7 @@ void forget_absent_parts(OptionValues& values) {
 StoredRun run_from(const Json& json, int version, const WeightFile& contents) {
   OptionValues values = values_from_json(json.at("settings"));
   if (json.contains("places")) {
-    OptionValues places = values_from_json(recall_places(json["places"]));
+    OptionValues places = values_from_json(recall(json["places"]));
     places.merge(values);
     values = places;
   }
@@ -61,7 +62,11 @@ StoredRun run_from(const Json& json, int version, const WeightFile& contents) {
   require(run.steps_done >= 0 && run.request.steps >= run.steps_done,
           "it has done more steps than it has");
   if (json.at("is_demo").get<bool>()) run.model = demo_model();
-  run.request.image = image_in(contents, run.image);
+  run.request.image = image_in(contents, "image", run.image);
+  run.request.last_image = image_in(contents, "last_image", run.last_image);
+  if (const auto video = run.inputs.find("source video"); video != run.inputs.end())
+    run.request.video =
+        std::make_shared<SourceVideo>(SourceVideo{.name = run.video, .digest = video->second});
   run.request.checkpoint_file = contents.path;
   return run;
 }
@@ -89,7 +94,11 @@ void write_stored_run(PendingFile& file, const StoredRun& run, const NamedTensor
             {"inputs", run.inputs},
             {"is_demo", is_same_file(run.model, demo_model())}};
   std::erase_if(whole, [&](const auto& entry) { return shown.at(entry.first) == entry.second; });
-  if (!whole.empty()) json["places"] = remember_places(values_as_json(whole));
+  if (!whole.empty()) {
+    const Json places = values_as_json(whole);
+    json["places"] = digest_of({places.dump()});
+    remember(json["places"], places);
+  }
   const std::string description = json.dump();
   write_safetensors(file, tensors,
                     {{"format", "pt"},

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "pipeline/same_run.hpp"
 #include "request/stored_values.hpp"
 #include "sparsp/pipeline.hpp"
 #include "support/strings.hpp"
@@ -10,9 +11,9 @@ std::string request_as_json(const ModelInfo& model, const Request& request, Prec
   using Document = nlohmann::ordered_json;
   Document document{
       {"version", kFormatVersion}, {"generator", "SparSP " SPARSP_VERSION}, {"model", model.name}};
-  const OptionValues values = shared_values({.image = request.image ? request.image->name : "",
-                                             .request = request,
-                                             .hardware = {.precision = precision}});
+  RunSettings settings = settings_of(request);
+  settings.hardware.precision = precision;
+  const OptionValues values = shared_values(settings);
   for (const Option& option : all_options()) {
     const auto found = values.find(option.name);
     if (found == values.end()) continue;
@@ -24,16 +25,25 @@ std::string request_as_json(const ModelInfo& model, const Request& request, Prec
     document[replace_all(option.name, "-", "_")] =
         is_number && Document::accept(text) ? Document::parse(text) : Document(text);
   }
-  for (const ModelPart& part : model.parts) {
-    std::error_code error;
-    if (part.name != "vae_encoder" && is_regular_file(part.source, error))
-      document["parts"][part.name] = part.source.filename();
+  if (const auto mask = sparsity_file(request.sparsity)) document["mask"] = mask->filename();
+  Digests contents = model.digests ? model.digests() : Digests();
+  for (const ModelFile& file : model.files) {
+    if (contents.contains(file.part) && file.part != "config" &&
+        !document["parts"].contains(file.part))
+      document["parts"][file.part] = file.path.filename();
   }
   for (const Lora& lora : model.loras) {
     Document entry{{"file", lora.file.filename()}, {"strength", lora.strength}};
     if (lora.strength_2) entry["strength_2"] = *lora.strength_2;
+    if (contents.contains(lora.file)) entry["digest"] = contents[lora.file];
     document["loras"].push_back(entry);
   }
+  std::erase_if(contents, [&](const auto& entry) {
+    return entry.first != "config" && !document["parts"].contains(entry.first);
+  });
+  contents.merge(digest_request(request));
+  for (const auto& [name, digest] : contents)
+    document["digests"][replace_all(name, " ", "_")] = digest;
   return document.dump(-1, ' ', false, Document::error_handler_t::replace);
 }
 

@@ -113,6 +113,21 @@ struct Codec<std::vector<Lora>> {
   }
 };
 
+template <>
+struct Codec<std::vector<double>> {
+  static void describe(Option& option) { option.value_name = "X,X,..."; }
+  static void parse(const Option& option, const std::string& text, std::vector<double>& numbers) {
+    std::vector<double> parsed;
+    for (const std::string& word : split(replace_all(text, ",", " "), ' ')) {
+      if (!word.empty()) parsed.push_back(require_number<double>(option.name, word));
+    }
+    numbers = parsed;
+  }
+  static Texts print(const std::vector<double>& numbers) {
+    return numbers.empty() ? Texts() : Texts{fmt::to_string(fmt::join(numbers, ","))};
+  }
+};
+
 /// A text that is unset while it is empty.
 struct OptionalText : Codec<std::string> {
   static Texts print(const std::string& value) { return value.empty() ? Texts() : Texts{value}; }
@@ -151,6 +166,8 @@ Option field(Value Owner::* member, Option option, Text /*codec*/ = {}) {
   Text::describe(option);
   if (std::is_same_v<Owner, Hardware>) option.scope = Option::Scope::hardware;
   if (std::is_same_v<Owner, ModelFiles>) option.scope = Option::Scope::model;
+  if (std::is_same_v<Owner, RunSettings> && option.name != "model")
+    option.scope = Option::Scope::media;
   option.set = [member, named = option](RunSettings& settings, const std::string& text) {
     Text::parse(named, text, part_of<Owner>(settings).*member);
   };

@@ -1,5 +1,8 @@
 #include "request/presets.hpp"
 
+#include "sampling/noise_schedule.hpp"
+#include "support/numbers.hpp"
+
 namespace sparsp {
 
 Request defaults_for(const Request& asked, Request defaults) {
@@ -9,6 +12,20 @@ Request defaults_for(const Request& asked, Request defaults) {
     defaults.sampler = Sampler::euler_even;
     defaults.shift = 5;
   }
+  const bool is_comfyui = asked.preset == Preset::comfyui;
+  defaults.convention = asked.convention_in_use();
+  if (is_comfyui) {
+    defaults.steps = 20;
+    defaults.sampler = Sampler::euler;
+    defaults.shift = 8;
+  }
+  if (!asked.sigmas.empty()) {
+    defaults.steps = count_of(asked.sigmas) - (asked.sigmas.back() == 0 ? 1 : 0);
+  } else if (is_comfyui || is_comfyuis(asked.sampler.value_or(Sampler::euler))) {
+    defaults.scheduler = Scheduler::simple;
+  }
+  if (asked.video) defaults.strength = 0.8;
+  if (asked.video && asked.video->fps > 0) defaults.fps = asked.video->fps;
   defaults.sparsity = asked.speed == Speed::exact  ? "dense"
                       : asked.speed == Speed::fast ? "auto:error=0.15"
                                                    : "auto";

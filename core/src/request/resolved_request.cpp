@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "models/image_scaling.hpp"
+#include "request/pictures.hpp"
 #include "request/presets.hpp"
 #include "sparsp/names.hpp"
 #include "sparsp/options.hpp"
@@ -39,25 +39,6 @@ Request with_defaults(const Request& asked, const Request& defaults) {
   return settings.request;
 }
 
-/// Gives the sides that are unset the image's aspect, at the usual area if both are.
-void follow_image(const Image& image, const Request& defaults, const Axes& stride,
-                  Request& request) {
-  require(image.width > 0 && image.height > 0 &&
-              image.rgb.size() == std::size_t{3} * image.width * image.height,
-          "an image of {}x{} pixels cannot have {} bytes", image.width, image.height,
-          image.rgb.size());
-  const double aspect = 1.0 * image.width / image.height;
-  const auto rounded = [](double side, int step) {
-    return step * static_cast<int>(std::clamp(std::round(side / step), 1.0, 1e6));
-  };
-  const double area = 1.0 * defaults.width.value_or(1) * defaults.height.value_or(1);
-  const double width = request.width    ? *request.width
-                       : request.height ? *request.height * aspect
-                                        : std::sqrt(area * aspect);
-  if (!request.width) request.width = rounded(width, stride[2]);
-  if (!request.height) request.height = rounded(width / aspect, stride[1]);
-}
-
 std::vector<std::string> unknown_words(const std::string& text,
                                        const std::vector<WordGroup>& vocabulary) {
   std::vector<std::string> unknown;
@@ -77,8 +58,10 @@ std::vector<std::string> unknown_words(const std::string& text,
 void note_unknown_words(const ModelInfo& model, CompletedRequest& completed) {
   if (model.vocabulary.empty()) return;
   const Request& request = completed.request;
-  const auto unknown =
-      unknown_words(request.prompt + " " + request.negative_prompt, model.vocabulary);
+  std::string words = request.prompt + " " + request.negative_prompt;
+  if (request.convention == Convention::comfyui)
+    words = replace_matches(words, R"((:[\d.]+)?\)|\()", " ");
+  const auto unknown = unknown_words(words, model.vocabulary);
   if (unknown.empty()) return;
   std::vector<std::string> known;
   known.reserve(model.vocabulary.size());
@@ -96,7 +79,7 @@ VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults,
   Request& request = completed.request;
   const Axes stride = model.token_stride();
   const int multiple = model.frame_multiple;
-  if (request.image) follow_image(*request.image, defaults, stride, request);
+  follow_pictures(defaults, model, completed);
   request = with_defaults(request, defaults);
   const auto settle_side = [&](const char* name, std::optional<int>& side, int step) {
     const int wanted = side.value_or(1);
@@ -152,15 +135,15 @@ ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
   require(
       asked.preset == Preset::none || (architecture.predicts_flow && !architecture.embeds_guidance),
       "the preset \"{}\" is for Wan, not for {}", name_of(asked.preset), architecture.family);
-  settle_sampling(model, asked);
+  settle_sampling(model);
+  settle_experts(model, asked);
   require(std::ranges::max(shape.grid) <= architecture.longest_side,
           "{}x{} with {} frames is past the model's {} positions along one axis", size.width,
           size.height, size.frames, architecture.longest_side);
 
-  check_image(model);
-  if (completed.request.image) conditions.push_back({0, completed.request.image});
+  conditions = settle_conditions(model, shape.grid, completed);
   // A model that does not need an image has no channels for one, so it takes it as tokens.
-  if (model.info.image_use == ImageUse::optional) shape.clean_frames = count_of(conditions);
+  if (model.info.image_use == ImageUse::optional) shape.clean_frames = conditions.first ? 1 : 0;
   pattern = make_pattern(completed.request.sparsity, shape);
   completed.request.sparsity = pattern.text;
   tokenize(model);
@@ -170,46 +153,41 @@ ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
   if (!asked.noise_file.empty()) completed.files.push_back({"noise", asked.noise_file});
 }
 
-void ResolvedRequest::settle_sampling(const VideoModel& model, const Request& asked) {
-  Request& request = completed.request;
+void ResolvedRequest::settle_sampling(const VideoModel& model) {
+  const Request& request = completed.request;
   const std::string& family = model.architecture.family;
   solver.shift = request.shift.value_or(solver.shift);
   solver.sampler = request.sampler.value_or(solver.sampler);
   require((solver.sampler != Sampler::ddim) == model.architecture.predicts_flow,
           "{} cannot be sampled with {}; use {}", family, name_of(solver.sampler),
           model.architecture.predicts_flow ? "unipc, euler or euler-even" : "ddim");
+  schedule = NoiseSchedule(solver, request);
+}
+
+void ResolvedRequest::settle_experts(const VideoModel& model, const Request& asked) {
+  Request& request = completed.request;
+  switch_step = size.steps;
   guidances = {size.guidance, size.guidance};
   if (model.experts.size() == 1) {
     request.guidance_2.reset();
     require(!asked.guidance_2, "a second guidance is for a second expert, which {} does not have",
             model.info.name);
+    require(!asked.switch_step, "a switch step is for a second expert, which {} does not have",
+            model.info.name);
     return;
   }
+  // ComfyUI's workflows change by step, and its templates halfway.
+  if (!request.switch_step && request.convention == Convention::comfyui)
+    request.switch_step = size.steps / 2;
+  switch_step = request.switch_step.value_or(
+      static_cast<int>(std::ranges::count_if(schedule.timesteps, [&](float timestep) {
+        return timestep >= model.expert_boundary * solver.training_steps;
+      })));
+  require(switch_step <= size.steps, "switch-step is {}, but there are only {} steps", switch_step,
+          size.steps);
   if (asked.guidance) request.guidance_2 = asked.guidance_2;
   request.guidance_2 = guidances[1] = request.guidance_2.value_or(size.guidance);
   size.is_guided = size.is_guided || guidances[1] > 1;
-}
-
-void ResolvedRequest::check_image(const VideoModel& model) {
-  constexpr double kMostStretch = 0.05;
-  const Image* image = completed.request.image.get();
-  const std::string& family = model.architecture.family;
-  require(image != nullptr || model.info.image_use != ImageUse::required, "{} needs a start image",
-          family);
-  if (image == nullptr) return;
-  require(model.info.image_use != ImageUse::none,
-          "{} takes no start image; Wan2.2 TI2V-5B and Wan's image-to-video models do", family);
-  // What the rounding of the sides explains is stretched, as Diffusers does.
-  const double stretch =
-      std::abs(std::log(1.0 * image->width * size.height / image->height / size.width));
-  if (stretch <= std::min(0.5 / size.grid[1] + 0.5 / size.grid[2], kMostStretch)) return;
-  completed.notes.push_back(
-      fmt::format("the image is {}x{} and the video {}x{}, so only the image's middle is used",
-                  image->width, image->height, size.width, size.height));
-  // Here, so that what is cut off reaches no stored file.
-  auto middle = std::make_shared<Image>(crop_to_aspect(*image, size.width, size.height));
-  middle->name = image->name;
-  completed.request.image = middle;
 }
 
 void ResolvedRequest::tokenize(const VideoModel& model) {
@@ -230,7 +208,9 @@ void ResolvedRequest::tokenize(const VideoModel& model) {
       }
       break;
     }
-    const PromptTokens& tokens = prompts.emplace_back(model.tokenize(*text));
+    const PromptTokens& tokens = prompts.emplace_back(request.convention == Convention::comfyui
+                                                          ? model.tokenize_as_comfyui(*text)
+                                                          : model.tokenize(*text));
     if (tokens.dropped > 0)
       completed.notes.push_back(
           fmt::format("the model reads {} tokens; the last {} of the {} are left out", tokens.limit,

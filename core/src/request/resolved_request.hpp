@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/video_model.hpp"
+#include "sampling/noise_schedule.hpp"
 #include "sparsity/pattern.hpp"
 #include "sparsp/forecast.hpp"
 
@@ -34,11 +35,15 @@ struct ResolvedRequest {
   Pattern pattern;
   std::vector<PromptTokens> prompts;  ///< The prompt, and then the negative one if guided.
 
-  std::vector<Condition> conditions;
+  Conditions conditions;
+  NoiseSchedule schedule;
+  int switch_step = 0;  ///< The second expert's first, or else the number of steps.
+
+  [[nodiscard]] int expert_at(int step) const { return step >= switch_step ? 1 : 0; }
 
  private:
-  void settle_sampling(const VideoModel& model, const Request& asked);
-  void check_image(const VideoModel& model);
+  void settle_sampling(const VideoModel& model);
+  void settle_experts(const VideoModel& model, const Request& asked);
   void tokenize(const VideoModel& model);
 };
 

@@ -30,6 +30,14 @@ OptionValues values_without_places(const RunSettings& settings) {
 
 }  // namespace
 
+RunSettings settings_of(const Request& request) {
+  const auto name_of = [](const auto& media) { return media ? media->name : ""; };
+  return {.image = name_of(request.image),
+          .request = request,
+          .last_image = name_of(request.last_image),
+          .video = name_of(request.video)};
+}
+
 OptionValues stored_values(const RunSettings& settings) {
   OptionValues values;
   for (const Option& option : all_options()) {
@@ -60,9 +68,8 @@ OptionValues compared_values(const RunSettings& settings) {
   OptionValues values = values_without_places(settings);
   std::erase_if(values, [](const auto& entry) {
     const Option& option = *find_option(entry.first);
-    // An image from memory has no name, and a run may go on in a more exact precision.
-    return option.scope == Option::Scope::model || option.effect != Option::Effect::result ||
-           option.name == "image" || option.name == "precision";
+    // A picture from memory has no name, and a run may go on in a more exact precision.
+    return option.scope != Option::Scope::request || option.effect != Option::Effect::result;
   });
   return values;
 }

@@ -7,6 +7,9 @@
 
 namespace sparsp {
 
+/// With the names of its pictures in place of their files.
+[[nodiscard]] RunSettings settings_of(const Request& request);
+
 [[nodiscard]] OptionValues stored_values(const RunSettings& settings);
 
 /// The same with only the names of files. Videos and latents get passed around.

@@ -2,9 +2,9 @@
 
 #include <zlib.h>
 
-#include "request/values_json.hpp"
 #include "support/bytes.hpp"
 #include "support/strings.hpp"
+#include "support/values_json.hpp"
 
 namespace sparsp::version_1 {
 

@@ -1,5 +1,7 @@
 #include "runtime/runtime.hpp"
 
+#include <numeric>
+
 #include "sparsp/names.hpp"
 #include "support/require.hpp"
 
@@ -49,6 +51,12 @@ Runtime::Runtime(const Hardware& hardware, const std::function<Cluster::Terms()>
   fabric = std::make_unique<Fabric>(devices.pointers(), hardware.transport, cluster.get());
   may_leave_cards_out = !hardware.ranks && !hardware.device.starts_with("cuda:") &&
                         hardware.transport != TransportKind::nccl;
+}
+
+std::vector<int> Runtime::all_cards() const {
+  std::vector<int> cards(devices.wholes().size());
+  std::iota(cards.begin(), cards.end(), 0);
+  return cards;
 }
 
 const Fabric& Runtime::fabric_among(const std::vector<int>& cards) const {

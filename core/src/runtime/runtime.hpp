@@ -19,6 +19,8 @@ struct Runtime {
 
   [[nodiscard]] Runtime on_meta_devices() const;
 
+  /// Indices into OpenDevices::wholes().
+  [[nodiscard]] std::vector<int> all_cards() const;
   /// The ranks of those cards.
   [[nodiscard]] const Fabric& fabric_among(const std::vector<int>& cards) const;
 

@@ -48,7 +48,9 @@ void Latents::assign_planes(const std::vector<float>& planes) {
   }
 }
 
-void Latents::draw_noise(std::uint64_t seed) { assign_planes(normal_noise(seed, values_.size())); }
+void Latents::draw_noise(std::uint64_t seed, int earlier) {
+  assign_planes(normal_noise(seed, values_.size(), earlier));
+}
 
 void Latents::load(const std::filesystem::path& file) {
   const WeightFile contents(file);

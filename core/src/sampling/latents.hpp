@@ -32,7 +32,8 @@ class Latents {
   [[nodiscard]] const Axes& grid() const { return grid_; }
   [[nodiscard]] int channels() const { return format_.channels; }
 
-  void draw_noise(std::uint64_t seed);
+  /// As normal_noise().
+  void draw_noise(std::uint64_t seed, int earlier = 0);
   void load(const std::filesystem::path& file);
   /// The latent frames, rows and columns in such a file.
   [[nodiscard]] static Axes size_in(const std::filesystem::path& file, const LatentFormat& format);

@@ -8,10 +8,11 @@
 
 namespace sparsp {
 
-std::vector<float> normal_noise(std::uint64_t seed, std::size_t count) {
+std::vector<float> normal_noise(std::uint64_t seed, std::size_t count, int earlier) {
   constexpr std::size_t kBatch = 16;
   if (count < kBatch) throw std::logic_error("PyTorch draws fewer than 16 values in another way");
   std::mt19937 engine(static_cast<std::uint32_t>(seed));  // PyTorch drops the upper half too
+  engine.discard(earlier * (count + (count % kBatch != 0 ? kBatch : 0)));
   std::vector<float> values(count);
 
   // Box-Muller over sixteen uniform draws, pairing each with the one eight places on.

@@ -37,7 +37,10 @@ struct TokenOrder {
 [[nodiscard]] TokenOrder tiled_order(const Axes& grid, const Axes& tile, int block_size);
 
 /// Halves the longest side again and again, so that every block is close to a cube on any grid.
+[[nodiscard]] TokenOrder compact_order(const Axes& grid, int block_size);
+
+/// The same, but each cut falls between whole cubes: a side of 12 becomes 4 and 8, not 6 and 6.
 /// The tokens of the first `frames_apart` frames come last, so that few blocks hold any.
-[[nodiscard]] TokenOrder compact_order(const Axes& grid, int block_size, int frames_apart = 0);
+[[nodiscard]] TokenOrder cubic_order(const Axes& grid, int block_size, int frames_apart);
 
 }  // namespace sparsp

@@ -1,6 +1,8 @@
 #include "stages/encoded_request.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include "sparsp/names.hpp"
 
 namespace sparsp {
 namespace {
@@ -11,21 +13,58 @@ void require_finite_from(std::span<const float> values, const char* encoder) {
       fmt::format("the {} gave a NaN or an infinity; its weights may be damaged", encoder));
 }
 
+Digests key_of_conditions(const ResolvedRequest& resolved) {
+  Digests key = digest_pictures(resolved.completed.request);
+  if (!resolved.conditions.video) key.erase("source video");
+  key["framing"] = fmt::format("{} {}", fmt::join(resolved.shape.grid, " "),
+                               name_of(resolved.conditions.convention));
+  return key;
+}
+
+template <typename Key, typename Value>
+auto entry_for(const Key& key, const std::list<std::pair<Key, Value>>& kept) {
+  return std::ranges::find(kept, key, &std::pair<Key, Value>::first);
+}
+
+template <typename Key, typename Value>
+const Value& kept_or_made(const Key& key, std::list<std::pair<Key, Value>>& kept,
+                          const auto& make) {
+  constexpr std::size_t kMostKept = 4;
+  if (const auto found = entry_for(key, kept); found != kept.end()) {
+    kept.splice(kept.begin(), kept, found);
+  } else {
+    kept.emplace_front(key, make());
+    if (kept.size() > kMostKept) kept.pop_back();
+  }
+  return kept.front().second;
+}
+
 }  // namespace
 
+bool KeptEncodings::holds(const ResolvedRequest& resolved) const {
+  return entry_for(resolved.prompts, prompts_) != prompts_.end() &&
+         (resolved.conditions.is_empty() ||
+          entry_for(key_of_conditions(resolved), conditions_) != conditions_.end());
+}
+
 EncodedRequest::EncodedRequest(const VideoModel& model, Device& device, DType type,
-                               const ResolvedRequest& resolved,
-                               std::span<const Condition> conditions, const Axes& grid,
+                               const ResolvedRequest& resolved, const Conditions& conditions,
+                               const Axes& grid, KeptEncodings& kept,
                                const LayerProgress& progress) {
   device.make_current();
   int layers = 1;
-  prompts = model.encode_text(device, type, resolved.prompts,
-                              [&](int done, int total) { progress(done, layers = total); });
-  if (!conditions.empty())
-    given =
-        model.encode_conditions(device, type, conditions, grid, [&] { progress(layers, layers); });
+  prompts = kept_or_made(resolved.prompts, kept.prompts_, [&] {
+    return model.encode_text(device, type, resolved.prompts,
+                             [&](int done, int total) { progress(done, layers = total); });
+  });
+  if (!conditions.is_empty()) {
+    given = kept_or_made(key_of_conditions(resolved), kept.conditions_, [&] {
+      return model.encode_conditions(device, type, conditions, grid,
+                                     [&] { progress(layers, layers); });
+    });
+  }
   for (Conditioning& prompt : prompts) {
-    if (!conditions.empty()) prompt.image_states = given.states;
+    if (conditions.first) prompt.image_states = given.states;
     prompt.guidance = resolved.size.guidance;
   }
 }
@@ -37,6 +76,7 @@ void EncodedRequest::require_finite() const {
   }
   require_finite_from(given.states, "image encoder");
   if (given.input) require_finite_from(given.input->values(), "VAE's encoder");
+  if (given.source) require_finite_from(given.source->values(), "VAE's encoder");
   for (const auto& frame : given.clean_frames)
     require_finite_from(frame.second.values(), "VAE's encoder");
 }

@@ -37,9 +37,12 @@ LoadedWeights ResidentWeights::transformer(const Fabric& fabric, int expert,
   if (form_ != wanted || (next_ && next_->has_freed())) {
     drop_transformer();
     const NextExpert::Load load = loader_of(expert, streaming);
-    Team(runtime_.devices.wholes()).run([&](int card) {
-      transformers_[card] = load(card, check_cancelled);
-    });
+    // The other cards may be at work on videos of their own.
+    std::vector<Device*> loaders = runtime_.devices.wholes();
+    for (std::size_t card = 0; card < loaders.size(); ++card) {
+      if (!streaming.shares[card]) loaders[card] = nullptr;
+    }
+    Team(loaders).run([&](int card) { transformers_[card] = load(card, check_cancelled); });
     form_ = wanted;
   }
   LoadedWeights weights;
@@ -80,16 +83,17 @@ std::vector<DecodingDevice> ResidentWeights::decoders(const std::vector<int>& ca
   std::vector<Device*> loaders;
   loaders.reserve(cards.size());
   for (const int card : cards) loaders.push_back(runtime_.devices.wholes()[card]);
-  std::vector<DecodingDevice> all(loaders.size());
-  Team(loaders).run([&](int index) {
-    std::unique_ptr<DecoderWeights>& held = decoders_[cards[index]];
-    if (!held) {
+  if (!holds_decoders(cards)) {
+    Team(loaders).run([&](int index) {
+      std::unique_ptr<DecoderWeights>& held = decoders_[cards[index]];
+      if (held) return;
       WeightLoader loader(model_.vae, *loaders[index], runtime_.arithmetic.type);
       held = model_.architecture.load_decoder(loader);
       loaders[index]->synchronize();
-    }
-    all[index] = {loaders[index], held.get()};
-  });
+    });
+  }
+  std::vector<DecodingDevice> all(loaders.size());
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = {loaders[i], decoders_[cards[i]].get()};
   return all;
 }
 

@@ -30,6 +30,13 @@ class ResidentWeights {
                             const std::function<void()>& check_cancelled);
   std::vector<DecodingDevice> decoders(const std::vector<int>& cards);
 
+  [[nodiscard]] bool holds(int expert, const Streaming& streaming) const {
+    return form_ == form_of(expert, streaming);
+  }
+  [[nodiscard]] bool holds_decoders(const std::vector<int>& cards) const {
+    return std::ranges::all_of(cards, [this](int card) { return decoders_[card] != nullptr; });
+  }
+
   /// Begins to load an expert beside the one that runs, into `spare_bytes[card]` and what is freed.
   void prefetch(const Fabric& fabric, int expert, const Streaming& streaming,
                 const std::vector<std::size_t>& spare_bytes);

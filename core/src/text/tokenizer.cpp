@@ -44,6 +44,13 @@ int Tokenizer::note_id(int id) {
   return id;
 }
 
+std::vector<int> Tokenizer::encode_bare(const std::string& text) const {
+  if (encode_as_sentencepiece) return encode_as_sentencepiece(text);
+  std::vector<int> ids;
+  encode_plain(*this, text, true, ids);
+  return ids;
+}
+
 Tokenizer::Encoding Tokenizer::encode(std::string_view text, int limit) const {
   std::vector<int> ids = opening_ids;
   std::size_t plain_start = 0;

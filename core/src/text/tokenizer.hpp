@@ -17,6 +17,8 @@ struct Tokenizer {
 
   /// At most `limit` ids, the closing special tokens among them.
   [[nodiscard]] Encoding encode(std::string_view text, int limit) const;
+  /// Without the opening and closing tokens, and by SentencePiece's own rules where it has them.
+  [[nodiscard]] std::vector<int> encode_bare(const std::string& text) const;
   /// Counts the id into the vocabulary, and returns it. Throws InvalidArgument if it is none.
   int note_id(int id);
 
@@ -25,6 +27,7 @@ struct Tokenizer {
   std::vector<std::function<std::string(const std::string&)>> normalizers;
   std::vector<std::function<Words(const std::string&, bool starts_text)>> splitters;
   std::function<void(const std::string& word, std::vector<int>& ids)> encode_word;
+  std::function<std::vector<int>(const std::string&)> encode_as_sentencepiece;
   std::vector<int> opening_ids;
   std::vector<int> closing_ids;
   int vocabulary_size = 0;

@@ -80,6 +80,9 @@ Tokenizer tokenizer_from_sentencepiece(std::string_view model, const std::string
     if (processor->IsControl(id) || processor->IsUnknown(id))
       tokenizer.added_tokens.emplace_back(processor->IdToPiece(id), id);
   }
+  tokenizer.encode_as_sentencepiece = [processor](const std::string& text) {
+    return processor->EncodeAsIds(text);
+  };
   // UMT5's model would spell unknown characters in bytes, which its tokenizer.json does not.
   tokenizer.encode_word = [processor](const std::string& text, std::vector<int>& ids) {
     bool follows_byte = false;

@@ -19,6 +19,22 @@ SPARSP_EXPORT sparsp_status sparsp_video_write(sparsp_video* video, const sparsp
 SPARSP_EXPORT sparsp_status sparsp_video_finish(sparsp_video* video);
 SPARSP_EXPORT void sparsp_video_close(sparsp_video* video);
 
+/* Any function may be null. Each returns 0 to go on, and anything else to cancel. The first two are
+ * called one at a time, on any thread. */
+typedef struct sparsp_job_callbacks {
+  size_t size; /* sizeof(sparsp_job_callbacks), so that later versions can add to it. */
+  void* user;
+  int (*on_progress)(void* user, int index, sparsp_stage stage, int done, int total);
+  int (*on_end)(void* user, const char* result_json);
+  int (*should_cancel)(void* user);
+} sparsp_job_callbacks;
+
+/* Makes one video file or a batch, from the options of `sparsp generate`. A job that fails does not
+ * stop the rest; the status and the last error are then the first failure's. `callbacks` may be
+ * null. */
+SPARSP_EXPORT sparsp_status sparsp_make_videos(const char* const* options,
+                                               const sparsp_job_callbacks* callbacks);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,6 +22,8 @@ struct VideoSettings {
   std::string comment;
   /// Replaces a different clip that has the same path, which is otherwise moved aside.
   bool overwrite = false;
+  /// For H.264, HEVC and VP9: from 1, which is the best and largest, to 51.
+  std::optional<int> crf;
 };
 
 /// Encodes frames as they come. The file appears when finish() succeeds, and never in part.
@@ -76,7 +79,7 @@ class SPARSP_API VideoReader {
   ~VideoReader();
 
   [[nodiscard]] const VideoFileInfo& info() const;
-  /// The next frame as packed 8-bit RGB, top row first, or nothing after the last. Throws
+  /// The next frame, upright, as packed 8-bit RGB, top row first, or nothing after the last. Throws
   /// InvalidArgument where the file is damaged.
   [[nodiscard]] std::vector<std::uint8_t> read();
 

@@ -45,14 +45,16 @@ TEST(Patterns, OrderEveryTokenExactlyOnce) {
 }
 
 TEST(Patterns, CompactBlocksAreCubesWhereTheGridAllows) {
-  const TokenOrder order = compact_order({8, 16, 16}, 64);
-  for (int block = 0; block < order.blocks(); ++block) {
-    std::set<Axes> cubes;
-    for (const int token : order.block(block)) {
-      const Axes at = coordinates_of(token, order.grid);
-      cubes.insert({at[0] / 4, at[1] / 4, at[2] / 4});
+  for (const TokenOrder& order :
+       {compact_order({8, 16, 16}, 64), cubic_order({12, 20, 24}, 64, 0)}) {
+    for (int block = 0; block < order.blocks(); ++block) {
+      std::set<Axes> cubes;
+      for (const int token : order.block(block)) {
+        const Axes at = coordinates_of(token, order.grid);
+        cubes.insert({at[0] / 4, at[1] / 4, at[2] / 4});
+      }
+      EXPECT_EQ(cubes.size(), 1) << block;
     }
-    EXPECT_EQ(cubes.size(), 1) << block;
   }
 }
 

@@ -4,13 +4,14 @@
 
 #include "models/encoders/clip.hpp"
 #include "models/encoders/t5.hpp"
-#include "models/image_scaling.hpp"
+#include "models/framing.hpp"
 #include "models/wan/experts.hpp"
 #include "models/wan/single_files.hpp"
 #include "models/wan/tokenizer_search.hpp"
 #include "models/wan/transformer_weights.hpp"
 #include "models/wan/vae_decoder.hpp"
 #include "models/wan/vae_encoder.hpp"
+#include "models/wan/weighted_prompts.hpp"
 #include "support/require.hpp"
 #include "support/strings.hpp"
 #include "text/clean_prompt.hpp"
@@ -47,6 +48,9 @@ class WanModel final : public VideoModel {
       image_encoder_.emplace(*parts.image_encoder, parts.image_processor);
       add_encoder("image_encoder", image_encoder_->info(), architecture.image_width);
     }
+    if (takes_image_channels() && !image_encoder_) info.last_image_use = ImageUse::optional;
+    if (image_encoder_ && parts.transformer.config.has("pos_embed_seq_len"))
+      info.last_image_use = ImageUse::required;
     if (info.image_use == ImageUse::none) return;
     WeightLoader checker(vae);
     std::ignore = EncoderWeights(checker, vae_config_);
@@ -58,41 +62,68 @@ class WanModel final : public VideoModel {
     return {.ids = std::move(ids), .limit = kTextRows, .dropped = dropped};
   }
 
+  [[nodiscard]] PromptTokens tokenize_as_comfyui(const std::string& prompt) const override {
+    return tokenize_weighted(tokenizer_, prompt);
+  }
+
   [[nodiscard]] std::vector<Conditioning> encode_text(
       Device& device, DType type, std::span<const PromptTokens> prompts,
       const LayerProgress& progress) const override {
-    return text_encoder_.encode(device, type, prompts, progress);
+    if (std::ranges::all_of(prompts, [](const PromptTokens& one) { return one.weights.empty(); }))
+      return text_encoder_.encode(device, type, prompts, progress);
+    std::vector<PromptTokens> with_empty(prompts.begin(), prompts.end());
+    with_empty.push_back({tokenizer_.closing_ids});
+    std::vector<Conditioning> encoded = text_encoder_.encode(device, type, with_empty, progress);
+    for (std::size_t i = 0; i < prompts.size(); ++i)
+      apply_weights(prompts[i].weights, encoded.back(), encoded[i]);
+    encoded.pop_back();
+    return encoded;
   }
 
   [[nodiscard]] EncodedConditions encode_conditions(
-      Device& device, DType type, std::span<const Condition> conditions, const Axes& grid,
+      Device& device, DType type, const Conditions& conditions, const Axes& grid,
       const std::function<void()>& check_cancelled) const override {
-    require(conditions.size() == 1 && conditions[0].frame == 0, "{} takes only a first frame",
-            architecture.family);
-    const Image& image = *conditions[0].image;
     EncodedConditions encoded;
-    if (image_encoder_) encoded.states = image_encoder_->encode(device, image, check_cancelled);
+    for (const auto& image : {conditions.first, conditions.last}) {
+      if (image && image_encoder_)
+        std::ranges::copy(image_encoder_->encode(device, *image, check_cancelled),
+                          std::back_inserter(encoded.states));
+    }
     const Axes stride = architecture.token_stride();
-    const Image fitted =
-        scale_image(image, grid[2] * stride[2], grid[1] * stride[1], ScalingFilter::lanczos);
+    const Framing framing(grid, stride, conditions.convention);
     WeightLoader loader(vae, device, type, check_cancelled);
     const EncoderWeights weights(loader, vae_config_);
-    VaeEncoder encoder(weights, device, fitted);
     const int channels = architecture.latents.channels;
-    if (!takes_image_channels()) {
-      Latents first({1, grid[1], grid[2]}, architecture.latents);
-      first.set_frame(0, encoder.encode_next(), 0, channels);
-      encoded.clean_frames.emplace(0, std::move(first));
-      return encoded;
+    // `picture_at` gives null for a grey frame.
+    const auto encode_into = [&](Latents& latents, int first_channel,
+                                 const std::function<const Image*(int)>& picture_at) {
+      VaeEncoder encoder(weights, device, grid[2] * stride[2], grid[1] * stride[1], [&](int frame) {
+        const Image* picture = picture_at(frame);
+        return picture != nullptr ? framing.pixels(*picture) : std::vector<float>();
+      });
+      for (int frame = 0; frame < latents.grid()[0]; ++frame) {
+        check_cancelled();
+        latents.set_frame(frame, encoder.encode_next(), first_channel, channels);
+      }
+    };
+    if (const auto& video = conditions.video) {
+      encode_into(encoded.source.emplace(grid, architecture.latents), 0, [&](int frame) {
+        return &video->frames[std::min(frame, count_of(video->frames) - 1)];
+      });
     }
-    // Between the latents and the image's lies a mask, with a channel for each frame that is given.
-    Latents& input = encoded.input.emplace(grid, LatentFormat{architecture.input_channels});
-    input.set_frame(
-        0, std::vector(std::size_t{1} * input.size()[1] * input.size()[2] * stride[0], 1.0F),
-        channels, stride[0]);
-    for (int frame = 0; frame < grid[0]; ++frame) {
-      check_cancelled();
-      input.set_frame(frame, encoder.encode_next(), channels + stride[0], channels);
+    const auto given_at = [&](int frame) {
+      return frame == 0                           ? conditions.first.get()
+             : frame == (grid[0] - 1) * stride[0] ? conditions.last.get()
+                                                  : nullptr;
+    };
+    if (takes_image_channels()) {
+      Latents& input = encoded.input.emplace(grid, LatentFormat{architecture.input_channels});
+      mark_given_frames(conditions, input);
+      encode_into(input, channels + stride[0], given_at);
+    } else if (conditions.first) {
+      Latents first({1, grid[1], grid[2]}, architecture.latents);
+      encode_into(first, 0, given_at);
+      encoded.clean_frames.emplace(0, std::move(first));
     }
     return encoded;
   }
@@ -104,6 +135,15 @@ class WanModel final : public VideoModel {
  private:
   [[nodiscard]] bool takes_image_channels() const {
     return architecture.input_channels > architecture.latents.channels;
+  }
+
+  /// Between the latents and the pictures' lies a mask, with a channel for each frame of a run.
+  void mark_given_frames(const Conditions& conditions, Latents& input) const {
+    const int run = architecture.vae_stride[0];
+    const int channels = architecture.latents.channels;
+    const std::vector ones(std::size_t{1} * input.size()[1] * input.size()[2] * run, 1.0F);
+    input.set_frame(0, ones, channels, run);
+    if (conditions.last) input.set_frame(input.size()[0] - 1, ones, channels + run - 1, 1);
   }
 
   VaeConfig vae_config_;
@@ -133,7 +173,10 @@ Architecture read_architecture(const Config& index, const Config& transformer, c
   const char* release =
       has_experts || (takes_image && config.image_width == 0) ? "Wan2.2 A14B" : "Wan2.1";
   Architecture result{
-      .family = fmt::format("{} {}-to-video", release, takes_image ? "image" : "text"),
+      .family = fmt::format("{} {}-to-video", release,
+                            config.image_positions > 0 ? "first-and-last-frame"
+                            : takes_image              ? "image"
+                                                       : "text"),
       .defaults = {.width = 832,
                    .height = 480,
                    .frames = 81,

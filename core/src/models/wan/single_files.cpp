@@ -24,6 +24,7 @@ std::string respell_transformer(std::string name, bool to_original) {
                     {"img_emb.proj.1.", "condition_embedder.image_embedder.ff.net.0.proj."},
                     {"img_emb.proj.3.", "condition_embedder.image_embedder.ff.net.2."},
                     {"img_emb.proj.4.", "condition_embedder.image_embedder.norm2."},
+                    {"img_emb.emb_pos", "condition_embedder.image_embedder.pos_embed"},
                     {"head.modulation", "scale_shift_table"},
                     {"head.head.", "proj_out."}},
                    to_original);
@@ -109,9 +110,10 @@ std::optional<Component> find_transformer(const WeightSet& file) {
   const auto size = [&](const char* name, int axis) { return size_along(*weights, name, axis); };
   const std::int64_t width = size("patch_embedding.bias", -1);
   const char* image_norm = "condition_embedder.image_embedder.norm1.weight";
+  const char* positions = "condition_embedder.image_embedder.pos_embed";
   const std::string text = fmt::format(
       R"({{"num_attention_heads": {}, "num_layers": {}, "ffn_dim": {}, "text_dim": {}, "freq_dim": {}, )"
-      R"("in_channels": {}, "out_channels": {}, "image_dim": {}}})",
+      R"("in_channels": {}, "out_channels": {}, "image_dim": {}, "pos_embed_seq_len": {}}})",
       std::max<std::int64_t>(width / kHeadSize, 1),
       count_numbered(*weights, "blocks.", ".scale_shift_table"),
       size("blocks.0.ffn.net.0.proj.bias", -1),
@@ -119,7 +121,8 @@ std::optional<Component> find_transformer(const WeightSet& file) {
       size("condition_embedder.time_embedder.linear_1.weight", -1),
       element_count(weights->find("patch_embedding.weight").shape) / width / 4,
       size("proj_out.bias", -1) / 4,
-      weights->has(image_norm) ? std::to_string(size(image_norm, -1)) : "null");
+      weights->has(image_norm) ? std::to_string(size(image_norm, -1)) : "null",
+      weights->has(positions) ? std::to_string(size(positions, -2)) : "null");
   return Component{*weights, Config::of(text, file.origin())};
 }
 
@@ -158,9 +161,7 @@ std::string unsupported_variant(const Component& transformer) {
                                    {"audio_", "speech-to-video"},
                                    {"face_adapter", "Animate"},
                                    {"control_adapter", "camera control"},
-                                   {"ref_conv", "Fun Control"},
-                                   {"emb_pos", "first-and-last-frame"},
-                                   {"pos_embed", "first-and-last-frame"}}) {
+                                   {"ref_conv", "Fun Control"}}) {
     for (const auto& entry : transformer.weights.tensors()) {
       if (entry.first.find(sign) != std::string::npos) return name;
     }

@@ -1,6 +1,7 @@
 #include "attention/cross_attention.hpp"
 #include "models/layers/positions.hpp"
 #include "models/wan/transformer_weights.hpp"
+#include "support/require.hpp"
 
 namespace sparsp::wan {
 namespace {
@@ -97,7 +98,7 @@ class WanTransformer final : public Transformer {
     // The rows past the prompt are all alike, so one of them can stand for the rest.
     const int tokens = count_of(states) / config_.text_width;
     CrossAttention attention =
-        cross_attention(std::min(tokens + 1, kTextRows), std::max(kTextRows - tokens, 1));
+        cross_attention(tokens < kTextRows ? tokens + 1 : tokens, std::max(kTextRows - tokens, 1));
     const Tensor input = padded_for(attention, states, config_.text_width);
     const Tensor hidden = device_.tensor(weights_.type, input.rows, config_.width());
     const Tensor text = device_.tensor(weights_.type, input.rows, config_.width());
@@ -113,6 +114,14 @@ class WanTransformer final : public Transformer {
     const Tensor input = padded_for(attention, states, config_.image_width);
     const Tensor hidden = device_.tensor(weights_.type, input.rows, input.columns);
     const Tensor image = device_.tensor(weights_.type, input.rows, config_.width());
+    if (config_.image_positions > 0) {
+      require(count_of(states) == config_.image_positions * config_.image_width,
+              "the image encoder gives {} tokens for two images, but the transformer takes {}",
+              count_of(states) / config_.image_width, config_.image_positions);
+      const Matrix given = input.row_range(0, config_.image_positions);
+      device_.kernels().elementwise(
+          {Operation::add, given, embedder.positions.reshaped(given.rows, given.columns), given});
+    }
     embedder.in.apply(context_, embedder.first_norm.apply(device_, input, input, kEpsilon), hidden);
     device_.kernels().elementwise({Operation::exact_gelu, hidden, {}, hidden});
     embedder.last_norm.apply(device_, embedder.out.apply(context_, hidden, image), image, kEpsilon);

@@ -13,6 +13,7 @@ TransformerConfig::TransformerConfig(const Config& file)
       input_channels(file.size("in_channels", 16, 4096)),
       latents{file.size("out_channels", input_channels, 4096)},
       image_width(file.has("image_dim") ? file.size("image_dim", 1) : 0),
+      image_positions(file.has("pos_embed_seq_len") ? file.size("pos_embed_seq_len", 1) : 0),
       longest_side(file.size("rope_max_seq_len", 1024)),
       epsilon(static_cast<float>(file.get("eps", 1e-6))) {
   check(file.origin());
@@ -20,9 +21,6 @@ TransformerConfig::TransformerConfig(const Config& file)
   file.expect("cross_attn_norm", "true");
   file.expect("qk_norm", R"("rms_norm_across_heads")");
   require(frequencies % 2 == 0, "\"freq_dim\" in {} must be even", file.origin());
-  require(!file.has("pos_embed_seq_len"),
-          "{} describes Wan's first-and-last-frame model, which SparSP does not run",
-          file.origin());
 }
 
 AttentionWeights::AttentionWeights(WeightLoader& loader, const std::string& name,
@@ -70,6 +68,9 @@ Weights::Weights(WeightLoader& loader, const TransformerConfig& sizes, DType pro
       final_modulation(loader.matrix("scale_shift_table", {1, 2, sizes.width()}, DType::f32)) {
   if (sizes.image_width > 0)
     image.emplace(loader, "condition_embedder.image_embedder", sizes.image_width, sizes.width());
+  if (image && sizes.image_positions > 0)
+    image->positions = loader.matrix("condition_embedder.image_embedder.pos_embed",
+                                     {1, sizes.image_positions, sizes.image_width}, type);
   for (int index = 0; index < sizes.layers; ++index)
     blocks.emplace_back(loader, fmt::format("blocks.{}", index), sizes, products);
 }

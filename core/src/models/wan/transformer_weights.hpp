@@ -16,7 +16,8 @@ struct TransformerConfig : TransformerSizes {
   int frequencies;
   int input_channels;
   LatentFormat latents;
-  int image_width;  ///< 0 unless it attends to CLIP's view of the start image.
+  int image_width;      ///< 0 unless it attends to CLIP's view of the start image.
+  int image_positions;  ///< 0 unless it attends to a last image too.
   int longest_side;
   float epsilon;
 };
@@ -52,6 +53,7 @@ struct ImageEmbedder {
   NormWeights first_norm;
   Linear in, out;
   NormWeights last_norm;
+  Tensor positions;  ///< They tell the first image from the last, where there are both.
 };
 
 struct Weights : TransformerWeights {

@@ -5,16 +5,16 @@
 namespace sparsp::wan {
 namespace {
 
-/// Each output is the mean of a run of [channel][frame][row][column]. Where time is halved, a frame
-/// of zeros comes before the first.
-Convolution averaging(WeightLoader& loader, int inputs, int outputs, int side, bool halves_time) {
+/// Each output is the mean of a run of [channel][frame][row][column]. This is one frame's share.
+Convolution averaging(WeightLoader& loader, int inputs, int outputs, int side, int frame,
+                      int frames) {
   const std::int64_t places = std::int64_t{side} * side;
-  const std::int64_t factor = halves_time ? 2 * places : places;
+  const std::int64_t factor = frames * places;
   Convolution result;
   result.kernel = {1, side, side};
   result.weight = loader.made(outputs, places * inputs, [&](std::span<float> matrix) {
     for (std::int64_t column = 0; column < places * inputs; ++column) {
-      const std::int64_t index = (column % inputs + 1) * factor - places + column / inputs;
+      const std::int64_t index = column % inputs * factor + frame * places + column / inputs;
       matrix[index * outputs / (factor * inputs) * places * inputs + column] =
           static_cast<float>(outputs) / static_cast<float>(factor * inputs);
     }
@@ -43,8 +43,9 @@ EncoderLevel::EncoderLevel(WeightLoader& loader, const VaeConfig& config, int in
     if (config.halves_time[index])
       in_time.emplace(loader, name + ".time_conv", width, width, Shape{3, 1, 1});
   }
-  if (config.is_residual)
-    shortcut = averaging(loader, inputs, width, in_space ? 2 : 1, in_time.has_value());
+  const int frames = in_time ? 2 : 1;
+  for (int frame = 0; config.is_residual && frame < frames; ++frame)
+    shortcuts.push_back(averaging(loader, inputs, width, in_space ? 2 : 1, frame, frames));
 }
 
 EncoderWeights::EncoderWeights(WeightLoader& loader, const VaeConfig& sizes)
@@ -61,26 +62,32 @@ EncoderWeights::EncoderWeights(WeightLoader& loader, const VaeConfig& sizes)
   for (int index = 0; index < sizes.levels(); ++index) levels.emplace_back(loader, sizes, index);
 }
 
-VaeEncoder::VaeEncoder(const EncoderWeights& weights, Device& own_device, const Image& image)
-    : VaeStream(own_device, weights.first.weight.type), weights_(weights), image_(image) {}
+VaeEncoder::VaeEncoder(const EncoderWeights& weights, Device& own_device, int columns, int rows,
+                       FrameSource source)
+    : VaeStream(own_device, weights.first.weight.type),
+      weights_(weights),
+      columns_(columns),
+      rows_(rows),
+      source_(std::move(source)) {}
 
 void VaeEncoder::enter() {
   const int patch = weights_.config.patch;
-  height = image_.height / patch;
-  width = image_.width / patch;
+  height = rows_ / patch;
+  width = columns_ / patch;
   const Matrix input =
       input_for(weights_.first, frame_size() * (is_first_ ? 1 : weights_.config.stride()[0]));
   device.clear(input.data, input.bytes());
-  if (is_first_) {
-    std::vector<float> values(input.rows * input.columns);
-    for (std::int64_t byte = 0; byte < std::ssize(image_.rgb); ++byte) {
-      const std::int64_t y = byte / 3 / image_.width;
-      const std::int64_t x = byte / 3 % image_.width;
-      const std::int64_t channel = (byte % 3 * patch + x % patch) * patch + y % patch;
-      values[(y / patch * width + x / patch) * input.columns + channel] =
-          static_cast<float>(image_.rgb[byte]) / 127.5F - 1;
+  for (std::int64_t first = 0; first < input.rows; first += frame_size()) {
+    const std::vector<float> levels = source_(frames_read_++);
+    if (levels.empty()) continue;
+    std::vector<float> values(frame_size() * input.columns);
+    for (std::int64_t i = 0; i < std::ssize(levels); ++i) {
+      const std::int64_t y = i / 3 / columns_;
+      const std::int64_t x = i / 3 % columns_;
+      const std::int64_t channel = (i % 3 * patch + x % patch) * patch + y % patch;
+      values[(y / patch * width + x / patch) * input.columns + channel] = levels[i];
     }
-    device.write(values, input);
+    device.write(values, input.row_range(first, frame_size()));
   }
   convolve_to_current(weights_.first, input.rows);
 }
@@ -120,18 +127,27 @@ void VaeEncoder::shrink_in_time(const Convolution& convolution) {
   make_current(output);
 }
 
+// Where time is halved, a frame of zeros comes before the video's first.
+void VaeEncoder::add_averages(const EncoderLevel& level, const Matrix& input) {
+  const int side = level.shortcuts[0].kernel[1];
+  const std::int64_t size = frame_size() * side * side;
+  const std::int64_t run = std::ssize(level.shortcuts);
+  for (std::int64_t frame = 0; frame < input.rows / size; ++frame) {
+    const Convolution& mean = level.shortcuts[is_first_ ? run - 1 : frame % run];
+    device.kernels().convolve({input.row_range(frame * size, size), mean.weight, mean.bias,
+                               current.row_range(frame / run * frame_size(), frame_size()),
+                               side * height, side * width, mean.kernel, true, false, side});
+  }
+}
+
 std::vector<float> VaeEncoder::encode_next() {
   enter();
   for (const EncoderLevel& level : weights_.levels) {
-    const Matrix input = level.shortcut ? save(level_input_) : Matrix();
+    const Matrix input = level.shortcuts.empty() ? Matrix() : save(level_input_);
     for (const ResidualBlock& block : level.blocks) apply(block);
     if (const auto& layer = level.in_space) shrink_in_space(*layer);
     if (const auto& layer = level.in_time) shrink_in_time(*layer);
-    if (const auto& mean = level.shortcut) {
-      const int side = mean->kernel[1];
-      device.kernels().convolve({input, mean->weight, mean->bias, current, side * height,
-                                 side * width, mean->kernel, true, false, side});
-    }
+    if (!level.shortcuts.empty()) add_averages(level, input);
   }
   apply(weights_.middle);
   activate(current, weights_.last_norm, input_for(weights_.last, current.rows));

@@ -2,7 +2,6 @@
 
 #include "models/wan/vae_config.hpp"
 #include "models/wan/vae_stream.hpp"
-#include "sparsp/request.hpp"
 
 namespace sparsp::wan {
 
@@ -11,7 +10,8 @@ struct EncoderLevel {
 
   std::vector<ResidualBlock> blocks;
   std::optional<Convolution> in_space, in_time;
-  std::optional<Convolution> shortcut;  ///< Averages the level's input, for a video's first frame.
+  /// Averages of the level's input: one for each of the frames that become one.
+  std::vector<Convolution> shortcuts;
 };
 
 struct EncoderWeights {
@@ -26,11 +26,14 @@ struct EncoderWeights {
   Linear latent_out;
 };
 
-/// Encodes a video of the image followed by mid-grey, a latent frame at a time.
+/// Encodes a video, a latent frame at a time.
 class VaeEncoder : VaeStream {
  public:
-  /// The image has the video's size. Wan2.2's VAE encodes only the first latent frame.
-  VaeEncoder(const EncoderWeights& weights, Device& own_device, const Image& image);
+  /// [row][column][RGB] in -1..1, or nothing for mid-grey.
+  using FrameSource = std::function<std::vector<float>(int frame)>;
+
+  VaeEncoder(const EncoderWeights& weights, Device& own_device, int columns, int rows,
+             FrameSource source);
 
   /// [rows * columns][channels], scaled as the sampler takes them.
   [[nodiscard]] std::vector<float> encode_next();
@@ -39,9 +42,12 @@ class VaeEncoder : VaeStream {
   void enter();
   void shrink_in_space(const Convolution& convolution);
   void shrink_in_time(const Convolution& convolution);
+  void add_averages(const EncoderLevel& level, const Matrix& input);
 
   const EncoderWeights& weights_;
-  const Image& image_;
+  int columns_, rows_;
+  FrameSource source_;
+  int frames_read_ = 0;
   bool is_first_ = true;
   Buffer level_input_, padded_;
   std::map<const Convolution*, Tensor> last_frames_;

@@ -18,7 +18,7 @@ Pattern make_guarded(PatternOptions& options, const VideoShape& shape, int block
   const int usual_early = static_cast<int>(std::lround(kEarlyShareOfSteps * shape.steps));
   const int early_steps = options.count("early-steps", is_pinned ? 0 : std::max(1, usual_early));
 
-  TokenOrder order = compact_order(shape.grid, block_size, shape.clean_frames);
+  TokenOrder order = cubic_order(shape.grid, block_size, shape.clean_frames);
   const int clean_tokens = shape.clean_frames * shape.grid[1] * shape.grid[2];
   if (clean_tokens > 0)
     rule.condition_blocks = order.blocks() - (volume_of(shape.grid) - clean_tokens) / block_size;

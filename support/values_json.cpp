@@ -1,6 +1,4 @@
-#include "request/values_json.hpp"
-
-#include "text/unicode.hpp"
+#include "support/values_json.hpp"
 
 namespace sparsp {
 
@@ -9,7 +7,7 @@ Json values_as_json(const OptionValues& values) {
   for (const auto& [name, texts] : values) {
     Json list = Json::array();
     for (const std::string& text : texts)
-      list.push_back(is_valid_utf8(text)
+      list.push_back(is_utf8_text(text)
                          ? Json(text)
                          : Json(std::vector<std::uint8_t>(text.begin(), text.end())));
     json[name] = list.size() == 1 ? list[0] : list;

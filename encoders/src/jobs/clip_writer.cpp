@@ -1,0 +1,93 @@
+#include "colour_match.hpp"
+#include "finished_clips.hpp"
+#include "platform/same_file.hpp"
+#include "recipe.hpp"
+#include "sparsp/video.hpp"
+#include "support/require.hpp"
+
+namespace sparsp {
+
+struct ClipWriter::State {
+  State(const RunSettings& own, Model made_by, const CompletedRequest& request,
+        const std::string& request_json)
+      : settings(own),
+        model(std::move(made_by)),
+        completed(request),
+        comment(own.omits_metadata ? "" : comment_for(own, request_json)),
+        writer(own.output, {.width = request.request.width.value_or(0),
+                            .height = request.request.height.value_or(0),
+                            .fps = request.request.fps.value_or(0),
+                            .codec = own.codec,
+                            .comment = comment,
+                            .overwrite = own.request.overwrite,
+                            .crf = own.crf}) {
+    if (!own.extend.empty()) extended.emplace(own.extend);
+  }
+
+  /// Returns its last frame.
+  std::vector<std::uint8_t> copy(VideoReader& reader) {
+    const VideoSettings& stored = reader.info().settings;
+    Image last;
+    for (auto rgb = reader.read(); !rgb.empty(); rgb = reader.read()) {
+      last = model.frame_of({stored.width, stored.height, rgb}, completed.request);
+      writer.write(last.rgb);
+    }
+    require(!last.rgb.empty(), "{} has no frames", settings.extend.string());
+    return last.rgb;
+  }
+
+  RunSettings settings;
+  Model model;
+  CompletedRequest completed;
+  std::string comment;
+  VideoWriter writer;
+  std::optional<VideoReader> extended;
+  std::optional<ColourMatch> match;
+};
+
+ClipWriter::ClipWriter(const RunSettings& settings, const Model& model,
+                       const CompletedRequest& completed, const std::string& request_json) {
+  std::vector<std::filesystem::path> outputs =
+      video_files(settings.output, frames_in_file(settings, completed.request));
+  outputs.insert(outputs.end(), {settings.request.latents_file, settings.request.checkpoint_file});
+  std::vector<std::filesystem::path> inputs;
+  std::ranges::transform(completed.files, std::back_inserter(inputs), &ModelFile::path);
+  require_apart(outputs, inputs);
+  state_ = std::make_unique<State>(settings, model, completed, request_json);
+}
+
+ClipWriter::~ClipWriter() = default;
+
+void ClipWriter::follow(const MemoryPlan& plan) {
+  constexpr std::uint64_t kNvencBytes = std::uint64_t{600} << 20U;
+  const auto roomy = std::ranges::find_if(plan.cards, [](const CardMemory& card) {
+    return card.decodes && card.decode_bytes + kNvencBytes <= card.limit_bytes;
+  });
+  state_->writer.use_card(roomy != plan.cards.end() ? roomy->cuda_index : -1);
+}
+
+void ClipWriter::write(const Frame& frame) {
+  State& own = *state_;
+  if (!own.extended) {
+    own.writer.write(frame.rgb);
+    return;
+  }
+  // The first frame is the old clip's last. The next one shows how the model has moved the colours.
+  if (frame.index == 0) return;
+  if (!own.match) own.match.emplace(frame.rgb, own.copy(*own.extended));
+  own.writer.write(own.match->apply(frame.rgb));
+}
+
+std::optional<std::string> ClipWriter::finish() {
+  State& own = *state_;
+  if (!own.comment.empty())
+    remember_files(own.comment, own.settings, own.model.info(), own.completed);
+  const std::filesystem::path moved = own.writer.finish();
+  if (moved.empty()) return std::nullopt;
+  return fmt::format("the earlier {} was moved to {}; --overwrite would have replaced it",
+                     own.settings.output.string(), moved.string());
+}
+
+std::string ClipWriter::encoder() const { return state_->writer.encoder(); }
+
+}  // namespace sparsp
