@@ -23,6 +23,7 @@ sparsp_add_shared_library(encoders
   src/y4m.cpp
   src/y4m_source.cpp)
 target_link_libraries(sparsp_encoders PUBLIC SparSP::core PRIVATE sparsp_platform PkgConfig::images ZLIB::ZLIB)
+target_include_directories(sparsp_encoders PRIVATE src)
 # Most of their compile time is the JSON library's, so they are compiled together.
 file(GLOB job_sources src/jobs/*.cpp)
 set_source_files_properties(${job_sources} PROPERTIES UNITY_GROUP jobs)

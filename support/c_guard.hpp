@@ -27,13 +27,12 @@ inline void cancel_if(int answer) {
   if (answer != 0) throw Cancelled();
 }
 
-/// With nulls for the functions that are later than the caller's header.
+/// With zeros for the fields that are later than the caller's header.
 template <typename Table>
-Table callbacks_as_given(const Table* given) {
+Table as_given(const Table* given) {
   Table own{};
   if (given == nullptr) return own;
-  require(given->size >= offsetof(Table, on_progress),
-          "the callbacks' size must be set to sizeof their struct");
+  require(given->size >= 2 * sizeof(size_t), "a struct's size must be set to its sizeof");
   std::memcpy(&own, given, std::min(given->size, sizeof own));
   return own;
 }

@@ -1,5 +1,8 @@
+import sys
+from importlib import import_module
+
 import pytest
-from support.program import has_ffmpeg, run_json
+from support.program import PACKAGES, has_ffmpeg, run_json
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,6 +29,15 @@ def device(request):
 def ffmpeg():
     if not has_ffmpeg():
         pytest.skip("built without FFmpeg")
+
+
+@pytest.fixture(scope="session")
+def sparsp():
+    """The Python package, from the build folder."""
+    if not list(PACKAGES.glob("sparsp/_native*")):
+        pytest.skip("built without SPARSP_PYTHON")
+    sys.path.insert(0, str(PACKAGES))
+    return import_module("sparsp")
 
 
 @pytest.fixture(scope="session")

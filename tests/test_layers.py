@@ -25,7 +25,7 @@ LAYERS = {
     "pass": (),
     "stages": (),
     "memory": ("memory_plan",),
-    "pipeline": ("pipeline", "saved_run", "clip_forecast"),
+    "pipeline": ("pipeline", "saved_run", "clip_forecast", "transformer_pass"),
     "bench": ("bench",),
     "c_api": (),
 }

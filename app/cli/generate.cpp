@@ -84,6 +84,7 @@ void generate(Job job, const GenerateOptions& options) {
   const auto video = job.output.empty() ? nullptr
                                         : std::make_unique<ClipWriter>(job, model, completed,
                                                                        to_text(setting["request"]));
+  if (video) setting["request"] = Document::parse(video->request());
   SideFiles side_files(job, options);
   // Not sooner: a request that is refused gets one line, and nothing else.
   const auto on_plan = [&](const MemoryPlan& plan) {

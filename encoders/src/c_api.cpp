@@ -11,9 +11,26 @@ struct sparsp_video {
 
 sparsp_status sparsp_video_open(const char* path, int width, int height, int fps,
                                 sparsp_video** video) {
-  return sparsp::open_guarded(video, [&] {
-    return std::make_unique<sparsp_video>(
-        sparsp_video{{sparsp::non_null(path, "the path"), {width, height, fps}}, width, height});
+  return sparsp_video_open_with(path, width, height, fps, nullptr, video);
+}
+
+sparsp_status sparsp_video_open_with(const char* path, int width, int height, int fps,
+                                     const char* const* options, sparsp_video** video) {
+  using namespace sparsp;
+  return open_guarded(video, [&] {
+    RunSettings settings;
+    std::string comment;
+    for (const auto& [name, texts] : options_by_name(options)) {
+      require(name == "codec" || name == "crf" || name == "overwrite" || name == "comment",
+              "there is no option \"{}\" here; use codec, crf, overwrite, comment", name);
+      name == "comment" ? void(comment = texts.back())
+                        : find_option(name)->set(settings, texts.back());
+    }
+    return std::make_unique<sparsp_video>(sparsp_video{
+        {non_null(path, "the path"),
+         {width, height, fps, settings.codec, comment, settings.request.overwrite, settings.crf}},
+        width,
+        height});
   });
 }
 
@@ -38,7 +55,7 @@ sparsp_status sparsp_make_videos(const char* const* options,
                                  const sparsp_job_callbacks* callbacks) {
   using namespace sparsp;
   return guarded([&] {
-    const auto own = callbacks_as_given(callbacks);
+    const auto own = as_given(callbacks);
     std::exception_ptr first_failure;
     JobCallbacks told;
     told.on_start = [&](const Job& job, const auto&...) {

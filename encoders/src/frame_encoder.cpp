@@ -24,7 +24,7 @@ constexpr std::array kEncoders{
     Encoder{"h264", "h264_nvenc", AV_PIX_FMT_YUV420P, "preset=p6 rc=vbr cq=18 b=0 profile=high"},
     Encoder{"h264", "libx264", AV_PIX_FMT_YUV420P,
             "preset=fast crf=17 x264-params=cpu-independent=1"},
-    Encoder{"h264", "libopenh264", AV_PIX_FMT_YUV420P, "b=12M"},
+    Encoder{"h264", "libopenh264", AV_PIX_FMT_YUV420P, "b=100M"},
     Encoder{"hevc", "hevc_nvenc", AV_PIX_FMT_YUV420P, "preset=p6 rc=vbr cq=20 b=0"},
     Encoder{"hevc", "libx265", AV_PIX_FMT_YUV420P, "preset=fast crf=19 x265-params=log-level=none"},
     Encoder{"vp9", "libvpx-vp9", AV_PIX_FMT_YUV420P, "crf=24 b=0 cpu-used=4 row-mt=1"},
@@ -67,6 +67,9 @@ Owned<AVCodecContext, avcodec_free_context> try_to_open(const Encoder& encoder,
   AVDictionary* options = nullptr;
   av_dict_parse_string(&options, encoder.options, "=", " ", 0);
   if (settings.crf) av_dict_set_int(&options, needs_card(encoder) ? "cq" : "crf", *settings.crf, 0);
+  // OpenH264 has no constant rate factor, so it gets a constant quantiser.
+  if (std::string_view(encoder.name) == "libopenh264")
+    context->qmin = context->qmax = settings.crf.value_or(20);
   if (needs_card(encoder)) av_dict_set_int(&options, "gpu", card, 0);
   const int status = avcodec_open2(context.get(), codec, &options);
   av_dict_free(&options);

@@ -17,7 +17,7 @@ from support.program import DEMO, TINY_VIDEO, assert_refused, command, run, run_
         (("--frames", -3), "frames is -3"),
         (("--steps", 0), "steps is 0"),
         (("--guidance", "nan"), "guidance is nan"),
-        (("--seed", -1), "--seed"),
+        (("--seed", -2), "--seed"),
         (("--ranks", 17), "17 ranks"),
         (("--device", "tpu"), "tpu"),
         (("--device", "cuda:99"), "cuda:99"),
@@ -27,10 +27,10 @@ from support.program import DEMO, TINY_VIDEO, assert_refused, command, run, run_
         (("--model", "nowhere"), "nowhere"),
         (("--noise", DEMO / "vae" / "diffusion_pytorch_model.safetensors"), '"latents"'),
         (("-o", "video.avi"), "video.avi"),
-        (("-o", "missing/video.y4m"), "missing/video.y4m"),
+        (("-o", "/dev/null/video.y4m"), "/dev/null"),
         (("-o", "/proc/video.y4m"), "/proc/video.y4m"),
         (("--codec", "hevc"), "hevc"),
-        (("--report", "missing/report.json"), "missing/report.json"),
+        (("--report", "/dev/null/report.json"), "/dev/null"),
         (("--report", "./video.y4m"), "two purposes"),
         (("--save-latents", "."), "folder"),
         (("--max-vram", "lots"), "--max-vram"),
@@ -113,11 +113,15 @@ def test_ctrl_c_ends_a_run_on_several_ranks_and_leaves_no_video(device, tmp_path
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [("--prompt", "a ring"), ("--seed", 1, "--seed", 2), ("-o", "a.y4m", "-o", "b.y4m")],
+    ("arguments", "words"),
+    [
+        (("--prompt", "a ring", "-o", "a.y4m"), "a.y4m"),
+        (("--seed", 1, "--seed", 2, "-o", "a.y4m"), "a.y4m"),
+        (("-o", "a.y4m", "-o", "b.y4m"), "more than once"),
+    ],
 )
-def test_a_repeated_option_does_not_drop_a_video(arguments):
-    assert_refused(run("generate", *TINY_VIDEO, *arguments, "--dry-run"), "more than once")
+def test_a_repeated_option_does_not_drop_a_video(arguments, words):
+    assert_refused(run("generate", *TINY_VIDEO, *arguments, "--dry-run"), words)
 
 
 def test_an_empty_name_is_not_the_demo_model():

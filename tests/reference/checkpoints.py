@@ -15,7 +15,11 @@ FIXED_SCALES = (
     (r"attn2\.norm_(added_)?[qk]\.weight", 1.3, 0.25),
     (r"norm_(added_)?[qk]\.weight", 1.7, 0.25),
     (r"scale_shift_table", 0.0, 0.4),
-    (r"relative_attention_bias|shared\.|embed_tokens|(token|position|class)_embedding|r\.pos_embed$", 0.0, 1.0),
+    (
+        r"relative_attention_bias|shared\.|embed_tokens|(token|position|class)_embedding|r\.pos_embed$",
+        0.0,
+        1.0,
+    ),
     (r"conv_y\.conv\.bias", 1.0, 0.2),
     (r"\.bias$", 0.0, 0.1),
     (r"gamma$", 1.0, 0.2),

@@ -49,7 +49,9 @@ class ComfyUi:
 
     def model(self, name, shift):
         model = self.call("UNETLoader", unet_name=f"{name}.safetensors", weight_dtype="default")[0]
-        return model if shift is None else self.call("ModelSamplingSD3", model=model, shift=shift)[0]
+        return (
+            model if shift is None else self.call("ModelSamplingSD3", model=model, shift=shift)[0]
+        )
 
     def conditions(self, asked):
         inputs = {"width": asked.width, "height": asked.height, "length": asked.frames}

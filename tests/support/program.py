@@ -13,6 +13,7 @@ from safetensors.numpy import load_file
 ROOT = Path(__file__).resolve().parents[2]
 DEMO = ROOT / "assets" / "demo" / "model"
 BIN = Path(os.environ.get("SPARSP_BUILD", ROOT / "build")).resolve() / "bin"
+PACKAGES = BIN.parent / "python"
 TINY_VIDEO = (
     "--prompt",
     "a red circle",

@@ -425,7 +425,7 @@ TEST_F(Studio, TakesDroppedLorasAndImagesAndSaysWhatTheModelMakesOfThem) {
   ASSERT_TRUE(eventually([&] { return state_of(0) > JobState::running; }));
   const Job job = window_->library().jobs()[0];
   EXPECT_THAT(job.comment.toStdString(),
-              HasSubstr(R"("loras":[{"file":"my 风格.safetensors","strength":0.5}])"));
+              HasSubstr(R"("loras":[{"file":"my 风格.safetensors","strength":0.5,)"));
   EXPECT_THAT(command_line(job.settings).toStdString(),
               HasSubstr("--lora '" + lora.toStdString() + ":0.5'"));
 

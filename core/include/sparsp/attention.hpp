@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -21,6 +22,9 @@ struct AttentionLayout {
   /// For run() without a mask: `auto`, `top-k` or `top-p`, with their options, as in a Request.
   /// Steps and layers are the caller's to count, so none is dense or early.
   std::string sparsity{};  // NOLINT(readability-redundant-member-init): callers may leave it out
+  /// If set, the tokens are a video of that many frames, rows and columns. Any sparsity then
+  /// serves, and decides the blocks in place of `block_lengths` and the shape's block size.
+  std::array<int, 3> grid{};
 };
 
 /// One rank's tensors, in the memory of its card, or of the host for a CPU rank. Each is contiguous
@@ -47,12 +51,18 @@ class SPARSP_API ShardedAttention {
   ~ShardedAttention();
 
   [[nodiscard]] const std::vector<int>& home() const;
+  /// With a grid: the video's tokens as its blocks hold them. Only the last block may be short.
+  [[nodiscard]] const std::vector<int>& tokens() const;
+  [[nodiscard]] int block_size() const;
   /// The CUDA index for each of this process's ranks, or -1 on the CPU.
   [[nodiscard]] std::vector<int> cards() const;
 
+  /// Searches for this mask's best plan, which can take far longer than a run. The latest 64 masks'
+  /// plans are kept. A mask without one gets a plan that needs no search.
+  void plan(const BlockMask& mask);
   /// Computes softmax(Q K^T / sqrt(head_size)) V over the kept blocks, and zeros for a row that
   /// keeps none. `tensors` has an entry for each of cards(). The work is queued as if on their
-  /// streams, and the call may return before it is done. Plans for recent masks are kept.
+  /// streams, and the call may return before it is done.
   /// After any failure but InvalidArgument, the object is of no more use.
   void run(const BlockMask& mask, std::span<const RankTensors> tensors);
   /// The same, with a mask that the layout's sparsity makes from the tensors.

@@ -76,7 +76,18 @@ typedef struct sparsp_callbacks {
   int (*should_cancel)(void* user);
   /* A rounded size, a cut prompt and the like, as one line. The report has them all too. */
   int (*on_warning)(void* user, const char* warning);
+  /* Each step's guess at the first frame. Its index is the step's. */
+  int (*on_preview)(void* user, const sparsp_frame* frame);
 } sparsp_callbacks;
+
+/* The pictures and the video that a run starts from. Any may be null. */
+typedef struct sparsp_inputs {
+  size_t size; /* sizeof(sparsp_inputs), as in all structs that begin so. */
+  const sparsp_image* first_frame;
+  const sparsp_image* last_frame;
+  const sparsp_image* video;
+  int32_t video_frames;
+} sparsp_inputs;
 
 /* `model` is a folder, a file or a hub id, or null for the built-in demo model. */
 SPARSP_EXPORT sparsp_status sparsp_pipeline_open(const char* model, const char* const* options,
@@ -87,10 +98,63 @@ SPARSP_EXPORT void sparsp_pipeline_close(sparsp_pipeline* pipeline);
 SPARSP_EXPORT sparsp_status sparsp_generate(sparsp_pipeline* pipeline, const char* const* options,
                                             const sparsp_image* first_frame,
                                             const sparsp_callbacks* callbacks);
+SPARSP_EXPORT sparsp_status sparsp_generate_from(sparsp_pipeline* pipeline,
+                                                 const char* const* options,
+                                                 const sparsp_inputs* inputs,
+                                                 const sparsp_callbacks* callbacks);
+/* Does no work. The report then has the predicted seconds, the warnings and the whole request. */
+SPARSP_EXPORT sparsp_status sparsp_predict(sparsp_pipeline* pipeline, const char* const* options,
+                                           const sparsp_inputs* inputs);
 SPARSP_EXPORT sparsp_status sparsp_decode(sparsp_pipeline* pipeline, const char* latents_file,
                                           const sparsp_callbacks* callbacks);
-/* What the latest of those two measured, as JSON. It lasts until the next. Empty if that failed. */
+/* What the latest of those measured, as JSON. It lasts until the next. Empty if that failed. */
 SPARSP_EXPORT const char* sparsp_report(const sparsp_pipeline* pipeline);
+
+/* The model's name, family, images and defaults, as JSON. It lasts as long as the pipeline. */
+SPARSP_EXPORT const char* sparsp_model_info(const sparsp_pipeline* pipeline);
+
+/* The transformer alone. sparsp/transformer_pass.hpp describes the fields. */
+
+typedef struct sparsp_pass sparsp_pass;
+
+typedef struct sparsp_weight {
+  const char* name;
+  const char* type;
+  const int64_t* shape;
+  size_t dimensions;
+  const void* data;
+  size_t bytes;
+} sparsp_weight;
+
+typedef struct sparsp_weights {
+  size_t size;
+  const char* file;
+  const sparsp_weight* tensors;
+  size_t count;
+  const char* config;
+  double strength;
+} sparsp_weights;
+
+typedef struct sparsp_pass_tensors {
+  size_t size;
+  int32_t batch, frames, rows, columns, text_tokens, image_tokens, step, steps, card;
+  const float* latents;
+  const float* timesteps;
+  const float* text;
+  const float* image;
+  float* prediction;
+  void* stream;
+} sparsp_pass_tensors;
+
+/* `loras` is null, or a list that ends with a null pointer. */
+SPARSP_EXPORT sparsp_status sparsp_pass_open(const sparsp_weights* transformer,
+                                             const sparsp_weights* const* loras,
+                                             const char* const* options, sparsp_pass** pass);
+SPARSP_EXPORT void sparsp_pass_close(sparsp_pass* pass);
+/* Of `callbacks`, which may be null, only should_cancel is called. */
+SPARSP_EXPORT sparsp_status sparsp_pass_run(sparsp_pass* pass, const sparsp_pass_tensors* tensors,
+                                            const sparsp_callbacks* callbacks);
+SPARSP_EXPORT sparsp_status sparsp_pass_unload(sparsp_pass* pass);
 
 /* Planning, and attention on the caller's tensors */
 
@@ -125,6 +189,9 @@ SPARSP_EXPORT sparsp_status sparsp_attention_open(int blocks, const int32_t* blo
 SPARSP_EXPORT void sparsp_attention_close(sparsp_attention* attention);
 /* The CUDA index of one of this process's ranks; -1 on the CPU, or if there is no such rank. */
 SPARSP_EXPORT int sparsp_attention_card(const sparsp_attention* attention, int rank);
+/* As ShardedAttention::plan(). */
+SPARSP_EXPORT sparsp_status sparsp_attention_plan(sparsp_attention* attention,
+                                                  const sparsp_mask* mask);
 /* As ShardedAttention::run(). With the option "sparsity", `mask` may be null. */
 SPARSP_EXPORT sparsp_status sparsp_attention_run(sparsp_attention* attention,
                                                  const sparsp_mask* mask,

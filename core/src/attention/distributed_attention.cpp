@@ -28,7 +28,12 @@ std::size_t table_bytes_for(const AttentionShape& shape, std::size_t blocks, int
 void round_demand_up(const Plan& plan, const AttentionShape& shape, Routing& routing) {
   constexpr double kLeastShareSaved = 0.1;
   Routing all = routing;
-  all.key_ranks = Routing(plan, BlockMask::dense(count_of(plan.home))).key_ranks;
+  all.key_ranks = Table<RankSet>(plan.site.size(), plan.home.size());
+  for (std::size_t head = 0; head < plan.site.size(); ++head) {
+    RankSet sites = 0;
+    for (const int rank : plan.site[head]) sites |= bit(rank);
+    std::ranges::fill(all.key_ranks[head], sites);
+  }
   if (static_cast<double>(total_bytes(plan, routing, shape)) >
       (1 - kLeastShareSaved) * static_cast<double>(total_bytes(plan, all, shape)))
     routing = all;
@@ -141,14 +146,14 @@ DistributedAttention::Prepared DistributedAttention::prepare(
           {.calls = 1, .density = mask->density(), .planned_bytes = bytes}};
 }
 
-DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, bool is_known) {
+DistributedAttention::Prepared DistributedAttention::prepare(BlockMask mask, bool is_known,
+                                                             bool searches) {
   const ProfilerRange range("plan");
   const auto shared = std::make_shared<const BlockMask>(std::move(mask));
   const Masking masking{is_known ? Skipped::dropped : setup_.skipped};
   Prepared best = prepare(
-      is_known && setup_.may_search
-          ? planner_.plan(*shared)
-          : direct_plan(*shared, setup_.shape, setup_.topology, setup_.strategy, setup_.home),
+      searches ? planner_.plan(*shared)
+               : direct_plan(*shared, setup_.shape, setup_.topology, setup_.strategy, setup_.home),
       shared, is_known, masking);
   // The dense plan's sites fit any mask into the memory that was set aside.
   return fits(best) ? best : prepare(dense_.plan->plan, shared, is_known, masking);
@@ -176,11 +181,13 @@ DistributedAttention::SharedSchedule DistributedAttention::use(const Prepared& p
   return prepared.schedule;
 }
 
+void DistributedAttention::plan(const FixedMask& rule, bool searches) {
+  if (cache_.size() == kMostCachedSchedules && !cache_.contains(rule.key)) cache_.clear();
+  cache_[rule.key] = prepare(rule.make(), true, searches);
+}
+
 DistributedAttention::SharedSchedule DistributedAttention::schedule_for(const FixedMask& rule) {
-  if (!cache_.contains(rule.key)) {
-    if (cache_.size() == kMostCachedSchedules) cache_.clear();
-    cache_[rule.key] = prepare(rule.make(), true);
-  }
+  if (!cache_.contains(rule.key)) plan(rule, setup_.may_search);
   return use(cache_[rule.key]);
 }
 
@@ -256,7 +263,7 @@ void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& wor
   if (all.count <= work.piece_rows && !has_guests)
     projected.take(queries, keys, needs_values ? values : work.values(all, 0, output.columns));
   const SharedSchedule schedule =
-      team_.share<Schedule>(rank, [&] { return use(prepare(await_mask(rank), false)); });
+      team_.share<Schedule>(rank, [&] { return use(prepare(await_mask(rank), false, false)); });
   note_wait(team_.device(rank), Lane::compute);
 
   const RankSchedule& mine = schedule->ranks[rank];

@@ -70,6 +70,9 @@ class DistributedAttention {
  public:
   DistributedAttention(Team& team, Transport& transport, AttentionSetup setup);
 
+  /// Replaces the plan that attend() would make for this mask. No rank may be at work.
+  void plan(const FixedMask& rule, bool searches);
+
   /// Every rank calls this from its own thread. After it, attend() allocates nothing for fixed
   /// masks or for this rule.
   void reserve(int rank, const MaskRule& rule);
@@ -106,7 +109,7 @@ class DistributedAttention {
   void attend_with_own_routes(int rank, const LayerWork& work, const Matrix& output);
   [[nodiscard]] BlockMask await_mask(int rank);
   [[nodiscard]] SharedSchedule schedule_for(const FixedMask& rule);
-  [[nodiscard]] Prepared prepare(BlockMask mask, bool is_known);
+  [[nodiscard]] Prepared prepare(BlockMask mask, bool is_known, bool searches);
   [[nodiscard]] Prepared prepare(const Plan& plan, const std::shared_ptr<const BlockMask>& mask,
                                  bool is_known, const Masking& masking) const;
   [[nodiscard]] bool fits(const Prepared& prepared) const;

@@ -4,7 +4,7 @@
 
 #include "bench/bench_tools.hpp"
 #include "models/families.hpp"
-#include "pass/transformer_pass.hpp"
+#include "pass/clip_pass.hpp"
 #include "plan/direct_plans.hpp"
 #include "sampling/noise.hpp"
 #include "stages/frame_stream.hpp"
@@ -67,13 +67,12 @@ std::vector<float> specimen_pass(const Fabric& fabric, const SpecimenPass& pass)
   const Architecture model = specimen_model(pass.head_size);
   const VideoShape shape{{4, 15, 17}, model.sizes.heads, model.sizes.layers, 1};
   const RandomWeights weights(fabric.devices(), model, pass.arithmetic, shape.layers);
-  TransformerPass transformer(
-      fabric, model, pass.arithmetic,
-      {.shape = shape,
-       .pattern = make_pattern(pass.sparsity, shape),
-       .sequence = model.sequence_for(shape.grid, 0),
-       .prompts = {{normal_noise(2, std::size_t{20} * kSpecimenTextWidth)}}},
-      {.strategy = pass.strategy, .may_search = false});
+  ClipPass transformer(fabric, model, pass.arithmetic,
+                       {.shape = shape,
+                        .pattern = make_pattern(pass.sparsity, shape),
+                        .sequence = model.sequence_for(shape.grid, 0),
+                        .prompts = {{normal_noise(2, std::size_t{20} * kSpecimenTextWidth)}}},
+                       {.strategy = pass.strategy, .may_search = false});
   transformer.use_weights(weights.by_rank);
   const std::vector<float> latents =
       normal_noise(3, std::size_t(volume_of(shape.grid)) * model.latents.token_values());

@@ -3,7 +3,7 @@
 
 #include "bench/bench_tools.hpp"
 #include "models/families.hpp"
-#include "pass/transformer_pass.hpp"
+#include "pass/clip_pass.hpp"
 #include "sampling/noise.hpp"
 #include "sparsity/mask_tools.hpp"
 #include "sparsp/names.hpp"
@@ -70,15 +70,15 @@ BenchResult bench_step(const BenchSetup& setup) {
   const Conditioning prompt =
       random_prompt(model, workload.text_tokens > 0 ? workload.text_tokens : kPromptTokens);
   const auto latents = two_steps_latents(model, shape);
-  std::map<const TransformerPass*, int> passes;
-  const auto time = [&](TransformerPass& transformer) {
+  std::map<const ClipPass*, int> passes;
+  const auto time = [&](ClipPass& transformer) {
     const Stopwatch stopwatch;
     transformer.predict({.step = shape.steps - 1,
                          .timesteps = {500},
                          .latents = latents.at(passes[&transformer]++ % 2)});
     return stopwatch.seconds();
   };
-  const auto figures_of_a_pass = [&](TransformerPass& transformer) {
+  const auto figures_of_a_pass = [&](ClipPass& transformer) {
     const PassTotals before = transformer.totals();
     time(transformer);
     const PassTotals after = transformer.totals();
@@ -94,7 +94,7 @@ BenchResult bench_step(const BenchSetup& setup) {
                   setup.mask.empty() ? workload.sparsity : setup.mask.filename().string()),
       describe_ranks(runtime)};
   const auto make = [&](const Pattern& masks, const PassOptions& options, const Fabric& fabric) {
-    auto transformer = std::make_unique<TransformerPass>(
+    auto transformer = std::make_unique<ClipPass>(
         fabric, model, runtime.arithmetic,
         PassSetup{.shape = shape,
                   .pattern = masks,
@@ -112,7 +112,7 @@ BenchResult bench_step(const BenchSetup& setup) {
 
   // Clocks drift as a card warms, so each rival takes turns with `auto`.
   std::vector<double> our_times;
-  const auto compare = [&](const std::string& name, const std::unique_ptr<TransformerPass>& rival,
+  const auto compare = [&](const std::string& name, const std::unique_ptr<ClipPass>& rival,
                            double enough_seconds) {
     std::vector<double> times;
     std::vector<double> ratios;

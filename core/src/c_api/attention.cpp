@@ -94,6 +94,12 @@ int sparsp_attention_card(const sparsp_attention* attention, int rank) {
              : -1;
 }
 
+sparsp_status sparsp_attention_plan(sparsp_attention* attention, const sparsp_mask* mask) {
+  using namespace sparsp;
+  return guarded(
+      [&] { non_null(attention, "the attention")->attention.plan(*non_null(mask, "the mask")); });
+}
+
 sparsp_status sparsp_attention_run(sparsp_attention* attention, const sparsp_mask* mask,
                                    const sparsp_tensors* tensors, int ranks) {
   using namespace sparsp;

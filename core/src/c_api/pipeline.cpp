@@ -1,5 +1,7 @@
 #include "sparsp/pipeline.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "c_api/named_options.hpp"
 #include "sparsp/hub.hpp"
 #include "support/c_guard.hpp"
@@ -8,29 +10,65 @@
 struct sparsp_pipeline {
   sparsp::Model model;
   sparsp::Pipeline pipeline;
+  std::string info;
   std::string report;
 };
 
 namespace sparsp {
 namespace {
 
-Request request_from(NamedOptions options, const sparsp_image* image) {
+using Document = nlohmann::ordered_json;
+
+Image image_from(const sparsp_image& image) {
+  const std::int64_t pixels = std::int64_t{image.width} * image.height;
+  require(image.width > 0 && image.height > 0 && pixels <= kMostPixels,
+          "an image cannot have {}x{} pixels", image.width, image.height);
+  const std::uint8_t* rgb = non_null(image.rgb, "the image's rgb");
+  return {image.width, image.height, {rgb, rgb + 3 * pixels}};
+}
+
+Request request_from(NamedOptions options, const sparsp_inputs& inputs) {
   RunSettings settings;
   options.take_scope(Option::Scope::request, settings);
   Request& request = settings.request;
   options.require_all_taken();
-  if (image == nullptr) return request;
-  const std::int64_t pixels = std::int64_t{image->width} * image->height;
-  require(image->width > 0 && image->height > 0 && pixels <= kMostPixels,
-          "an image cannot have {}x{} pixels", image->width, image->height);
-  const std::uint8_t* rgb = non_null(image->rgb, "the image's rgb");
-  request.image =
-      std::make_shared<Image>(Image{image->width, image->height, {rgb, rgb + 3 * pixels}});
+  if (inputs.first_frame != nullptr)
+    request.image = std::make_shared<Image>(image_from(*inputs.first_frame));
+  if (inputs.last_frame != nullptr)
+    request.last_image = std::make_shared<Image>(image_from(*inputs.last_frame));
+  if (inputs.video == nullptr) return request;
+  SourceVideo video;
+  for (int frame = 0; frame < inputs.video_frames; ++frame)
+    video.frames.push_back(image_from(inputs.video[frame]));
+  request.video = std::make_shared<SourceVideo>(std::move(video));
   return request;
 }
 
+std::string info_as_json(const ModelInfo& info) {
+  constexpr std::array kImageUses{"none", "optional", "required"};
+  Document defaults = Document::parse(request_as_json({}, info.defaults, Precision::automatic));
+  for (const char* key : {"version", "generator", "model"}) defaults.erase(key);
+  return Document{{"name", info.name},
+                  {"family", info.family},
+                  {"note", info.note},
+                  {"example_prompt", info.example_prompt},
+                  {"start_image", kImageUses.at(static_cast<std::size_t>(info.image_use))},
+                  {"last_image", kImageUses.at(static_cast<std::size_t>(info.last_image_use))},
+                  {"warnings", info.warnings},
+                  {"defaults", defaults}}
+      .dump(-1, ' ', false, Document::error_handler_t::replace);
+}
+
+std::string report_with_request(const Report& report, const sparsp_pipeline& made_by,
+                                const Request& completed) {
+  Document document = Document::parse(report_as_json(report));
+  document["request"] = Document::parse(
+      request_as_json(made_by.model.info(), completed, made_by.pipeline.precision(completed)));
+  return document.dump();
+}
+
 Callbacks callbacks_from(const sparsp_callbacks* given, const Request& completed) {
-  const sparsp_callbacks own = callbacks_as_given(given);
+  const sparsp_callbacks own = as_given(given);
   Callbacks callbacks;
   if (own.on_progress != nullptr) {
     callbacks.on_progress = [own](const Progress& progress) {
@@ -38,12 +76,14 @@ Callbacks callbacks_from(const sparsp_callbacks* given, const Request& completed
                                 progress.total));
     };
   }
-  if (own.on_frame != nullptr) {
-    callbacks.on_frame = [own, count = completed.frames.value_or(0),
-                          fps = completed.fps.value_or(0)](const Frame& frame) {
+  for (const auto& [given_one, made] :
+       {std::pair(own.on_frame, &callbacks.on_frame), {own.on_preview, &callbacks.on_preview}}) {
+    if (given_one == nullptr) continue;
+    *made = [user = own.user, show = given_one, count = completed.frames.value_or(0),
+             fps = completed.fps.value_or(0)](const Frame& frame) {
       const sparsp_frame plain{
           {frame.width, frame.height, frame.rgb.data()}, frame.index, count, fps};
-      cancel_if(own.on_frame(own.user, &plain));
+      cancel_if(show(user, &plain));
     };
   }
   if (own.on_span != nullptr) {
@@ -82,7 +122,8 @@ sparsp_status sparsp_pipeline_open(const char* model, const char* const* options
     named.require_all_taken();
     const std::filesystem::path path = model == nullptr ? demo_model() : locate_model(model);
     const Model opened(path, locate_files(path, settings.files));
-    return std::make_unique<sparsp_pipeline>(sparsp_pipeline{opened, {opened, settings.hardware}});
+    return std::make_unique<sparsp_pipeline>(
+        sparsp_pipeline{opened, {opened, settings.hardware}, info_as_json(opened.info())});
   });
 }
 
@@ -90,12 +131,34 @@ void sparsp_pipeline_close(sparsp_pipeline* pipeline) { delete pipeline; }
 
 sparsp_status sparsp_generate(sparsp_pipeline* pipeline, const char* const* options,
                               const sparsp_image* first_frame, const sparsp_callbacks* callbacks) {
+  const sparsp_inputs inputs{sizeof inputs, first_frame};
+  return sparsp_generate_from(pipeline, options, &inputs, callbacks);
+}
+
+sparsp_status sparsp_generate_from(sparsp_pipeline* pipeline, const char* const* options,
+                                   const sparsp_inputs* inputs, const sparsp_callbacks* callbacks) {
   using namespace sparsp;
   return guarded([&] {
     non_null(pipeline, "the pipeline")->report.clear();
-    const Request request = request_from(NamedOptions(options), first_frame);
-    const Callbacks own = callbacks_from(callbacks, pipeline->model.complete(request).request);
-    pipeline->report = report_as_json(pipeline->pipeline.generate(request, own));
+    const Request request = request_from(NamedOptions(options), as_given(inputs));
+    const Request completed = pipeline->model.complete(request).request;
+    const Report report =
+        pipeline->pipeline.generate(request, callbacks_from(callbacks, completed));
+    pipeline->report = report_with_request(report, *pipeline, completed);
+  });
+}
+
+sparsp_status sparsp_predict(sparsp_pipeline* pipeline, const char* const* options,
+                             const sparsp_inputs* inputs) {
+  using namespace sparsp;
+  return guarded([&] {
+    non_null(pipeline, "the pipeline")->report.clear();
+    const Request request = request_from(NamedOptions(options), as_given(inputs));
+    const Prediction prediction =
+        pipeline->pipeline.predict(request, {.on_frame = [](const Frame&) {}});
+    pipeline->report =
+        report_with_request({.seconds = prediction.seconds, .warnings = prediction.warnings},
+                            *pipeline, pipeline->model.complete(request).request);
   });
 }
 
@@ -108,6 +171,10 @@ sparsp_status sparsp_decode(sparsp_pipeline* pipeline, const char* latents_file,
     pipeline->report =
         report_as_json(pipeline->pipeline.decode(latents_file, callbacks_from(callbacks, request)));
   });
+}
+
+const char* sparsp_model_info(const sparsp_pipeline* pipeline) {
+  return pipeline == nullptr ? "" : pipeline->info.c_str();
 }
 
 const char* sparsp_report(const sparsp_pipeline* pipeline) {

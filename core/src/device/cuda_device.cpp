@@ -379,6 +379,13 @@ CardSearch find_cards() {
   return search;
 }
 
+void copy_on_stream(void* to, const void* from, std::size_t bytes, int card, void* stream) {
+  check(select_card(card), "selecting the tensors' card");
+  auto* const own = static_cast<cudaStream_t>(stream);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, own), "copying a tensor");
+  check(cudaStreamSynchronize(own), "copying a tensor");
+}
+
 Devices open_card(const Card& card, int slices) {
   check(select_card(card.index), "selecting the card");
   Devices devices;

@@ -13,6 +13,10 @@ namespace sparsp {
 [[nodiscard]] Devices open_parts_of(const Card& card, const std::vector<int>& multiprocessors,
                                     bool convolves);
 
+/// To or from memory on a card that need not be one of ours, behind what is queued on its
+/// cudaStream_t. Returns when it is done.
+void copy_on_stream(void* to, const void* from, std::size_t bytes, int card, void* stream);
+
 /// Gives the calling thread its CUDA context back, which the caller of a public function relies on.
 class KeepCurrentCard {
  public:

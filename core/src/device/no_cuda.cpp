@@ -22,6 +22,11 @@ Devices open_parts_of(const Card& card, const std::vector<int>& /*multiprocessor
   return open_card(card, 1);
 }
 
+void copy_on_stream(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/, int card,
+                    void* /*stream*/) {
+  reject("cannot use a tensor on cuda:{}: {}", card, find_cards().obstacle);
+}
+
 kernels::LibraryVersions library_versions() { return {}; }
 
 KeepCurrentCard::KeepCurrentCard() = default;

@@ -94,8 +94,8 @@ StageNeed DryRun::denoising(const StepsWay& way) {
   if (!pass_ || key_of(way_) != key_of(way)) {
     clear_cards();
     way_ = way;
-    pass_ = std::make_unique<TransformerPass>(fabric, model_.architecture, runtime_.arithmetic,
-                                              setup_, way.applied_to(options_));
+    pass_ = std::make_unique<ClipPass>(fabric, model_.architecture, runtime_.arithmetic, setup_,
+                                       way.applied_to(options_));
   }
   StageNeed most;
   for (int expert = 0; expert < count_of(model_.experts); ++expert) {

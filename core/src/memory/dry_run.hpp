@@ -56,8 +56,8 @@ class DryRun {
   ResidentWeights weights_;
   PassSetup setup_;
   PassOptions options_;
-  std::unique_ptr<TransformerPass> pass_;  ///< Kept while only the shares change.
-  StepsWay way_;                           ///< Of `pass_`.
+  std::unique_ptr<ClipPass> pass_;  ///< Kept while only the shares change.
+  StepsWay way_;                    ///< Of `pass_`.
 };
 
 }  // namespace sparsp

@@ -16,6 +16,10 @@ struct Conditioning {
   std::vector<float> pooled;        ///< One vector for the whole prompt, if the model takes it.
   std::vector<float> image_states;  ///< [token][image width], if the model takes them.
   double guidance = 1;              ///< For a model that embeds it.
+  int padded_tokens =
+      0;  ///< With the rows of zeros behind `states`, unless they are the usual number.
+
+  bool operator==(const Conditioning&) const = default;
 };
 
 /// The transformer on one rank's tokens. Everything but self-attention is local to a token.

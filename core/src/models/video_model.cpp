@@ -27,40 +27,34 @@ void VideoModel::add_encoder(const std::string& name, const EncoderInfo& encoder
   info.parts.push_back({name, encoder.origin, encoder.parameters});
 }
 
-void VideoModel::add_loras(const std::vector<Lora>& loras) {
+void VideoModel::add_lora(const WeightSet& file, const Lora& lora) {
   constexpr double kStrongest = 100;
-  info.loras = loras;
+  const std::string& name = file.origin();
+  require(experts.size() > 1 || !lora.strength_2,
+          "{} has two strengths, but the model has one transformer", name);
+  if (!is_lora(file))
+    reject("{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
+           describe_contents(file));
   const AdapterTarget target{.family = architecture.family,
                              .aliases_of = std::bind_front(&VideoModel::aliases_of, this),
                              .dropped_layers = dropped_layers,
                              .latent_channels = architecture.latents.channels};
-  for (const Lora& lora : loras) {
-    const std::string name = lora.file.string();
-    require(experts.size() > 1 || !lora.strength_2,
-            "{} has two strengths, but the model has one transformer", name);
-    const WeightSet file(lora.file);
-    if (!is_lora(file))
-      reject("{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
-             describe_contents(file));
-    const Adapter adapter(file);
-    std::vector<std::string> left_out;
-    for (WeightSet& expert : experts) {
-      const double strength =
-          &expert == experts.data() ? lora.strength : lora.strength_2.value_or(0);
-      require(std::abs(strength) <= kStrongest,
-              "the strength of {} is {}; it must be from -{} to {}", name, strength, kStrongest,
-              kStrongest);
-      left_out = adapter.apply_to(expert, strength, target);
-    }
-    if (left_out.empty()) continue;
-    info.warnings.push_back(
-        fmt::format("{} also adapts {} layers that this model has dropped, such as \"{:.200}\"; "
-                    "the rest of it applies",
-                    lora.file.filename().string(), left_out.size(), left_out[0]));
+  const Adapter adapter(file);
+  std::vector<std::string> left_out;
+  for (WeightSet& expert : experts) {
+    const double strength = &expert == experts.data() ? lora.strength : lora.strength_2.value_or(0);
+    require(std::abs(strength) <= kStrongest, "the strength of {} is {}; it must be from -{} to {}",
+            name, strength, kStrongest, kStrongest);
+    left_out = adapter.apply_to(expert, strength, target);
   }
+  if (left_out.empty()) return;
+  info.warnings.push_back(
+      fmt::format("{} also adapts {} layers that this model has dropped, such as \"{:.200}\"; the "
+                  "rest of it applies",
+                  std::filesystem::path(name).filename().string(), left_out.size(), left_out[0]));
 }
 
-void VideoModel::finish(const std::vector<Lora>& loras) {
+void VideoModel::check_experts() {
   for (const WeightSet& expert : experts) {
     WeightLoader checker(expert);
     architecture.load_transformer(checker, DType::f32, architecture.sizes.layers);
@@ -68,7 +62,12 @@ void VideoModel::finish(const std::vector<Lora>& loras) {
     info.parts.push_back({&expert == experts.data() ? "transformer" : "transformer_2",
                           expert.origin(), checker.parameters()});
   }
-  add_loras(loras);
+}
+
+void VideoModel::finish(const std::vector<Lora>& loras) {
+  check_experts();
+  info.loras = loras;
+  for (const Lora& lora : loras) add_lora(WeightSet(lora.file), lora);
   WeightLoader checker(vae);
   architecture.load_decoder(checker);
   checker.require_all_used({"encoder.", "quant_conv."});

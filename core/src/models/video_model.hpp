@@ -93,9 +93,8 @@ class VideoModel {
   /// Lists the encoder among the parts, and checks that it fits.
   void add_encoder(const std::string& name, const EncoderInfo& encoder, int wanted_width,
                    int tokenizer_size = 0);
-
- private:
-  void add_loras(const std::vector<Lora>& loras);
+  void check_experts();
+  void add_lora(const WeightSet& file, const Lora& lora);
 };
 
 }  // namespace sparsp

@@ -194,7 +194,7 @@ void PassTeam::predict(const PassInput& input, std::span<std::vector<float>> vel
       const ProfilerRange range("transformer pass");
       if (worker.tracer) worker.tracer->begin_pass(input.step, first_pass_ + pass);
       if (pass == 0) worker.send(input.latents);
-      worker.transformer->embed(worker.patches, input.timesteps, pass);
+      worker.transformer->embed(worker.patches, input.timesteps, input.first_prompt + pass);
       for (int layer = 0; layer < setup_.shape.layers; ++layer) {
         check_cancelled();
         run_block(rank, input.step, first_pass_ + pass, layer);

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "pass/transformer_pass.hpp"
+#include "pass/clip_pass.hpp"
 #include "pass/weight_stream.hpp"
 
 namespace sparsp {

@@ -132,8 +132,8 @@ void Generation::take_steps(const ResolvedRequest& resolved, EncodedRequest& enc
       callbacks_.on_telemetry(events);
     };
   }
-  TransformerPass transformer(fabric(), model_.architecture, runtime_.arithmetic,
-                              encoded.pass_setup(model_.architecture, resolved), options);
+  ClipPass transformer(fabric(), model_.architecture, runtime_.arithmetic,
+                       encoded.pass_setup(model_.architecture, resolved), options);
   for (const auto& [frame, clean] : encoded.given.clean_frames) state.latents.overlay(clean, frame);
   since_saving_ = {};
   for (int loaded = -1; state.steps_done < end;) {
@@ -191,9 +191,8 @@ bool Generation::skips_step(const ResolvedRequest& resolved, const RunState& sta
   return !runtime_.cluster->gather(state.cache.is_fresh() ? "skip" : "")[0].empty();
 }
 
-std::vector<float> Generation::predict(const ResolvedRequest& resolved,
-                                       TransformerPass& transformer, EncodedConditions& given,
-                                       RunState& state) {
+std::vector<float> Generation::predict(const ResolvedRequest& resolved, ClipPass& transformer,
+                                       EncodedConditions& given, RunState& state) {
   const int expert = resolved.expert_at(state.steps_done);
   const double guidance = resolved.guidances.at(expert);
   if (given.input) given.input->overlay(state.latents);
@@ -219,7 +218,7 @@ std::vector<float> Generation::predict(const ResolvedRequest& resolved,
   return velocity;
 }
 
-void Generation::take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
+void Generation::take_step(const ResolvedRequest& resolved, ClipPass& transformer,
                            EncodedConditions& given, RunState& state) {
   const int step = state.steps_done;
   const bool is_skipped = skips_step(resolved, state);

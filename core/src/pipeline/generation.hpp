@@ -34,13 +34,12 @@ class Generation {
   [[nodiscard]] LoadedWeights load(int expert);
   void take_steps(const ResolvedRequest& resolved, EncodedRequest& encoded, RunState& state,
                   int end);
-  void take_step(const ResolvedRequest& resolved, TransformerPass& transformer,
-                 EncodedConditions& given, RunState& state);
+  void take_step(const ResolvedRequest& resolved, ClipPass& transformer, EncodedConditions& given,
+                 RunState& state);
   [[nodiscard]] bool skips_step(const ResolvedRequest& resolved, const RunState& state) const;
   /// The model's velocity, after guidance.
-  [[nodiscard]] std::vector<float> predict(const ResolvedRequest& resolved,
-                                           TransformerPass& transformer, EncodedConditions& given,
-                                           RunState& state);
+  [[nodiscard]] std::vector<float> predict(const ResolvedRequest& resolved, ClipPass& transformer,
+                                           EncodedConditions& given, RunState& state);
   void add_to_report(const PassTotals& totals);
   void preview(const Latents& first_frame, int step);
   /// A checkpoint that cannot be written is no reason to stop.

@@ -20,18 +20,42 @@ Hardware with_precision_of(const AttentionShape& shape, Hardware hardware) {
   return hardware;
 }
 
-std::optional<MaskRule> rule_from_data(const AttentionLayout& layout) {
-  if (layout.sparsity.empty()) return std::nullopt;
-  const std::string name = PatternOptions(layout.sparsity).pattern();
-  MaskRule rule = make_pattern(layout.sparsity, {.grid = {1, 1, 1}}).rule(INT_MAX, INT_MAX);
-  require(std::holds_alternative<GuardedSelection>(rule) ||
-              std::holds_alternative<PooledSelection>(rule),
-          "the sparsity {} needs a video's shape; use auto, top-k or top-p, or give a mask", name);
-  return rule;
-}
+/// With its blocks filled in, if it has a grid.
+struct PatternedLayout : AttentionLayout {
+  explicit PatternedLayout(const AttentionLayout& given) : AttentionLayout(given) {
+    if (grid != Axes{}) {
+      follow_video();
+    } else if (!sparsity.empty()) {
+      rule = make_pattern(sparsity, {.grid = {1, 1, 1}}).rule(INT_MAX, INT_MAX);
+      require(std::holds_alternative<GuardedSelection>(*rule) ||
+                  std::holds_alternative<PooledSelection>(*rule),
+              "the sparsity {} needs a video's shape; use auto, top-k or top-p, or give a mask or "
+              "a grid",
+              PatternOptions(sparsity).pattern());
+    }
+  }
 
-AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runtime,
-                             const std::optional<MaskRule>& rule) {
+  void follow_video() {
+    constexpr double kMostTokens = 1 << 20;
+    // Late in a long run, where nothing is dense for being early.
+    constexpr int kLate = 1000;
+    require(std::ranges::min(grid) >= 1 && 1.0 * grid[0] * grid[1] * grid[2] <= kMostTokens,
+            "a grid cannot be {}x{}x{}", grid[0], grid[1], grid[2]);
+    require(shape.text_blocks == 0 && shape.heads >= 1, "a grid takes heads, and no text blocks");
+    const Pattern pattern =
+        make_pattern(sparsity.empty() ? "dense" : sparsity, {grid, shape.heads, kLate, kLate});
+    rule = pattern.rule(kLate - 1, kLate - 1);
+    tokens = pattern.order.tokens;
+    shape.block_size = pattern.order.block_size;
+    block_lengths = pattern.order.block_lengths();
+  }
+
+  std::optional<MaskRule> rule;
+  std::vector<int> tokens;
+};
+
+AttentionSetup checked_setup(const PatternedLayout& layout, const Runtime& runtime) {
+  const std::optional<MaskRule>& rule = layout.rule;
   const AttentionShape& shape = layout.shape;
   const Topology& topology = runtime.fabric->topology();
   const int blocks = count_of(layout.block_lengths);
@@ -55,19 +79,20 @@ AttentionSetup checked_setup(const AttentionLayout& layout, const Runtime& runti
           .topology = topology,
           .strategy = layout.strategy,
           .home = layout.home.empty() ? contiguous_homes(blocks, topology) : layout.home,
+          .may_search = false,
           .skipped = rule ? skipped_under(*rule) : Skipped::dropped,
-          .predicts_masks = rule.has_value()};
+          .predicts_masks = rule && !std::holds_alternative<FixedMask>(*rule)};
 }
 
 }  // namespace
 
 struct ShardedAttention::State : Runtime {
-  State(const Hardware& hardware, const AttentionLayout& layout)
-      : Runtime(with_precision_of(layout.shape, hardware)),
-        from_data(rule_from_data(layout)),
+  State(const Hardware& hardware, const AttentionLayout& given)
+      : Runtime(with_precision_of(given.shape, hardware)),
+        layout(given),
         team(fabric->devices()),
         transport(fabric->connect(team, SIZE_MAX)),
-        attention(team, *transport, checked_setup(layout, *this, from_data)) {}
+        attention(team, *transport, checked_setup(layout, *this)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
@@ -84,13 +109,17 @@ struct ShardedAttention::State : Runtime {
   /// Names the mask by its contents, so that its plan is found again.
   FixedMask rule_for(const BlockMask& mask) {
     constexpr std::size_t kMostKnown = 64;
+    const AttentionSetup& setup = attention.setup();
+    check_problem(mask, setup.shape, setup.topology);
+    require(mask.blocks() == count_of(setup.home), "the mask has {} blocks, not {}", mask.blocks(),
+            setup.home.size());
     auto known = std::ranges::find(masks, mask, &std::pair<BlockMask, std::uint64_t>::first);
     if (known == masks.end()) {
       if (masks.size() == kMostKnown) masks.pop_back();
       masks.emplace_front(mask, masks_seen++);
       known = masks.begin();
     }
-    return {std::to_string(known->second), [&mask] { return mask; }};
+    return {fmt::format("given {}", known->second), [&mask] { return mask; }};
   }
 
   [[nodiscard]] Matrix matrix_of(int rank, const void* data) const {
@@ -130,7 +159,7 @@ struct ShardedAttention::State : Runtime {
     });
   }
 
-  std::optional<MaskRule> from_data;
+  PatternedLayout layout;
   Team team;
   std::unique_ptr<Transport> transport;
   DistributedAttention attention;
@@ -159,16 +188,19 @@ std::vector<int> ShardedAttention::cards() const {
   return cards;
 }
 
+const std::vector<int>& ShardedAttention::tokens() const { return state_->layout.tokens; }
+int ShardedAttention::block_size() const { return state_->layout.shape.block_size; }
+
+void ShardedAttention::plan(const BlockMask& mask) {
+  state_->attention.plan(state_->rule_for(mask), true);
+}
+
 void ShardedAttention::run(const BlockMask& mask, std::span<const RankTensors> tensors) {
-  const AttentionSetup& setup = state_->attention.setup();
-  check_problem(mask, setup.shape, setup.topology);
-  require(mask.blocks() == count_of(setup.home), "the mask has {} blocks, not {}", mask.blocks(),
-          setup.home.size());
   state_->run(state_->rule_for(mask), tensors);
 }
 
 void ShardedAttention::run(std::span<const RankTensors> tensors) {
-  const std::optional<MaskRule>& rule = state_->from_data;
+  const std::optional<MaskRule>& rule = state_->layout.rule;
   if (!rule) reject("attention needs a mask, since it has no sparsity");
   state_->run(*rule, tensors);
 }

@@ -36,16 +36,19 @@ std::size_t Latents::offset_of(int cell) const {
   return (token * volume_of(patch) + within) * channels();
 }
 
-std::size_t Latents::place_in_file(int cell, int channel) const {
+void Latents::pair_places(const auto& visit) const {
   const std::size_t plane = format_.frames_lead ? size_[1] * size_[2] : volume_of(size_);
-  return (cell / plane * channels() + channel) * plane + cell % plane;
+  const int cells = volume_of(size_);
+#pragma omp parallel for if (cells > 10'000)
+  for (int cell = 0; cell < cells; ++cell) {
+    const std::size_t own = offset_of(cell);
+    const std::size_t in_file = cell / plane * channels() * plane + cell % plane;
+    for (int c = 0; c < channels(); ++c) visit(own + c, in_file + c * plane);
+  }
 }
 
-void Latents::assign_planes(const std::vector<float>& planes) {
-  for (int cell = 0; cell < volume_of(size_); ++cell) {
-    float* values = &values_[offset_of(cell)];
-    for (int c = 0; c < channels(); ++c) values[c] = planes[place_in_file(cell, c)];
-  }
+void Latents::assign_planes(std::span<const float> planes) {
+  pair_places([&](std::size_t own, std::size_t in_file) { values_[own] = planes[in_file]; });
 }
 
 void Latents::draw_noise(std::uint64_t seed, int earlier) {
@@ -76,10 +79,7 @@ Axes Latents::size_in(const std::filesystem::path& file, const LatentFormat& for
 
 std::vector<float> Latents::planes() const {
   std::vector<float> planes(values_.size());
-  for (int cell = 0; cell < volume_of(size_); ++cell) {
-    const float* values = &values_[offset_of(cell)];
-    for (int c = 0; c < channels(); ++c) planes[place_in_file(cell, c)] = values[c];
-  }
+  pair_places([&](std::size_t own, std::size_t in_file) { planes[in_file] = values_[own]; });
   return planes;
 }
 

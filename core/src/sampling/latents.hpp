@@ -39,6 +39,7 @@ class Latents {
   [[nodiscard]] static Axes size_in(const std::filesystem::path& file, const LatentFormat& format);
   /// The values as a file holds them.
   [[nodiscard]] std::vector<float> planes() const;
+  void assign_planes(std::span<const float> planes);
   [[nodiscard]] Shape file_shape() const;
 
   /// The first frame of tokens, whose values come first.
@@ -54,8 +55,8 @@ class Latents {
 
  private:
   [[nodiscard]] std::size_t offset_of(int cell) const;
-  [[nodiscard]] std::size_t place_in_file(int cell, int channel) const;
-  void assign_planes(const std::vector<float>& planes);
+  /// Calls `visit` for each value, with its place here and in a file.
+  void pair_places(const auto& visit) const;
 
   Axes grid_, size_;
   LatentFormat format_;

@@ -3,7 +3,7 @@
 #include <list>
 
 #include "models/digests.hpp"
-#include "pass/transformer_pass.hpp"
+#include "pass/clip_pass.hpp"
 #include "request/resolved_request.hpp"
 
 namespace sparsp {

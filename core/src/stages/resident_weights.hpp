@@ -1,7 +1,7 @@
 #pragma once
 
 #include "models/video_model.hpp"
-#include "pass/transformer_pass.hpp"
+#include "pass/clip_pass.hpp"
 #include "runtime/runtime.hpp"
 #include "stages/frame_stream.hpp"
 #include "stages/next_expert.hpp"

@@ -103,6 +103,7 @@ AdapterScaling::AdapterScaling(const WeightSet& adapter, const AdapterLayers& la
     : adapter_(adapter), has_alpha_tensors_(std::ranges::any_of(layers, [](const auto& entry) {
         return entry.second.has(AdapterRole::alpha);
       })) {
+  if (adapter.first_file() == nullptr) return;
   read_metadata();
   if (!settings_) read_config_file(layers);
   if (!settings_) return;
@@ -125,7 +126,7 @@ AdapterScaling::AdapterScaling(const WeightSet& adapter, const AdapterLayers& la
 }
 
 void AdapterScaling::read_metadata() {
-  const auto& metadata = adapter_.first_file().metadata;
+  const auto& metadata = adapter_.first_file()->metadata;
   // Diffusers' key, and finetrainers'.
   for (const char* key : {"lora_adapter_metadata", "lora_config"}) {
     const auto found = metadata.find(key);
@@ -141,7 +142,7 @@ void AdapterScaling::read_metadata() {
 
 void AdapterScaling::read_config_file(const AdapterLayers& layers) {
   std::error_code error;
-  const fs::path& given = adapter_.first_file().path;
+  const fs::path& given = adapter_.first_file()->path;
   // The hub's cache keeps the config beside a link, and a user's link leads to it.
   for (const fs::path& file : {fs::absolute(given, error), fs::canonical(given, error)}) {
     const fs::path path = file.parent_path() / "adapter_config.json";
@@ -168,7 +169,7 @@ void AdapterScaling::read_config_file(const AdapterLayers& layers) {
 }
 
 std::optional<double> AdapterScaling::number_in_metadata(const std::string& key) const {
-  const auto& metadata = adapter_.first_file().metadata;
+  const auto& metadata = adapter_.first_file()->metadata;
   const auto found = metadata.find(key);
   return found == metadata.end() ? std::nullopt : parse_number<double>(found->second);
 }
@@ -183,7 +184,7 @@ double AdapterScaling::unchecked_scale_of(const AdapterLayer& layer, double rank
     return value_for(layer, settings_->alphas, settings_->alpha.value_or(rank)) /
            (settings_->is_rank_stabilised ? std::sqrt(rank) : rank);
   }
-  if (rank == 0 || has_alpha_tensors_) return 1;
+  if (rank == 0 || has_alpha_tensors_ || adapter_.first_file() == nullptr) return 1;
   for (const char* key : {"lora_alpha", "alpha"}) {
     if (const auto alpha = number_in_metadata(key)) return *alpha / rank;
   }

@@ -10,15 +10,6 @@ namespace {
 constexpr std::size_t kLengthBytes = 8;
 constexpr std::size_t kLongestHeaderBytes = 100'000'000;  // as in the format's own library
 
-/// 0 for a type that we do not know, whose tensors can be listed but not read.
-std::uint64_t element_bytes(const std::string& type) {
-  static const std::map<std::string, std::uint64_t> sizes{
-      {"F64", 8},  {"I64", 8}, {"U64", 8}, {"F32", 4}, {"I32", 4}, {"U32", 4},     {"F16", 2},
-      {"BF16", 2}, {"I16", 2}, {"U16", 2}, {"I8", 1},  {"U8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1}};
-  const auto found = sizes.find(type);
-  return found == sizes.end() ? 0 : found->second;
-}
-
 StoredTensor locate(const std::string& origin, const std::string& name, const Json& entry,
                     std::string_view contents, std::size_t data_start) {
   StoredTensor tensor{entry.at("dtype").get<std::string>(), entry.at("shape").get<Shape>(), {}};
@@ -36,6 +27,14 @@ StoredTensor locate(const std::string& origin, const std::string& name, const Js
 }
 
 }  // namespace
+
+std::uint64_t element_bytes(const std::string& type) {
+  static const std::map<std::string, std::uint64_t> sizes{
+      {"F64", 8},  {"I64", 8}, {"U64", 8}, {"F32", 4}, {"I32", 4}, {"U32", 4},     {"F16", 2},
+      {"BF16", 2}, {"I16", 2}, {"U16", 2}, {"I8", 1},  {"U8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1}};
+  const auto found = sizes.find(type);
+  return found == sizes.end() ? 0 : found->second;
+}
 
 bool starts_as_safetensors(std::string_view contents) {
   return contents.size() > kLengthBytes && contents[kLengthBytes] == '{';

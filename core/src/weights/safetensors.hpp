@@ -5,6 +5,9 @@
 
 namespace sparsp {
 
+/// 0 for a type that we do not know, whose tensors can be listed but not read.
+[[nodiscard]] std::uint64_t element_bytes(const std::string& type);
+
 [[nodiscard]] bool starts_as_safetensors(std::string_view contents);
 /// Lists the tensors and metadata of the mapped file.
 void read_safetensors(const std::string& origin, WeightFile& into);

@@ -22,6 +22,11 @@ WeightSet::WeightSet(const fs::path& path) : origin_(path.string()) {
   absorb_quantisation(tensors_, files_, origin_);
 }
 
+WeightSet::WeightSet(std::string origin, std::map<std::string, StoredTensor> tensors)
+    : origin_(std::move(origin)), tensors_(std::move(tensors)) {
+  absorb_quantisation(tensors_, files_, origin_);
+}
+
 std::optional<WeightSet> WeightSet::part_around(const std::string& anchor) const {
   std::optional<std::string> prefix;
   for (const auto& entry : tensors_) {
@@ -73,7 +78,7 @@ const StoredTensor& WeightSet::find(const std::string& name, const Shape& shape)
   const StoredTensor& tensor = find(name);
   // GGML has four dimensions at most, and drops those of size 1.
   const bool is_folded = shape.size() > 2 && tensor.shape.size() != shape.size() &&
-                         first_file().is_gguf &&
+                         first_file() != nullptr && first_file()->is_gguf &&
                          element_count(tensor.shape) == element_count(shape);
   if (tensor.shape != shape && !is_folded) {
     reject("tensor \"{}\" in {} has shape {}, but the model calls for {}", name, origin_,

@@ -16,13 +16,18 @@ class WeightSet {
   /// One file, or a folder with a safetensors file or its shards. The scales and markers of
   /// 8-bit weights become part of those weights, and any other quantisation is refused.
   explicit WeightSet(const std::filesystem::path& path);
+  /// The same from tensors in memory, which must outlast it.
+  WeightSet(std::string origin, std::map<std::string, StoredTensor> tensors);
   /// Without files, for add() to fill.
   WeightSet() = default;
 
   void add(const std::string& name, StoredTensor tensor) { tensors_[name] = std::move(tensor); }
   [[nodiscard]] const std::string& origin() const { return origin_; }
   [[nodiscard]] const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
-  [[nodiscard]] const WeightFile& first_file() const { return *files_.front(); }
+  /// Null for tensors from memory.
+  [[nodiscard]] const WeightFile* first_file() const {
+    return files_.empty() ? nullptr : files_.front().get();
+  }
   /// Every file that its tensors come from, and then those of its adapters.
   [[nodiscard]] std::span<const std::shared_ptr<const WeightFile>> files() const { return files_; }
   /// The adapter_config.json files that its adapters take their alpha from.

@@ -48,6 +48,8 @@ class SPARSP_API ClipWriter {
   /// Returns a warning if an earlier clip was moved aside.
   std::optional<std::string> finish();
   [[nodiscard]] std::string encoder() const;
+  /// `request_json` with what only shapes the file, as its comment has it.
+  [[nodiscard]] const std::string& request() const;
 
  private:
   struct SPARSP_HIDDEN State;

@@ -13,12 +13,12 @@ struct ClipWriter::State {
       : settings(own),
         model(std::move(made_by)),
         completed(request),
-        comment(own.omits_metadata ? "" : comment_for(own, request_json)),
+        comment(comment_for(own, request_json)),
         writer(own.output, {.width = request.request.width.value_or(0),
                             .height = request.request.height.value_or(0),
                             .fps = request.request.fps.value_or(0),
                             .codec = own.codec,
-                            .comment = comment,
+                            .comment = own.omits_metadata ? "" : comment,
                             .overwrite = own.request.overwrite,
                             .crf = own.crf}) {
     if (!own.extend.empty()) extended.emplace(own.extend);
@@ -80,13 +80,15 @@ void ClipWriter::write(const Frame& frame) {
 
 std::optional<std::string> ClipWriter::finish() {
   State& own = *state_;
-  if (!own.comment.empty())
+  if (!own.settings.omits_metadata)
     remember_files(own.comment, own.settings, own.model.info(), own.completed);
   const std::filesystem::path moved = own.writer.finish();
   if (moved.empty()) return std::nullopt;
   return fmt::format("the earlier {} was moved to {}; --overwrite would have replaced it",
                      own.settings.output.string(), moved.string());
 }
+
+const std::string& ClipWriter::request() const { return state_->comment; }
 
 std::string ClipWriter::encoder() const { return state_->writer.encoder(); }
 

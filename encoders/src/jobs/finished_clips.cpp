@@ -1,8 +1,8 @@
 #include "finished_clips.hpp"
 
-#include "../sink.hpp"
 #include "platform/user_state.hpp"
 #include "recipe.hpp"
+#include "sink.hpp"
 #include "sparsp/video.hpp"
 
 namespace sparsp {

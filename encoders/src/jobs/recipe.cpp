@@ -1,7 +1,7 @@
 #include "recipe.hpp"
 
-#include "../sink.hpp"
 #include "platform/user_state.hpp"
+#include "sink.hpp"
 #include "sparsp/video.hpp"
 #include "support/strings.hpp"
 #include "support/values_json.hpp"

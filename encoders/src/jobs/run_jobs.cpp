@@ -142,7 +142,7 @@ class JobRunner {
     });
     key.erase("seed");
     key.erase("prompt");
-    if (key != read_for_) {
+    if (key != read_for_ || job.request.image || job.request.last_image || job.request.video) {
       RunSettings settings = job;
       read_inputs(settings, model);
       read_ = settings.request;

@@ -97,6 +97,23 @@ TEST_F(CPipeline, NamesWhatIsWrong) {
   EXPECT_EQ(other, nullptr);
 }
 
+TEST_F(CPipeline, DescribesPredictsAndPreviews) {
+  EXPECT_THAT(sparsp_model_info(pipeline), ::testing::HasSubstr(R"("start_image":"none")"));
+  ASSERT_EQ(sparsp_predict(pipeline, tiny, nullptr), SPARSP_OK) << sparsp_last_error();
+  EXPECT_THAT(sparsp_report(pipeline), ::testing::HasSubstr(R"("prompt":"a=b")"));
+  std::vector<int> steps;
+  sparsp_callbacks callbacks{sizeof callbacks, &steps};
+  callbacks.on_preview = [](void* user, const sparsp_frame* frame) {
+    static_cast<std::vector<int>*>(user)->push_back(frame->index);
+    return 0;
+  };
+  ASSERT_EQ(sparsp_generate_from(pipeline, tiny, nullptr, &callbacks), SPARSP_OK);
+  EXPECT_THAT(steps, ::testing::ElementsAre(0, 1));
+  const sparsp_image empty{};
+  const sparsp_inputs inputs{sizeof inputs, nullptr, &empty};
+  expect_invalid(sparsp_generate_from(pipeline, tiny, &inputs, nullptr), "0x0");
+}
+
 // With equal scores, a row is the mean of the values that it keeps.
 TEST(CAttention, TakesShortBlocksChangingMasksAndARankWithoutTokens) {
   constexpr int kSide = 64;

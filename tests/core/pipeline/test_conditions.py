@@ -38,7 +38,9 @@ def ends(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def flf2v(tmp_path_factory):
-    return write_tiny_model(tmp_path_factory.mktemp("flf2v"), 3, 4, "wan-i2v", pos_embed_seq_len=514)
+    return write_tiny_model(
+        tmp_path_factory.mktemp("flf2v"), 3, 4, "wan-i2v", pos_embed_seq_len=514
+    )
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +87,9 @@ def test_the_5bs_vae_encodes_a_whole_video(source, models, device, tmp_path):
     pixels = np.stack([frame.resize((96, 64), Image.LANCZOS) for frame in source[1]]) / 127.5 - 1
     with torch.no_grad():
         mode = vae.encode(torch.tensor(pixels).float().permute(3, 0, 1, 2)[None]).latent_dist.mode()
-    mean, deviation = (np.reshape(vae.config[f"latents_{n}"], (-1, 1, 1, 1)) for n in ("mean", "std"))
+    mean, deviation = (
+        np.reshape(vae.config[f"latents_{n}"], (-1, 1, 1, 1)) for n in ("mean", "std")
+    )
     settings = CLIP | {"model": models["wan-5b"], "steps": 1, "sigmas": 1e-6, "sampler": "euler"}
     ours = Denoised(tmp_path, video=source[0], strength=1, device=device, **EXACT, **settings)
     assert relative_error(ours.latents, (mode.numpy() - mean) / deviation) < 1e-3

@@ -36,7 +36,7 @@ def test_the_trace_holds_every_byte_and_fits_the_clock(device, tmp_path):
 
 def test_bad_paths_get_one_line_before_any_work(tmp_path):
     output = ("-o", tmp_path / "v.y4m")
-    assert_refused(run("generate", *TINY_VIDEO, *output, "--record", tmp_path / "no/r"), "no/r")
+    assert_refused(run("generate", *TINY_VIDEO, *output, "--record", "/dev/null/r"), "/dev/null")
     assert_refused(run("generate", *TINY_VIDEO, *output, "--record", output[1]), "two purposes")
     assert_refused(run("inspect", ROOT / "LICENSE", "--perfetto", tmp_path / "t"), "recording")
     assert not list(tmp_path.iterdir())

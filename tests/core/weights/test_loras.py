@@ -102,9 +102,8 @@ def test_differences_change_weights_biases_and_modulations(model, tmp_path):
             parameter.data += 0.7 * changes[name]
 
     video = generate(model, tmp_path, f"{file}:0.7")
-    assert video.report["request"]["loras"] == [
-        {"file": file.name, "strength": 0.7, "strength_2": 0}
-    ]
+    (lora,) = video.report["request"]["loras"]
+    assert (lora["file"], lora["strength"], lora["strength_2"]) == (file.name, 0.7, 0)
     assert_agrees_in_fp32(video, run_diffusers(model, SETTINGS, prepare=change_first_expert))
 
 

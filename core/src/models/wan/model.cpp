@@ -38,9 +38,7 @@ class WanModel final : public VideoModel {
     add_encoder("text_encoder", text_encoder_.info(), architecture.sizes.text_width,
                 tokenizer_.vocabulary_size);
     if (parts.second_expert) experts.push_back(*parts.second_expert);
-    unused_tensors.emplace_back("attn2.norm_added_q.");
-    dropped_layers = {"k_img",      "v_img",        "img_emb",       "add_k_proj",
-                      "add_v_proj", "norm_added_k", "image_embedder"};
+    allow_spare_tensors(*this);
     expert_boundary = parts.index.get("boundary_ratio", 0.0);
     if (parts.index.get("expand_timesteps", false)) info.image_use = ImageUse::optional;
     if (takes_image_channels()) info.image_use = ImageUse::required;
@@ -204,6 +202,12 @@ Architecture read_architecture(const Config& index, const Config& transformer, c
         .width = 1280, .height = 704, .frames = 121, .fps = 24, .steps = 50, .guidance = 5};
   }
   return result;
+}
+
+void allow_spare_tensors(VideoModel& model) {
+  model.unused_tensors.emplace_back("attn2.norm_added_q.");
+  model.dropped_layers = {"k_img",      "v_img",        "img_emb",       "add_k_proj",
+                          "add_v_proj", "norm_added_k", "image_embedder"};
 }
 
 std::unique_ptr<VideoModel> assemble(Parts parts) {

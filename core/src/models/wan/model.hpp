@@ -20,6 +20,8 @@ struct Parts {
 
 [[nodiscard]] Architecture read_architecture(const Config& index, const Config& transformer,
                                              const Config& vae);
+/// Tells the model which tensors Wan's files and adapters may hold to no purpose.
+void allow_spare_tensors(VideoModel& model);
 [[nodiscard]] std::unique_ptr<VideoModel> assemble(Parts parts);
 [[nodiscard]] std::unique_ptr<VideoModel> open_folder(const std::filesystem::path& folder,
                                                       const ModelFiles& files);

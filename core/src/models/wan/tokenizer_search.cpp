@@ -13,7 +13,7 @@ std::optional<Tokenizer> tokenizer_in(const WeightSet& file) {
     if (name.ends_with("spiece_model"))
       return tokenizer_from_sentencepiece(tensor.bytes, file.origin());
   }
-  const WeightFile& header = file.first_file();
+  const WeightFile& header = *file.first_file();
   if (header.pieces.empty()) return std::nullopt;
   return tokenizer_from_pieces(header.pieces, header.piece_scores, file.origin());
 }

@@ -37,7 +37,7 @@ class WanTransformer final : public Transformer {
         device_, tokens, {{{config_.head_size / 2 - 2 * spatial}, {spatial}, {spatial}}}, 10000);
     for (int layer = 0; layer < config_.layers; ++layer)
       state_.set_plain_norm(layer, kCrossShift, weights.blocks[layer].cross_norm);
-    for (const Conditioning& prompt : prompts) texts_.push_back(prepare_text(prompt.states));
+    for (const Conditioning& prompt : prompts) texts_.push_back(prepare_text(prompt));
     if (weights.image) image_.emplace(prepare_image(*weights.image, prompts[0].image_states));
   }
 
@@ -94,11 +94,13 @@ class WanTransformer final : public Transformer {
     device_.synchronize();  // before the temporaries go
   }
 
-  [[nodiscard]] CrossAttention prepare_text(const std::vector<float>& states) const {
+  [[nodiscard]] CrossAttention prepare_text(const Conditioning& prompt) const {
+    const std::vector<float>& states = prompt.states;
+    const int rows = prompt.padded_tokens > 0 ? prompt.padded_tokens : kTextRows;
     // The rows past the prompt are all alike, so one of them can stand for the rest.
     const int tokens = count_of(states) / config_.text_width;
     CrossAttention attention =
-        cross_attention(tokens < kTextRows ? tokens + 1 : tokens, std::max(kTextRows - tokens, 1));
+        cross_attention(tokens < rows ? tokens + 1 : tokens, std::max(rows - tokens, 1));
     const Tensor input = padded_for(attention, states, config_.text_width);
     const Tensor hidden = device_.tensor(weights_.type, input.rows, config_.width());
     const Tensor text = device_.tensor(weights_.type, input.rows, config_.width());

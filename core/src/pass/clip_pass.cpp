@@ -1,4 +1,4 @@
-#include "pass/transformer_pass.hpp"
+#include "pass/clip_pass.hpp"
 
 #include <fmt/core.h>
 
@@ -64,8 +64,8 @@ std::vector<RankGroup> arrange_pass(const Topology& topology, const Architecture
                        options.may_search && !depends_on_data(setup.pattern, setup.shape));
 }
 
-TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model,
-                                 Arithmetic arithmetic, PassSetup setup, PassOptions options)
+ClipPass::ClipPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic,
+                   PassSetup setup, PassOptions options)
     : fabric_(fabric),
 
       setup_(std::move(setup)),
@@ -101,20 +101,20 @@ TransformerPass::TransformerPass(const Fabric& fabric, const Architecture& model
   }
 }
 
-TransformerPass::~TransformerPass() = default;
+ClipPass::~ClipPass() = default;
 
-void TransformerPass::drop_weights() {
+void ClipPass::drop_weights() {
   for (const auto& group : groups_) group->drop_transformers();
 }
 
-void TransformerPass::use_weights(const LoadedWeights& weights) {
+void ClipPass::use_weights(const LoadedWeights& weights) {
   for (const auto& group : groups_) group->start_transformers(weights);
   std::vector<std::string> nothing(weights.size());
   fabric_.all_gather(nothing, kLoadingTimeoutScale);
   if (!std::exchange(has_begun_, true)) events_.restart_clock();
 }
 
-std::span<std::vector<float>> TransformerPass::predict(const PassInput& input) {
+std::span<std::vector<float>> ClipPass::predict(const PassInput& input) {
   constexpr std::chrono::milliseconds kEventInterval(50);
   const std::span<std::vector<float>> velocities = std::span(velocities_).first(input.passes);
   for (std::vector<float>& velocity : velocities) velocity.resize(setup_.sequence.output_size());
@@ -140,7 +140,7 @@ std::span<std::vector<float>> TransformerPass::predict(const PassInput& input) {
   return velocities;
 }
 
-std::string TransformerPass::find_fault(const PassInput& input) {
+std::string ClipPass::find_fault(const PassInput& input) {
   options_.on_telemetry = nullptr;  // the step has been told once
   for (const auto& group : groups_) group->begin_searching();
   const auto velocities = predict(input);
@@ -163,7 +163,7 @@ std::string TransformerPass::find_fault(const PassInput& input) {
                                    rank, fabric_.names()[rank]));
 }
 
-void TransformerPass::forward_events(std::optional<int> finished_step) {
+void ClipPass::forward_events(std::optional<int> finished_step) {
   if (!options_.on_telemetry) return;
   Telemetry events = events_.take();
   for (int rank = 0; rank < count_of(fabric_.devices()); ++rank) {
@@ -176,7 +176,7 @@ void TransformerPass::forward_events(std::optional<int> finished_step) {
   if (!events.is_empty()) options_.on_telemetry(events);
 }
 
-PassTotals TransformerPass::totals() const {
+PassTotals ClipPass::totals() const {
   const std::size_t ranks = fabric_.devices().size();
   std::vector<std::string> by_rank(ranks);
   for (const auto& group : groups_) group->write_totals(by_rank);

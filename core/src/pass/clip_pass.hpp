@@ -42,6 +42,7 @@ struct PassInput {
   std::vector<float> timesteps;    ///< As many as the sequence has.
   std::span<const float> latents;  ///< Token by token.
   int passes = 1;                  ///< For that many of the prompts.
+  int first_prompt = 0;            ///< Above 0 only if the passes are not split over the ranks.
   /// If set, is told from a rank's thread that the step needs that layer's weights there no more.
   std::function<void(const Device&, int layer)> on_layer_done;
 };
@@ -54,7 +55,7 @@ struct PassTotals {
   AttentionTotals attention;
 };
 
-/// The groups that a TransformerPass would form.
+/// The groups that a ClipPass would form.
 [[nodiscard]] std::vector<RankGroup> arrange_pass(const Topology& topology,
                                                   const Architecture& model, Arithmetic arithmetic,
                                                   const PassSetup& setup,
@@ -62,13 +63,13 @@ struct PassTotals {
 
 /// Runs a transformer over the ranks, for one video. It owns the loop over the layers, and with it
 /// the streaming of weights, tracing and cancelling.
-class TransformerPass {
+class ClipPass {
  public:
-  TransformerPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic,
-                  PassSetup setup, PassOptions options);
-  TransformerPass(const TransformerPass&) = delete;
-  TransformerPass& operator=(const TransformerPass&) = delete;
-  ~TransformerPass();
+  ClipPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic, PassSetup setup,
+           PassOptions options);
+  ClipPass(const ClipPass&) = delete;
+  ClipPass& operator=(const ClipPass&) = delete;
+  ~ClipPass();
 
   /// Comes before the first step. For another expert, drop the weights first; they may then be
   /// freed.
