@@ -35,7 +35,8 @@ if(SPARSP_HAS_FFMPEG)
     src/container_source.cpp
     src/filter_graph.cpp
     src/frame_encoder.cpp
-    src/png_frames.cpp)
+    src/png_frames.cpp
+    src/sound_encoder.cpp)
   target_link_libraries(sparsp_encoders PRIVATE PkgConfig::ffmpeg)
 else()
   target_sources(sparsp_encoders PRIVATE src/no_ffmpeg.cpp)

@@ -25,6 +25,8 @@ void decode(const std::filesystem::path& latents, VideoOptions options) {
   ModelInfo info = model.info();
   if (info.loras.size() < loras.size()) info.loras = loras;
   Request request = model.request_for(latents);
+  require(info.sample_rate == 0 || !options.request.fps || options.request.fps == request.fps,
+          "another frame rate would put the sound out of step");
   if (options.request.fps) request.fps = options.request.fps;
   CompletedRequest completed{.request = request, .files = Job{options}.inputs()};
   completed.files.insert(completed.files.end(), info.files.begin(), info.files.end());
@@ -44,12 +46,12 @@ void decode(const std::filesystem::path& latents, VideoOptions options) {
   };
   {
     ProgressBar bar;
-    pipeline.decode(latents,
-                    {.on_progress = [&](const Progress& progress) { bar.update(progress); },
-                     .on_frame = [&](const Frame& frame) { video.write(frame); },
-                     .should_cancel = is_interrupted,
-                     .on_plan = on_plan,
-                     .on_warning = log_warning});
+    Callbacks callbacks{.on_progress = [&](const Progress& progress) { bar.update(progress); },
+                        .should_cancel = is_interrupted,
+                        .on_plan = on_plan,
+                        .on_warning = log_warning};
+    video.receive(callbacks);
+    pipeline.decode(latents, callbacks);
   }
   if (const auto warning = video.finish()) log_warning(*warning);
   document["encoder"] = video.encoder();

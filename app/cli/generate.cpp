@@ -52,7 +52,7 @@ Report run_with_progress(Pipeline& pipeline, const Request& request, ClipWriter*
     bar.clear();
     log_warning(warning);
   };
-  if (video != nullptr) callbacks.on_frame = [&](const Frame& frame) { video->write(frame); };
+  if (video != nullptr) video->receive(callbacks);
   return pipeline.generate(request, callbacks);
 }
 

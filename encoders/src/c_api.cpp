@@ -2,11 +2,13 @@
 #include "sparsp/video.h"
 #include "sparsp/video.hpp"
 #include "support/c_guard.hpp"
+#include "support/strings.hpp"
 
 struct sparsp_video {
   sparsp::VideoWriter writer;
   int width;
   int height;
+  int sample_rate;
 };
 
 sparsp_status sparsp_video_open(const char* path, int width, int height, int fps,
@@ -19,18 +21,27 @@ sparsp_status sparsp_video_open_with(const char* path, int width, int height, in
   using namespace sparsp;
   return open_guarded(video, [&] {
     RunSettings settings;
-    std::string comment;
-    for (const auto& [name, texts] : options_by_name(options)) {
-      require(name == "codec" || name == "crf" || name == "overwrite" || name == "comment",
-              "there is no option \"{}\" here; use codec, crf, overwrite, comment", name);
-      name == "comment" ? void(comment = texts.back())
-                        : find_option(name)->set(settings, texts.back());
+    OptionValues given = options_by_name(options);
+    const auto take = [&](const char* name, const char* usual) {
+      const auto node = given.extract(name);
+      return node ? node.mapped().back() : usual;
+    };
+    const std::string comment = take("comment", "");
+    const int rate = parse_number<int>(take("sample-rate", "0")).value_or(-1);
+    require(rate >= 0, "sample-rate must be a whole number");
+    for (const auto& [name, texts] : given) {
+      require(name == "codec" || name == "crf" || name == "overwrite",
+              "there is no option \"{}\" here; use codec, crf, overwrite, sample-rate, comment",
+              name);
+      find_option(name)->set(settings, texts.back());
     }
-    return std::make_unique<sparsp_video>(sparsp_video{
-        {non_null(path, "the path"),
-         {width, height, fps, settings.codec, comment, settings.request.overwrite, settings.crf}},
-        width,
-        height});
+    return std::make_unique<sparsp_video>(
+        sparsp_video{{non_null(path, "the path"),
+                      {width, height, fps, settings.codec, comment, settings.request.overwrite,
+                       settings.crf, rate}},
+                     width,
+                     height,
+                     rate});
   });
 }
 
@@ -42,6 +53,18 @@ sparsp_status sparsp_video_write(sparsp_video* video, const sparsp_image* frame)
     require(width == own.width && height == own.height,
             "a frame of {}x{} does not fit a video of {}x{}", width, height, own.width, own.height);
     own.writer.write({non_null(rgb, "the frame's rgb"), std::size_t{3} * width * height});
+  });
+}
+
+sparsp_status sparsp_video_write_sound(sparsp_video* video, const float* left, const float* right,
+                                       size_t samples) {
+  using namespace sparsp;
+  return guarded([&] {
+    sparsp_video& own = *non_null(video, "the video");
+    require(own.writer.write_sound({own.sample_rate,
+                                    {non_null(left, "left"), samples},
+                                    {non_null(right, "right"), samples}}),
+            "this format has no sound; use .mp4, .mov, .mkv or .webm");
   });
 }
 

@@ -5,6 +5,7 @@
 #include "image_comments.hpp"
 #include "platform/pending_file.hpp"
 #include "sink.hpp"
+#include "sound_encoder.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
@@ -23,15 +24,17 @@ struct Container {
   std::string format;
   std::string usual_codec;
   int most_fps = std::numeric_limits<int>::max();
+  const char* sound_encoder = "aac";
 };
 
 const Container& container_for(const std::filesystem::path& path) {
   // Matroska counts milliseconds. GIF counts hundredths, and players take a delay of 1 for 10.
-  static const std::map<std::string, Container> containers{{".mp4", {"mp4", "h264"}},
-                                                           {".mov", {"mov", "h264"}},
-                                                           {".mkv", {"matroska", "h264", 1000}},
-                                                           {".webm", {"webm", "vp9", 1000}},
-                                                           {".gif", {"gif", "gif", 50}}};
+  static const std::map<std::string, Container> containers{
+      {".mp4", {"mp4", "h264"}},
+      {".mov", {"mov", "h264"}},
+      {".mkv", {"matroska", "h264", 1000}},
+      {".webm", {"webm", "vp9", 1000, "libvorbis"}},
+      {".gif", {"gif", "gif", 50, nullptr}}};
   return containers.at(extension_of(path));
 }
 
@@ -42,7 +45,7 @@ class ContainerSink final : public Sink {
         writing_("write " + path.string()),
         settings_(settings),
         container_(container_for(path)) {
-    const auto& [format, usual_codec, most_fps] = container_;
+    const auto& [format, usual_codec, most_fps, sound_encoder] = container_;
     require(settings.fps <= most_fps,
             "cannot write {} at {} frames a second; its format takes up to {}, so lower the rate "
             "or use .mp4",
@@ -54,6 +57,8 @@ class ContainerSink final : public Sink {
     muxer->flags |= AVFMT_FLAG_BITEXACT;  // no random ids, so that one clip is always one file
     // Only to refuse settings early. NVENC would hold a card's memory until the frames come.
     encoder_name_ = open_encoder(-1)->context().codec->name;
+    if (settings.sample_rate > 0 && sound_encoder != nullptr)
+      sound_ = std::make_unique<ffmpeg::SoundEncoder>(sound_encoder, settings.sample_rate);
   }
 
   void use_card(int index) override { card_ = index; }
@@ -61,6 +66,13 @@ class ContainerSink final : public Sink {
   void write(std::span<const std::uint8_t> rgb) override {
     start();
     encoder_->encode(rgb);
+  }
+
+  bool write_sound(const Sound& sound) override {
+    if (!sound_) return false;
+    start();
+    sound_->encode(sound, [this](AVPacket& packet) { store(packet, sound_->context(), 1); });
+    return true;
   }
 
   std::filesystem::path finish() override {
@@ -79,7 +91,7 @@ class ContainerSink final : public Sink {
     return std::make_unique<ffmpeg::FrameEncoder>(
         settings_.codec.empty() ? container_.usual_codec : settings_.codec, settings_,
         (muxer_->oformat->flags & AVFMT_GLOBALHEADER) != 0,
-        [this](AVPacket& packet) { store(packet); }, card);
+        [this](AVPacket& packet) { store(packet, encoder_->context(), 0); }, card);
   }
 
   void start() {
@@ -94,6 +106,12 @@ class ContainerSink final : public Sink {
     // Apple's players refuse HEVC under FFmpeg's usual tag.
     if (settings_.codec == "hevc" && container_.format != "matroska")
       stream->codecpar->codec_tag = MKTAG('h', 'v', 'c', '1');
+    if (sound_) {
+      AVStream* second = allocated(avformat_new_stream(muxer, nullptr));
+      check(avcodec_parameters_from_context(second->codecpar, &sound_->context()), writing_);
+      second->time_base = sound_->context().time_base;
+      muxer->max_interleave_delta = 0;  // the frames wait for their sound, however long
+    }
     if (!settings_.comment.empty())
       check(av_dict_set(&muxer->metadata, "comment", settings_.comment.c_str(), 0), writing_);
 
@@ -105,8 +123,9 @@ class ContainerSink final : public Sink {
     check(status, writing_);
   }
 
-  void store(AVPacket& packet) {
-    av_packet_rescale_ts(&packet, encoder_->context().time_base, muxer_->streams[0]->time_base);
+  void store(AVPacket& packet, const AVCodecContext& source, int stream) {
+    packet.stream_index = stream;
+    av_packet_rescale_ts(&packet, source.time_base, muxer_->streams[stream]->time_base);
     check(av_interleaved_write_frame(muxer_.get(), &packet), writing_);
   }
 
@@ -118,6 +137,7 @@ class ContainerSink final : public Sink {
   std::string encoder_name_;
   ffmpeg::Owned<AVFormatContext, close_output> muxer_;
   std::unique_ptr<ffmpeg::FrameEncoder> encoder_;
+  std::unique_ptr<ffmpeg::SoundEncoder> sound_;
 };
 
 }  // namespace

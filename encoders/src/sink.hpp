@@ -14,6 +14,7 @@ class VideoWriter::Sink {
 
   virtual void use_card(int /*index*/) {}
   virtual void write(std::span<const std::uint8_t> rgb) = 0;
+  virtual bool write_sound(const Sound& /*sound*/) { return false; }
   virtual std::filesystem::path finish() = 0;
   [[nodiscard]] virtual std::string encoder() const = 0;
 };

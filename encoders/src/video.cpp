@@ -26,7 +26,8 @@ std::filesystem::path commit(PendingFile& file, bool overwrite) {
 }
 
 VideoWriter::VideoWriter(const std::filesystem::path& path, const VideoSettings& settings)
-    : frame_bytes_(std::size_t{3} * settings.width * settings.height) {
+    : frame_bytes_(std::size_t{3} * settings.width * settings.height),
+      sample_rate_(settings.sample_rate) {
   require(settings.width > 0 && settings.height > 0 && settings.fps > 0,
           "a video's width, height and frame rate must be positive");
   require(settings.width <= kMostPixels / settings.height,
@@ -62,6 +63,14 @@ void VideoWriter::write(std::span<const std::uint8_t> rgb) {
   require(rgb.size() == frame_bytes_, "a frame of this video has {} bytes, not {}", frame_bytes_,
           rgb.size());
   sink_->write(rgb);
+}
+
+bool VideoWriter::write_sound(const Sound& sound) {
+  require(!is_finished_ && sample_rate_ > 0, "the video takes no more sound");
+  require(sound.sample_rate == sample_rate_ && sound.left.size() == sound.right.size(),
+          "the sound must have {} samples a second, and as many on both sides", sample_rate_);
+  sample_rate_ = 0;
+  return sink_->write_sound(sound);
 }
 
 std::filesystem::path VideoWriter::finish() {

@@ -1,7 +1,9 @@
 """Folders in the published layout: tiny ones with seeded weights, and full-size ones."""
 
+import json
 import math
 import re
+import struct
 
 import diffusers
 import torch
@@ -106,6 +108,18 @@ def write_weights(folder, tensors, shards=1):
         write_json(
             folder / f"{stem}.safetensors.index.json", {"metadata": {}, "weight_map": places}
         )
+
+
+def write_hollow_file(path, shapes):
+    """A true header before a hole, which takes no room on the disk."""
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.truncate(8 + len(text) + end)
 
 
 def read_weights(folder):

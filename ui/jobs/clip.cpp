@@ -1,11 +1,15 @@
 #include "ui/jobs/clip.hpp"
 
+#include <QDataStream>
+#include <QSaveFile>
 #include <algorithm>
 
 #include "sparsp/video.hpp"
 
 namespace sparsp::ui {
 namespace {
+
+constexpr int kSoundVersion = QDataStream::Qt_6_0;
 
 QImage read_frame(const Job& job, int index, QImage::Format format) {
   const QImage frame(job.frame_file(index));
@@ -40,15 +44,44 @@ Clip load_clip(const Job& job) {
   return clip;
 }
 
+void save_sound(const Job& job, const Sound& sound) {
+  QSaveFile file(job.sound_file());
+  if (file.open(QIODevice::WriteOnly)) {
+    QDataStream stream(&file);
+    stream.setVersion(kSoundVersion);
+    stream << sound.sample_rate << QList<float>(sound.left.begin(), sound.left.end())
+           << QList<float>(sound.right.begin(), sound.right.end());
+  }
+  if (!file.commit())
+    throw std::runtime_error(
+        ("cannot write " + job.sound_file() + "; is the disk full?").toStdString());
+}
+
 QString export_clip(const Job& job, const QString& file, const QString& codec,
                     const std::vector<Job>& jobs) {
   const Request& request = job.settings.request;
   for (const auto& output : video_files(path_of(file), request.frames.value_or(0))) {
     for (const Job& user : jobs) require_unused(output, user);
   }
-  VideoWriter writer(path_of(file),
-                     {request.width.value_or(0), request.height.value_or(0),
-                      request.fps.value_or(0), codec.toStdString(), job.comment.toStdString()});
+  int sample_rate = 0;
+  QList<float> left;
+  QList<float> right;
+  if (QFile sound(job.sound_file()); sound.open(QIODevice::ReadOnly)) {
+    QDataStream stream(&sound);
+    stream.setVersion(kSoundVersion);
+    stream >> sample_rate >> left >> right;
+    if (stream.status() != QDataStream::Ok)
+      throw std::runtime_error((job.sound_file() + " is damaged").toStdString());
+  }
+  VideoWriter writer(path_of(file), {request.width.value_or(0),
+                                     request.height.value_or(0),
+                                     request.fps.value_or(0),
+                                     codec.toStdString(),
+                                     job.comment.toStdString(),
+                                     false,
+                                     {},
+                                     sample_rate});
+  if (sample_rate > 0) writer.write_sound({sample_rate, left, right});
   for (int index = 0; index < request.frames.value_or(0); ++index) {
     // Widths are multiples of 4, so rows have no padding.
     const QImage frame = read_frame(job, index, QImage::Format_RGB888);

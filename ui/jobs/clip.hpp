@@ -3,6 +3,7 @@
 #include <QImage>
 #include <vector>
 
+#include "sparsp/frame.hpp"
 #include "ui/jobs/job.hpp"
 
 namespace sparsp::ui {
@@ -20,5 +21,8 @@ struct Clip {
 /// the frames of any of `jobs`. Returns where a different clip of that name was moved, if anywhere.
 [[nodiscard]] QString export_clip(const Job& job, const QString& file, const QString& codec,
                                   const std::vector<Job>& jobs);
+
+/// Keeps it for export_clip().
+void save_sound(const Job& job, const Sound& sound);
 
 }  // namespace sparsp::ui

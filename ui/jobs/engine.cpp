@@ -6,6 +6,7 @@
 #include "sparsp/errors.hpp"
 #include "sparsp/recording.hpp"
 #include "sparsp/saved_run.hpp"
+#include "ui/jobs/clip.hpp"
 
 namespace sparsp::ui {
 namespace {
@@ -131,6 +132,7 @@ void Engine::generate(Job& job) {
     }
     show(frame, image);
   };
+  callbacks.on_sound = [&](const Sound& sound) { save_sound(job, sound); };
   callbacks.on_plan = [&](const MemoryPlan& plan) {
     const std::scoped_lock lock(mutex_);
     for (const std::string& note : plan.notes) status_.notes << QString::fromStdString(note);

@@ -24,6 +24,8 @@ struct Job {
   [[nodiscard]] QString recording_file() const { return folder + "/run.rec"; }
   [[nodiscard]] QString checkpoint_file() const { return folder + "/run.checkpoint"; }
   [[nodiscard]] QString frame_folder() const { return folder + "/frames"; }
+  /// For a model with sound.
+  [[nodiscard]] QString sound_file() const { return folder + "/sound"; }
   [[nodiscard]] QString frame_file(int index) const {
     return frame_folder() + QString("/%1.png").arg(index, 4, 10, QChar('0'));
   }

@@ -174,7 +174,7 @@ bool JobForm::take_file(const QString& path) {
   const auto weights = file.isFile() ? inspect_weights(path_of(path)) : std::nullopt;
   if (weights && weights->is_lora) {
     settings_.files.loras.push_back({path_of(path)});
-  } else if (file.fileName() == "model_index.json") {
+  } else if (file.fileName().endsWith("model_index.json")) {
     choose_model(file.path());
   } else if (weights || file.isDir()) {
     choose_model(path);
@@ -191,9 +191,9 @@ bool JobForm::take_file(const QString& path) {
 void JobForm::browse_for_model() {
   const QFileInfo file(QFileDialog::getOpenFileName(
       this, "Open a transformer's file, or a Diffusers folder's model_index.json",
-      name_of_path(settings_.model), "Models (*.safetensors *.gguf model_index.json)"));
+      name_of_path(settings_.model), "Models (*.safetensors *.gguf *model_index.json)"));
   if (file.isFile())
-    choose_model(file.fileName() == "model_index.json" ? file.path() : file.filePath());
+    choose_model(file.fileName().endsWith("model_index.json") ? file.path() : file.filePath());
 }
 
 QStringList JobForm::known_models() const {

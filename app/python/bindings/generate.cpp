@@ -113,6 +113,8 @@ void give_pictures(const Pictures& pictures, Request& request) {
 struct Frames {
   std::vector<std::uint8_t> rgb;
   std::size_t count = 0, height = 0, width = 0;
+  std::vector<float> sound;  ///< [side][sample]
+  int sample_rate = 0;
 };
 
 void make_one(Job job, Callbacks callbacks, Frames& frames) {
@@ -128,13 +130,18 @@ void make_one(Job job, Callbacks callbacks, Frames& frames) {
       std::tie(frames.count, frames.height, frames.width) =
           std::tuple(frame.index + 1, frame.height, frame.width);
     };
+    callbacks.on_sound = [&](const Sound& sound) {
+      for (const auto side : {sound.left, sound.right})
+        frames.sound.insert(frames.sound.end(), side.begin(), side.end());
+      frames.sample_rate = sound.sample_rate;
+    };
     pipeline.generate(job.request, callbacks);
     return;
   }
   ClipWriter writer(
       job, model, completed,
       request_as_json(model.info(), completed.request, pipeline.precision(job.request)));
-  callbacks.on_frame = std::bind_front(&ClipWriter::write, &writer);
+  writer.receive(callbacks);
   callbacks.on_plan = std::bind_front(&ClipWriter::follow, &writer);
   pipeline.generate(job.request, callbacks);
   if (const auto warning = writer.finish()) callbacks.on_warning(*warning);
@@ -154,7 +161,8 @@ void make_batch(std::span<const Job> jobs, const Callbacks& callbacks) {
 
 /// Returns the frames, the file, or a batch's files.
 nb::object generate(const Options& options, const Pictures& pictures,
-                    const nb::callable& on_progress, const nb::callable& on_warning) {
+                    const nb::callable& on_progress, const nb::callable& on_warning,
+                    const nb::callable& on_sound) {
   const OptionValues values = values_of(options);
   std::vector<Job> jobs = list_jobs(values);
   Request given;
@@ -186,6 +194,9 @@ nb::object generate(const Options& options, const Pictures& pictures,
   Frames& made = *frames;
   const nb::capsule owner(frames.release(),
                           [](void* own) noexcept { delete static_cast<Frames*>(own); });
+  if (made.sample_rate > 0)
+    on_sound(nb::ndarray<nb::numpy, float>(made.sound.data(), {2, made.sound.size() / 2}, owner),
+             made.sample_rate);
   return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(
       made.rgb.data(), {made.count, made.height, made.width, 3}, owner));
 }

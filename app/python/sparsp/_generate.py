@@ -14,6 +14,7 @@ from ._options import as_options
 from ._residents import move_in
 
 Progress = Callable[[str, int, int], object]
+Sound = Callable[[NDArray[np.float32], int], object]
 Prompts = str | Sequence[str] | None
 
 
@@ -34,7 +35,12 @@ def _names_files(value: object) -> bool:
 
 @overload
 def generate(
-    prompt: Prompts = None, *, output: None = None, progress: Progress | None = None, **options: Any
+    prompt: Prompts = None,
+    *,
+    output: None = None,
+    progress: Progress | None = None,
+    sound: Sound | None = None,
+    **options: Any,
 ) -> NDArray[np.uint8]: ...
 @overload
 def generate(
@@ -49,13 +55,15 @@ def generate(
     *,
     output: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    sound: Sound | None = None,
     **options: Any,
 ) -> NDArray[np.uint8] | Path | list[Path]:
     """Makes a video with the options of `sparsp generate`, and keeps the model loaded.
 
     Returns the frames as [frame, row, column, RGB], or with `output` the file, or a batch's files.
     `image`, `last_image` and the frames of `video` may also be Pillow images or arrays.
-    `progress` gets the stage, and how much of it is done of how much.
+    `progress` gets the stage, and how much of it is done of how much. Without `output`, `sound`
+    gets a model's samples as [side, sample], and their rate.
     """
     pictures = {}
     for name in ("image", "last_image", "video"):
@@ -69,4 +77,5 @@ def generate(
         pictures,
         progress or (lambda *_: None),
         lambda warning: warnings.warn(warning, stacklevel=3),
+        sound or (lambda *_: None),
     )

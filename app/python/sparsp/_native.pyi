@@ -16,6 +16,7 @@ def generate(
     pictures: dict[str, list[NDArray[np.uint8]]],
     on_progress: Callable[[str, int, int], object],
     on_warning: Callable[[str], object],
+    on_sound: Callable[[NDArray[np.float32], int], object],
     /,
 ) -> NDArray[np.uint8] | Path | list[Path]: ...
 def unload() -> None: ...

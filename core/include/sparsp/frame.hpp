@@ -16,4 +16,10 @@ struct Frame {
   const void* rgb_on_card = nullptr;
 };
 
+/// All of a video's sound, from its first frame on, in -1..1. The samples last only for the call.
+struct Sound {
+  int sample_rate = 0;
+  std::span<const float> left, right;
+};
+
 }  // namespace sparsp

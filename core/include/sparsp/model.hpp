@@ -39,6 +39,7 @@ struct ModelFiles {
   std::filesystem::path image_encoder;
   std::filesystem::path second_expert;  ///< The one for low noise, or "none" to run without one.
   std::vector<Lora> loras;
+  std::filesystem::path audio_vae{};
 };
 
 enum class ImageUse : std::uint8_t { none, optional, required };
@@ -74,6 +75,7 @@ struct ModelInfo {
   /// If set, gives a digest of each part's contents by its name, and of each LoRA by its path. The
   /// first call reads from every file.
   std::function<std::map<std::string, std::string>()> digests;
+  int sample_rate = 0;  ///< Above 0 if it makes sound.
 };
 
 struct CompletedRequest {
@@ -96,8 +98,9 @@ class SPARSP_API Pipeline;
 /// A checked, mapped checkpoint. It holds nothing on a device, and copies share it.
 class SPARSP_API Model {
  public:
-  /// Opens a Diffusers folder, a Wan transformer's safetensors or GGUF file, or a ComfyUI `models`
-  /// folder that holds one. Throws InvalidArgument if any file or tensor is missing or wrong.
+  /// Opens a Diffusers folder, a Wan or H3 transformer's safetensors or GGUF file, or a ComfyUI
+  /// `models` folder that holds one. Throws InvalidArgument if any file or tensor is missing or
+  /// wrong.
   explicit Model(const std::filesystem::path& path, const ModelFiles& files = {});
 
   [[nodiscard]] const ModelInfo& info() const;

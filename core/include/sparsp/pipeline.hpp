@@ -44,6 +44,8 @@ struct Callbacks {
   std::function<void(const MemoryPlan&)> on_plan;
   /// Each of Report::warnings, as it arises, on the thread that called generate().
   std::function<void(const std::string&)> on_warning;
+  /// For a model with sound: called once, after the last frame and on its thread.
+  std::function<void(const Sound&)> on_sound{};
 };
 
 struct StageSeconds {

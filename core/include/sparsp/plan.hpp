@@ -33,6 +33,7 @@ struct AttentionShape {
   int element_bytes = 2;
   int text_blocks = 0;  ///< The last blocks, whose query rows are dense.
   TileFormat format = TileFormat::exact;
+  int input_width = 0;  ///< A token's values before its projections, unless all heads have as many.
 };
 
 struct RankSpeed {

@@ -49,6 +49,8 @@ struct Image {
   int height = 0;
   std::vector<std::uint8_t> rgb;
   std::string name;  ///< For a video's comment.
+
+  bool operator==(const Image&) const = default;
 };
 
 /// A clip to make another from.

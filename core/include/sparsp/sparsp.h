@@ -78,6 +78,9 @@ typedef struct sparsp_callbacks {
   int (*on_warning)(void* user, const char* warning);
   /* Each step's guess at the first frame. Its index is the step's. */
   int (*on_preview)(void* user, const sparsp_frame* frame);
+  /* For a model with sound: all of it in -1..1, after the last frame. */
+  int (*on_sound)(void* user, const float* left, const float* right, size_t samples,
+                  int32_t sample_rate);
 } sparsp_callbacks;
 
 /* The pictures and the video that a run starts from. Any may be null. */

@@ -29,7 +29,8 @@ Conditioning random_prompt(const Architecture& model, std::size_t tokens) {
 auto two_steps_latents(const Architecture& model, const VideoShape& shape) {
   constexpr float kLikeness = 0.8F;
   const std::size_t values =
-      std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) * model.input_channels;
+      std::size_t(volume_of(shape.grid)) * volume_of(model.latents.patch) * model.input_channels +
+      element_count(model.empty_latents(shape.grid).audio_shape());
   std::array latents{normal_noise(3, values), normal_noise(4, values)};
   for (std::size_t i = 0; i < values; ++i)
     latents[1][i] =

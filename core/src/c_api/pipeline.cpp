@@ -54,6 +54,7 @@ std::string info_as_json(const ModelInfo& info) {
                   {"example_prompt", info.example_prompt},
                   {"start_image", kImageUses.at(static_cast<std::size_t>(info.image_use))},
                   {"last_image", kImageUses.at(static_cast<std::size_t>(info.last_image_use))},
+                  {"sample_rate", info.sample_rate},
                   {"warnings", info.warnings},
                   {"defaults", defaults}}
       .dump(-1, ' ', false, Document::error_handler_t::replace);
@@ -100,6 +101,12 @@ Callbacks callbacks_from(const sparsp_callbacks* given, const Request& completed
   }
   if (own.should_cancel != nullptr)
     callbacks.should_cancel = [own] { return own.should_cancel(own.user) != 0; };
+  if (own.on_sound != nullptr) {
+    callbacks.on_sound = [own](const Sound& sound) {
+      cancel_if(own.on_sound(own.user, sound.left.data(), sound.right.data(), sound.left.size(),
+                             sound.sample_rate));
+    };
+  }
   if (own.on_warning != nullptr) {
     callbacks.on_warning = [own](const std::string& warning) {
       cancel_if(own.on_warning(own.user, warning.c_str()));

@@ -91,7 +91,7 @@ std::vector<std::string> missing_from(const fs::path& snapshot) {
     }
   } else if (names.contains("config.json")) {
     add_missing_weights(snapshot, "", missing);
-  } else {
+  } else if (!names.contains("modular_model_index.json")) {
     return {"model_index.json or config.json"};
   }
   return {missing.begin(), missing.end()};

@@ -59,11 +59,17 @@ void fetch_settings(hub::Repository& repository, const std::string& folder, Repo
 }
 
 RepoPaths fetch_pipeline_settings(hub::Repository& repository) {
-  repository.fetch({"model_index.json"});
-  const Config index(repository.snapshot() / "model_index.json");
+  const std::string name = repository.files().contains("model_index.json")
+                               ? "model_index.json"
+                               : "modular_model_index.json";
+  repository.fetch({name});
+  const Config index(repository.snapshot() / name);
   std::ignore = family_of(index);  // before the large files
   RepoPaths weights;
-  for (const std::string& part : index.keys()) fetch_settings(repository, part + "/", weights);
+  for (const std::string& part : index.keys()) {
+    // H3's model for references, which is as large as the one that runs.
+    if (part != "transformer_ref") fetch_settings(repository, part + "/", weights);
+  }
   if (repository.files().contains("sparsp.json")) repository.fetch({"sparsp.json"});
   return weights;
 }
@@ -135,7 +141,8 @@ fs::path download(const hub::Settings& settings, const hub::Id& id,
   RepoPaths weights;
   if (files.contains(id.file)) {
     weights.push_back(id.file);
-  } else if (id.file.empty() && files.contains("model_index.json")) {
+  } else if (id.file.empty() &&
+             (files.contains("model_index.json") || files.contains("modular_model_index.json"))) {
     weights = fetch_pipeline_settings(repository);
   } else if (id.file.empty() && files.contains("config.json") &&
              listed_in(repository, "", R"(\.gguf)").empty()) {

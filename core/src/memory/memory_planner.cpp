@@ -367,7 +367,7 @@ std::string MemoryPlanner::what_would_fit(const ResolvedRequest& resolved) {
     ways.push_back(fmt::format("{}x{}x{}", request.width.value_or(0), request.height.value_or(0),
                                request.frames.value_or(0)));
   };
-  offer(shortened, resolved.size.frames / model.frame_multiple);
+  offer(shortened, (resolved.size.frames - model.least_frames) / model.frame_multiple);
   offer(shrunk, kScales - 1);
   return ways.empty() ? "neither a shorter nor a smaller video alone would fit"
                       : fmt::format("{} would fit", fmt::join(ways, " or "));

@@ -10,14 +10,26 @@
 
 namespace sparsp {
 
+/// A picture that the video must show, as tokens beside the video's.
+struct Keyframe {
+  static constexpr float kSignal = 0.999F;  ///< The rest is noise.
+
+  Latents latents;
+  bool is_last = false;
+
+  bool operator==(const Keyframe&) const = default;
+};
+
 /// What one pass of a step is told.
 struct Conditioning {
   std::vector<float> states;        ///< [token][text width]
   std::vector<float> pooled;        ///< One vector for the whole prompt, if the model takes it.
   std::vector<float> image_states;  ///< [token][image width], if the model takes them.
   double guidance = 1;              ///< For a model that embeds it.
-  int padded_tokens =
-      0;  ///< With the rows of zeros behind `states`, unless they are the usual number.
+  /// With the rows of zeros behind `states`, unless they are the usual number.
+  int padded_tokens = 0;
+  std::vector<bool> shows_picture{};  ///< [token], or empty if none does.
+  std::vector<Keyframe> keyframes{};  ///< Their tokens follow the text's, in its stream.
 
   bool operator==(const Conditioning&) const = default;
 };
@@ -96,7 +108,14 @@ struct TransformerSizes {
   int layers = 1;
   int mlp_width = 1;
   int text_width = 4096;
+  int own_token_width = 0;  ///< Unless it is that of all heads.
+  /// A layer's, for predicting its time.
+  int attention_matrices = 6;
+  int mlp_matrices = 2;
 
+  [[nodiscard]] std::int64_t token_width() const {
+    return own_token_width > 0 ? own_token_width : width();
+  }
   [[nodiscard]] std::int64_t width() const { return std::int64_t{heads} * head_size; }
   /// Throws InvalidArgument for sizes that the kernels do not take.
   void check(const std::string& origin) const;
@@ -117,19 +136,26 @@ template <typename Weights, typename Config>
 
 /// What a model's configs say, without its weights.
 struct Architecture {
+  static constexpr int kAudioStepsASecond = 40;
+
   std::string family;
   Request defaults;
   TransformerSizes sizes;
   LatentFormat latents;
   int input_channels = 16;     ///< The latents', and then those of a start image.
-  Axes vae_stride{4, 8, 8};    ///< Pixels to a latent cell. The first latent frame gives one frame.
-  int frame_multiple = 4;      ///< A video has one frame more than a multiple of this.
+  Axes vae_stride{4, 8, 8};    ///< Pixels to a latent cell. In time, the most.
+  int frame_multiple = 4;      ///< What a video may have beyond its least frames.
   int longest_side = 1 << 20;  ///< In tokens.
-  int joint_text_tokens = 0;   ///< The most that take part in self-attention.
+  int joint_text_tokens = 0;   ///< The most that take part in self-attention, or a usual number.
   int pooled_width = 0;
   int image_width = 0;
   bool embeds_guidance = false;  ///< It then takes one pass a step, and no negative prompt.
   bool predicts_flow = true;     ///< Otherwise it is sampled with DDIM.
+  int least_frames = 1;
+  int least_latent_frames = 1;
+  int short_side = 1 << 20;  ///< A size that follows a picture keeps its shorter side within this.
+  bool takes_keyframes = false;
+  std::optional<Request> distilled{};  ///< The steps and the sampler of its own turbo LoRAs.
 
   /// The blocks' linear layers get the given type. Fewer layers than it has serve for timing.
   std::function<std::unique_ptr<TransformerWeights>(WeightLoader&, DType gemm_type, int layers)>
@@ -138,7 +164,15 @@ struct Architecture {
   /// A streamed weight is there from its layer's block() until that block is finished.
   LayerOfWeight layer_of_weight;
 
-  /// The video, and behind it any text. `clean_frames` are at the pass's second timestep.
+  [[nodiscard]] int latent_frames_of(int frames) const;
+  [[nodiscard]] int frames_of(int latent_frames) const;
+  /// Of each side of the sound. 0 for a silent model.
+  [[nodiscard]] int audio_steps(const Axes& grid) const;
+  [[nodiscard]] Latents empty_latents(const Axes& grid) const {
+    return {grid, latents, audio_steps(grid)};
+  }
+
+  /// The video, and behind it any sound and text. `clean_frames` are at the pass's second timestep.
   [[nodiscard]] Sequence sequence_for(const Axes& grid, int text_tokens,
                                       const std::vector<int>& clean_frames = {}) const;
 

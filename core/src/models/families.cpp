@@ -4,6 +4,7 @@
 
 #include "models/cogvideox/model.hpp"
 #include "models/finding/expert_names.hpp"
+#include "models/h3/model.hpp"
 #include "models/hunyuan/model.hpp"
 #include "models/used_files.hpp"
 #include "models/wan/companions.hpp"
@@ -19,6 +20,7 @@ constexpr std::array kFamilies{
     Family{"WanImageToVideoPipeline", wan::read_architecture, wan::open_folder},
     Family{"HunyuanVideoPipeline", hunyuan::read_architecture, hunyuan::open_folder},
     Family{"CogVideoXPipeline", cogvideox::read_architecture, cogvideox::open_folder},
+    Family{"MiniMaxH3ModularPipeline", h3::read_architecture, h3::open_folder},
 };
 
 /// A published model, by what its configs change from Diffusers' defaults.
@@ -51,6 +53,8 @@ constexpr std::array kKnownSizes{
     KnownSize{
         "cogvideox-5b", 720, 480, kCogIndex,
         R"({"num_attention_heads": 48, "num_layers": 42, "use_rotary_positional_embeddings": true})"},
+    KnownSize{"h3-768p", 1344, 768, R"({"_class_name": "MiniMaxH3ModularPipeline"})",
+              R"({"adaln_table_rows": 1025, "time_embed_dim": 8})"},
 };
 
 }  // namespace
@@ -71,9 +75,8 @@ Architecture architecture_of(const std::string& name, const char* index, const c
 
 double expert_boundary_of(const std::string& model) {
   const auto* known = std::ranges::find(kKnownSizes, model, &KnownSize::name);
-  const Config index = known != kKnownSizes.end()
-                           ? Config::of(known->index, model)
-                           : Config(std::filesystem::path(model) / "model_index.json");
+  const Config index =
+      known != kKnownSizes.end() ? Config::of(known->index, model) : Config(index_in(model));
   return index.get("boundary_ratio", 0.0);
 }
 
@@ -92,11 +95,19 @@ Architecture architecture_named(const std::string& model) {
   return architecture;
 }
 
+std::filesystem::path index_in(const std::filesystem::path& folder) {
+  const std::filesystem::path plain = folder / "model_index.json";
+  const std::filesystem::path modular = folder / "modular_model_index.json";
+  std::error_code error;
+  return !exists(plain, error) && exists(modular, error) ? modular : plain;
+}
+
 const Family& family_of(const Config& index) {
   const auto pipeline = index.get<std::string>("_class_name", "pipeline without a name");
   const auto* found = std::ranges::find(kFamilies, pipeline, &Family::pipeline);
   require(found != kFamilies.end(),
-          "{} describes a {}, which SparSP does not run; it runs Wan2.1 and Wan2.2 from text or an "
+          "{} describes a {}, which SparSP does not run; it runs Wan2.1, Wan2.2 and MiniMax-H3 "
+          "from text or an "
           "image, and HunyuanVideo and CogVideoX from text",
           index.origin(), pipeline);
   return *found;
@@ -111,7 +122,7 @@ std::string name_of_folder(const std::filesystem::path& folder) {
 }
 
 Architecture read_architecture(const std::filesystem::path& folder) {
-  const Config index(folder / "model_index.json");
+  const Config index(index_in(folder));
   return family_of(index).read_architecture(index, Config(folder / "transformer" / "config.json"),
                                             Config(folder / "vae" / "config.json"));
 }
@@ -120,13 +131,16 @@ std::unique_ptr<VideoModel> open_model(const std::filesystem::path& path, const 
   std::error_code error;
   require(!path.empty(), "the model's name is empty");
   require(std::filesystem::exists(path, error), "there is no model at {}", path.string());
-  const std::filesystem::path index = path / "model_index.json";
+  const std::filesystem::path index = index_in(path);
   std::unique_ptr<VideoModel> model = std::filesystem::exists(index, error)
                                           ? family_of(Config(index)).open(path, files)
-                                          : wan::open_files(path, files);
+                                          : h3::open_files(path, files);
+  if (!model) model = wan::open_files(path, files);
   const Architecture& architecture = model->architecture;
   require(files.image_encoder.empty() || architecture.image_width > 0,
           "{} has no use for an image encoder", architecture.family);
+  require(files.audio_vae.empty() || model->info.sample_rate > 0,
+          "{} makes no sound, and has no use for an audio VAE", architecture.family);
   require(files.second_expert.empty() || files.second_expert == wan::kNoSecondExpert ||
               model->experts.size() > 1,
           "{} has no use for a second expert", architecture.family);

@@ -12,6 +12,9 @@ struct Family {
   std::unique_ptr<VideoModel> (*open)(const std::filesystem::path& folder, const ModelFiles& files);
 };
 
+/// A Diffusers folder's model_index.json, or that of a modular pipeline, whether or not it exists.
+[[nodiscard]] std::filesystem::path index_in(const std::filesystem::path& folder);
+
 /// Throws InvalidArgument, and names the pipeline, if the model_index.json is of no such family.
 [[nodiscard]] const Family& family_of(const Config& index);
 

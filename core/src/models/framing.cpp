@@ -40,6 +40,13 @@ std::vector<float> Framing::pixels(const Image& image) const {
   return levels;
 }
 
+Image Framing::frame(const Image& image) const {
+  Image shown{width_, height_};
+  for (const float level : pixels(image))
+    shown.rgb.push_back(static_cast<std::uint8_t>(std::lround((level + 1) * 127.5F)));
+  return shown;
+}
+
 // Bilinear, without antialiasing.
 std::vector<float> Framing::interpolate(const Image& image) const {
   struct Taps {

@@ -19,6 +19,7 @@ class Framing {
   [[nodiscard]] std::optional<Image> crop(const Image& image) const;
   /// [row][column][RGB], in -1..1.
   [[nodiscard]] std::vector<float> pixels(const Image& image) const;
+  [[nodiscard]] Image frame(const Image& image) const;
 
  private:
   [[nodiscard]] std::vector<float> interpolate(const Image& image) const;

@@ -23,6 +23,7 @@ class NominalModel final : public VideoModel {
     info.parts.push_back(
         {"text_encoder", {}, static_cast<std::int64_t>(kEncoderParameters * scale)});
     info.name = name;
+    if (architecture.takes_keyframes) info.parts.back().parameters = kQwenParameters;
     if (std::ranges::count(known_size_names(), name) == 0) info.name = name_of_folder(name);
   }
 
@@ -48,6 +49,7 @@ class NominalModel final : public VideoModel {
  private:
   /// Without the embeddings, of which few are read.
   static constexpr double kEncoderParameters = 4.6e9;
+  static constexpr std::int64_t kQwenParameters = 24'400'000'000;
   static constexpr int kUsualPromptTokens = 100;
   static constexpr std::size_t kImagePatches = 257;
 
@@ -67,7 +69,7 @@ bool is_nominal(const std::string& model) {
   if (std::ranges::count(known_size_names(), model) > 0) return true;
   const std::filesystem::path folder(model);
   std::error_code error;
-  return exists(folder / "model_index.json", error) &&
+  return exists(index_in(folder), error) &&
          std::ranges::all_of(std::filesystem::directory_iterator(folder / "transformer", error),
                              [](const auto& entry) { return entry.path().extension() == ".json"; });
 }

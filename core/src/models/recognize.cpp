@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 
+#include "models/encoders/qwen.hpp"
+#include "models/h3/names.hpp"
 #include "models/wan/single_files.hpp"
 #include "sparsp/model.hpp"
 #include "support/require.hpp"
@@ -155,6 +157,10 @@ std::string describe_contents(const WeightSet& file) {
   if (const auto t5 = find_t5(file))
     return t5->config.get<std::string>("model_type", "") == "umt5" ? "a UMT5 text encoder"
                                                                    : "a T5 text encoder";
+  if (h3::find_transformer(file)) return "a MiniMax-H3 transformer";
+  if (h3::find_vae(file)) return "the video VAE of MiniMax-H3";
+  if (h3::find_audio_vae(file)) return "the audio VAE of MiniMax-H3";
+  if (find_qwen(file)) return "a Qwen3-VL text encoder";
   for (const auto& [anchor, contents] : kOtherContents) {
     if (file.part_around(anchor)) return contents;
   }
@@ -164,7 +170,8 @@ std::string describe_contents(const WeightSet& file) {
 std::optional<WeightFileInfo> inspect_weights(const std::filesystem::path& file) {
   if (!WeightFile::looks_like_one(file)) return std::nullopt;
   const WeightSet weights(file);
-  WeightFileInfo info{describe_contents(weights), wan::find_transformer(weights).has_value(),
+  WeightFileInfo info{describe_contents(weights),
+                      wan::find_transformer(weights) || h3::find_transformer(weights),
                       is_lora(weights)};
   std::map<std::string, std::int64_t> counts;
   for (const auto& [name, tensor] : weights.tensors()) {

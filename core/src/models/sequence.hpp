@@ -9,12 +9,12 @@
 
 namespace sparsp {
 
-enum class StreamKind : std::uint8_t { video, text };
+enum class StreamKind : std::uint8_t { video, audio, text };
 
 /// Tokens of one kind.
 struct TokenStream {
   StreamKind kind = StreamKind::video;
-  Axes grid{};                 ///< Frames, rows and columns. Text is one row.
+  Axes grid{};                 ///< Frames, rows and columns. Text is one row, and sound two.
   std::optional<Axes> origin;  ///< The position of its first token, if its tokens have positions.
   /// [frame]: which of a pass's timesteps it is at. If empty, the first.
   std::vector<int> timesteps;

@@ -1,5 +1,6 @@
 #include "models/used_files.hpp"
 
+#include "models/families.hpp"
 #include "text/tokenizer_files.hpp"
 #include "weights/weight_set.hpp"
 
@@ -26,13 +27,15 @@ void list_used_files(const std::filesystem::path& path, const ModelFiles& given,
   for (const ModelPart& part : info.parts) {
     if (part.name != "vae_encoder") add_weights(part.name, part.source);
   }
-  if (fs::exists(path / "model_index.json", error)) {
+  if (fs::exists(index_in(path), error)) {
     for (const fs::path& file :
          tokenizer_files(given.tokenizer.empty() ? path / "tokenizer" : given.tokenizer))
       add("tokenizer", file);
     for (const fs::path& file : tokenizer_files(path / "tokenizer_2")) add("tokenizer_2", file);
-    for (const char* name : {"model_index.json", "scheduler/scheduler_config.json",
-                             "image_processor/preprocessor_config.json"})
+    add("config", index_in(path));
+    for (const char* name :
+         {"scheduler/scheduler_config.json", "image_processor/preprocessor_config.json",
+          "audio_scheduler/scheduler_config.json", "processor/preprocessor_config.json"})
       add("config", path / name);
   }
   add("description", path / "sparsp.json");

@@ -35,6 +35,7 @@ void VideoModel::add_lora(const WeightSet& file, const Lora& lora) {
   if (!is_lora(file))
     reject("{} is not a LoRA of a kind that SparSP reads: it holds {}", name,
            describe_contents(file));
+  check_lora(file);
   const AdapterTarget target{.family = architecture.family,
                              .aliases_of = std::bind_front(&VideoModel::aliases_of, this),
                              .dropped_layers = dropped_layers,
@@ -70,7 +71,7 @@ void VideoModel::finish(const std::vector<Lora>& loras) {
   for (const Lora& lora : loras) add_lora(WeightSet(lora.file), lora);
   WeightLoader checker(vae);
   architecture.load_decoder(checker);
-  checker.require_all_used({"encoder.", "quant_conv."});
+  checker.require_all_used(unused_vae_tensors);
   info.parts.push_back({"vae", vae.origin(), checker.parameters()});
   info.family = architecture.family;
   info.defaults = architecture.defaults;

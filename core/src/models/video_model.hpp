@@ -17,6 +17,9 @@ struct PromptTokens {
   int limit = 0;                ///< The most tokens that the model reads...
   int dropped = 0;              ///< ...and those that did not fit.
   std::vector<float> weights;   ///< [token], or empty if all are 1.
+  /// For an encoder that sees the keyframes.
+  std::vector<Image> pictures{};
+  std::vector<bool> shows_picture{};  ///< [token]
 
   bool operator==(const PromptTokens&) const = default;
 };
@@ -27,7 +30,7 @@ struct Conditions {
   std::shared_ptr<const SourceVideo> video;  ///< Its last frame repeats if it is too short.
   Convention convention = Convention::diffusers;
 
-  [[nodiscard]] bool is_empty() const { return !first && !video; }
+  [[nodiscard]] bool is_empty() const { return !first && !last && !video; }
 };
 
 /// What conditions add to a run.
@@ -35,7 +38,8 @@ struct EncodedConditions {
   std::optional<Latents> input;  ///< The transformer's whole input, but for the noisy latents.
   std::map<int, Latents> clean_frames;  ///< They replace those frames of the latents at every step.
   std::vector<float> states;
-  std::optional<Latents> source;  ///< The source video's.
+  std::optional<Latents> source;      ///< The source video's.
+  std::vector<Keyframe> keyframes{};  ///< Without their noise.
 };
 
 /// An encoder's layers that are done, and all of them.
@@ -51,6 +55,9 @@ class VideoModel {
   [[nodiscard]] virtual PromptTokens tokenize(const std::string& prompt) const = 0;
   /// Throws InvalidArgument unless the family can.
   [[nodiscard]] virtual PromptTokens tokenize_as_comfyui(const std::string& prompt) const;
+  /// For a model that takes keyframes: puts them before the prompt.
+  virtual void show_pictures(PromptTokens& /*prompt*/, const Conditions& /*conditions*/,
+                             const Axes& /*grid*/) const {}
   /// The encoders pass through the device a layer at a time, and nothing stays behind.
   [[nodiscard]] virtual std::vector<Conditioning> encode_text(
       Device& device, DType type, std::span<const PromptTokens> prompts,
@@ -60,6 +67,14 @@ class VideoModel {
       Device& device, DType type, const Conditions& conditions, const Axes& grid,
       const std::function<void()>& check_cancelled) const;
 
+  /// For a model with sound: one side's samples, on the CPU.
+  [[nodiscard]] virtual std::vector<float> decode_audio(
+      std::span<const float> /*side*/, const std::function<void()>& /*check_cancelled*/) const {
+    return {};
+  }
+
+  /// Throws InvalidArgument for an adapter that would fit, and mean something else.
+  virtual void check_lora(const WeightSet& /*file*/) const {}
   /// What the family's original release calls one of the transformer's tensors.
   [[nodiscard]] virtual std::string original_name(const std::string& name) const { return name; }
   /// The other names under which adapters change that tensor, alone or as the first of several.
@@ -78,6 +93,7 @@ class VideoModel {
   ModelInfo info;
   /// Parts of the names of tensors that the transformer's files may hold to no purpose.
   std::vector<std::string_view> unused_tensors;
+  std::vector<std::string_view> unused_vae_tensors{"encoder.", "quant_conv."};
   /// Parts of the names of layers that the family's other models have. An adapter's keys for them
   /// are left out where this model has none.
   std::vector<std::string_view> dropped_layers;

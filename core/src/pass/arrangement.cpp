@@ -114,9 +114,11 @@ RankGroup fastest_way(std::span<const WeightedMask> masks, const PassShape& pass
 }  // namespace
 
 PassShape pass_shape(const TransformerSizes& sizes, int block_size, Arithmetic arithmetic) {
-  const auto width = static_cast<double>(sizes.width());
-  return {attention_shape(sizes.heads, sizes.head_size, block_size, arithmetic), sizes.layers,
-          2 * width * (6 * width + 2 * sizes.mlp_width)};
+  AttentionShape attention = attention_shape(sizes.heads, sizes.head_size, block_size, arithmetic);
+  attention.input_width = sizes.own_token_width;
+  const std::int64_t outputs =
+      sizes.attention_matrices * sizes.width() + std::int64_t{sizes.mlp_matrices} * sizes.mlp_width;
+  return {attention, sizes.layers, 2 * static_cast<double>(sizes.token_width() * outputs)};
 }
 
 bool depends_on_data(const Pattern& pattern, const VideoShape& shape) {

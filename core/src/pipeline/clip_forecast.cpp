@@ -52,7 +52,8 @@ ClipForecast forecast_clip(const RunSettings& settings, const Topology& cards) {
   // Any picture takes as long as another.
   if (!request.image && model->info.image_use == ImageUse::required) {
     CompletedRequest sized{request};
-    const VideoSize size(sized, defaults_for(request, model->info.defaults), model->architecture);
+    const VideoSize size(sized, defaults_for(request, model->info.defaults, model->architecture),
+                         model->architecture);
     request.image = std::make_shared<Image>(
         Image{size.width, size.height,
               std::vector<std::uint8_t>(std::size_t{3} * size.width * size.height)});

@@ -55,7 +55,7 @@ RunState ClipRun::first_state() {
   const Request& request = resolved_.completed.request;
   require(!request.video || resolved_.conditions.video, "the source video has no frames");
   if (request.noise_file.empty()) {
-    state.latents.draw_noise(request.seed);
+    state.latents.draw_noise(request.seed, 0, count_of(resolved_.prompts[0].pictures));
   } else {
     std::ignore = read_saved_run(request.noise_file);  // for its checksum
     state.latents.load(request.noise_file);

@@ -8,6 +8,7 @@
 #include "device/start_up_checks.hpp"
 #include "request/stored_values.hpp"
 #include "sparsp/errors.hpp"
+#include "stages/audio_decoding.hpp"
 
 namespace sparsp {
 namespace {
@@ -201,6 +202,11 @@ std::vector<float> Generation::predict(const ResolvedRequest& resolved, ClipPass
                   .latents = (given.input ? *given.input : state.latents).values(),
                   .passes = resolved.size.is_guided && guidance > 1 ? 2 : 1};
   if (!given.clean_frames.empty()) input.timesteps.push_back(0);
+  if (!state.latents.audio().empty()) {
+    const double timestep = input.timesteps[0];
+    input.timesteps.push_back(static_cast<float>(
+        timestep * resolved.solver.audio_share(timestep / resolved.solver.training_steps)));
+  }
   if (input.step + 1 < resolved.size.steps && resolved.expert_at(input.step + 1) != expert)
     input.on_layer_done = std::bind_front(&ResidentWeights::free_layer, &weights_);
   const auto velocities = transformer.predict(input);
@@ -284,6 +290,8 @@ void Generation::decode(const Latents& latents, int frames) {
   };
   report_.seconds.decode = timed("decode", [&] {
     progress(Stage::decode, 0, frames);
+    std::optional<AudioDecoding> audio;
+    if (callbacks_.on_sound && !latents.audio().empty()) audio.emplace(model_, latents);
     const auto on_frame = [&](const Frame& frame) {
       files_.require_unchanged({"vae"});
       if (frame.index < frames_done_) return;  // before the memory ran out
@@ -291,6 +299,10 @@ void Generation::decode(const Latents& latents, int frames) {
       ++frames_done_;
     };
     stream_frames(weights_.decoders(fitted_.decoding_cards), latents, on_frame, {rounds, on_part});
+    if (!audio) return;
+    const Sound sound = audio->finish([this] { check_cancelled(); });
+    files_.require_unchanged({"audio_vae"});
+    callbacks_.on_sound(sound);
   });
   for (int rank = 0; rank < count_of(runtime_.devices.ranks); ++rank)
     report_.peak_memory_bytes[rank] = runtime_.devices.ranks[rank]->memory_use().peak;

@@ -61,10 +61,11 @@ OpenModel::OpenModel(const std::filesystem::path& given_path, const ModelFiles& 
       {"transformer", &path},
       {"transformer_2", &parts.second_expert},
       {"vae", &parts.vae},
+      {"audio_vae", &parts.audio_vae},
       {"text_encoder", &parts.text_encoder},
       {"image_encoder", &parts.image_encoder}};
   std::error_code error;
-  const bool were_found = !exists(given_path / "model_index.json", error);
+  const bool were_found = !exists(index_in(given_path), error);
   for (const ModelPart& part : info.parts) {
     const auto place = places.find(part.name);
     if (place != places.end() &&
@@ -86,7 +87,7 @@ Model::Model(const std::filesystem::path& path, const ModelFiles& files)
 ModelFiles locate_files(const std::filesystem::path& model, ModelFiles files,
                         const PullCallbacks& callbacks) {
   for (std::filesystem::path* file : {&files.vae, &files.text_encoder, &files.tokenizer,
-                                      &files.image_encoder, &files.second_expert})
+                                      &files.image_encoder, &files.second_expert, &files.audio_vae})
     *file = locate_model(*file, callbacks);
   for (Lora& lora : files.loras) lora.file = locate_model(find_lora(lora.file, model), callbacks);
   return files;
@@ -95,14 +96,12 @@ ModelFiles locate_files(const std::filesystem::path& model, ModelFiles files,
 const ModelInfo& Model::info() const { return state_->files->info; }
 
 Image Model::frame_of(const Image& picture, const Request& request) const {
-  Image frame{request.width.value_or(0), request.height.value_or(0)};
+  const Image frame{request.width.value_or(0), request.height.value_or(0)};
   if (picture.width == frame.width && picture.height == frame.height) return picture;
   const Axes stride = state_->files->architecture.token_stride();
   const Framing framing({1, frame.height / stride[1], frame.width / stride[2]}, stride,
                         request.convention_in_use());
-  for (const float level : framing.pixels(picture))
-    frame.rgb.push_back(static_cast<std::uint8_t>(std::lround((level + 1) * 127.5F)));
-  return frame;
+  return framing.frame(picture);
 }
 
 Request Model::request_for(const std::filesystem::path& latents) const {
@@ -120,7 +119,7 @@ Request Model::request_for(const std::filesystem::path& latents) const {
   const Axes& stride = architecture.vae_stride;
   CompletedRequest completed{saved ? saved->request : info().defaults, {}};
   if (saved && saved->used_removed_sparsity()) completed.request.sparsity.clear();
-  completed.request.frames = (frames - 1) * stride[0] + 1;
+  completed.request.frames = std::max(architecture.frames_of(frames), 1);
   completed.request.height = rows * stride[1];
   completed.request.width = columns * stride[2];
   std::ignore = VideoSize(completed, info().defaults, architecture);

@@ -33,7 +33,7 @@ struct Pipeline::State : Generator {
       fitted = planner(together, share).fit_decoding(size);
     };
     fit(1);
-    Latents latents(size.grid, files.architecture.latents);
+    Latents latents = files.architecture.empty_latents(size.grid);
     latents.load(file);
     Generation generation(model(), *this, together.weights, fitted, callbacks);
     for (const std::string& warning : fitted.plan.notes) generation.warn(warning);

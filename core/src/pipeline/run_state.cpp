@@ -7,7 +7,7 @@
 namespace sparsp {
 
 RunState::RunState(const VideoModel& model, const ResolvedRequest& resolved, StoredRun origin)
-    : latents(resolved.shape.grid, model.architecture.latents),
+    : latents(model.architecture.empty_latents(resolved.shape.grid)),
       solver(resolved.solver, resolved.schedule, resolved.switch_step,
              resolved.completed.request.seed),
       cache(resolved.completed.request.step_cache.value_or(0), latents.values().size()),
@@ -46,10 +46,14 @@ StoredRun RunState::load(const std::filesystem::path& file) {
 void RunState::write(PendingFile& file, bool may_be_shared) const {
   const std::vector<float> planes = latents.planes();
   NamedTensors tensors{{"latents", {"F32", latents.file_shape(), raw_bytes(planes)}}};
+  const std::vector<float> audio = latents.audio_planes();
+  if (!audio.empty())
+    tensors.push_back({"audio_latents", {"F32", latents.audio_shape(), raw_bytes(audio)}});
   if (history_size() > 0)
-    tensors.push_back(
-        {"solver_history",
-         {"F32", {solver.history_samples(), std::ssize(planes)}, raw_bytes(solver.history())}});
+    tensors.push_back({"solver_history",
+                       {"F32",
+                        {solver.history_samples(), std::ssize(latents.values())},
+                        raw_bytes(solver.history())}});
   if (is_under_way() && cache.is_on())
     tensors.push_back(
         {"step_cache", {"F32", {std::ssize(cache.state())}, raw_bytes(cache.state())}});

@@ -16,7 +16,7 @@ Workload describe_workload(const std::string& model, const Request& request) {
     read_description(model, info);
   }
   CompletedRequest completed{request, {}};
-  const VideoSize size(completed, defaults_for(request, info.defaults), architecture);
+  const VideoSize size(completed, defaults_for(request, info.defaults, architecture), architecture);
   Workload workload = workload_of(info.name, architecture.sizes, architecture.joint_text_tokens,
                                   size, completed.request);
   workload.precision = precision_for(request.speed, Precision::automatic);

@@ -83,6 +83,10 @@ double partial_result_bytes(const AttentionShape& shape) {
   return partial_tile_bytes(shape) + 1.0 * shape.block_size * sizeof(float);
 }
 
+std::size_t input_values(const AttentionShape& shape) {
+  return shape.input_width > 0 ? shape.input_width : shape.heads * shape.head_size;
+}
+
 double input_block_bytes(const AttentionShape& shape) {
   const std::size_t scale_bytes = shape.format == TileFormat::int8 ? sizeof(float) : 0;
   return static_cast<double>(shape.block_size * (input_row_bytes(shape) + scale_bytes));
@@ -330,12 +334,12 @@ double attention_flops_of(const RankSpeed& rank, const AttentionShape& shape) {
 }
 
 std::size_t input_row_bytes(const AttentionShape& shape) {
-  return std::size_t{1} * shape.heads * shape.head_size *
-         (shape.format == TileFormat::int8 ? 1 : shape.element_bytes);
+  return input_values(shape) * (shape.format == TileFormat::int8 ? 1 : shape.element_bytes);
 }
 
 double projection_flops_per_block(const AttentionShape& shape) {
-  return 4.0 * shape.block_size * std::pow(1.0 * shape.heads * shape.head_size, 2);
+  return 4.0 * shape.block_size * shape.heads * shape.head_size *
+         static_cast<double>(input_values(shape));
 }
 
 double flops_per_entry(const AttentionShape& shape) {

@@ -42,11 +42,12 @@ void check_uses(const VideoModel& model, const Request& request) {
   const ModelInfo& info = model.info;
   require(request.image || info.image_use != ImageUse::required, "{} needs a start image", family);
   require(!request.image || info.image_use != ImageUse::none,
-          "{} takes no start image; Wan2.2 TI2V-5B and Wan's image-to-video models do", family);
+          "{} takes no start image; MiniMax-H3, Wan2.2 TI2V-5B and Wan's image-to-video models do",
+          family);
   require(request.last_image || info.last_image_use != ImageUse::required, "{} needs a last image",
           family);
   require(!request.last_image || info.last_image_use != ImageUse::none,
-          "{} takes no last image; Wan2.2 I2V-A14B and Wan2.1 FLF2V do", family);
+          "{} takes no last image; MiniMax-H3, Wan2.2 I2V-A14B and Wan2.1 FLF2V do", family);
   require(!request.last_image || request.frames > 1,
           "a video with a last image needs more than one frame");
   require(request.video || !request.strength,
@@ -63,6 +64,8 @@ void follow_pictures(const Request& defaults, const Architecture& model,
   for (const auto& image : {request.image, request.last_image}) {
     if (image) require_whole(*image);
   }
+  require(!request.video || !model.takes_keyframes, "{} cannot start from a video; Wan can",
+          model.family);
   if (request.video && !request.video->frames.empty()) {
     const std::vector<Image>& frames = request.video->frames;
     std::ranges::for_each(frames, require_whole);
@@ -72,7 +75,11 @@ void follow_pictures(const Request& defaults, const Architecture& model,
         model.token_stride(), request);
     follow_length(count_of(frames), defaults.frames.value_or(1), model.frame_multiple, completed);
   }
-  if (request.image) follow_aspect(*request.image, usual_area, model.token_stride(), request);
+  if (const auto& image = request.image ? request.image : request.last_image) {
+    const auto [shorter, longer] = std::minmax(image->width, image->height);
+    follow_aspect(*image, std::min(usual_area, std::pow(model.short_side, 2) * longer / shorter),
+                  model.token_stride(), request);
+  }
 }
 
 Conditions settle_conditions(const VideoModel& model, const Axes& grid,

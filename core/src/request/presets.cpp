@@ -5,8 +5,11 @@
 
 namespace sparsp {
 
-Request defaults_for(const Request& asked, Request defaults) {
-  if (asked.preset == Preset::distilled) {
+Request defaults_for(const Request& asked, Request defaults, const Architecture& model) {
+  if (asked.preset == Preset::distilled && model.distilled) {
+    defaults.steps = model.distilled->steps;
+    defaults.sampler = model.distilled->sampler;
+  } else if (asked.preset == Preset::distilled) {
     defaults.steps = 4;
     defaults.guidance = defaults.guidance_2 = 1;
     defaults.sampler = Sampler::euler_even;
@@ -21,7 +24,8 @@ Request defaults_for(const Request& asked, Request defaults) {
   }
   if (!asked.sigmas.empty()) {
     defaults.steps = count_of(asked.sigmas) - (asked.sigmas.back() == 0 ? 1 : 0);
-  } else if (is_comfyui || is_comfyuis(asked.sampler.value_or(Sampler::euler))) {
+  } else if (is_comfyui ||
+             is_comfyuis(asked.sampler.value_or(defaults.sampler.value_or(Sampler::euler)))) {
     defaults.scheduler = Scheduler::simple;
   }
   if (asked.video) defaults.strength = 0.8;

@@ -94,16 +94,22 @@ VideoSize::VideoSize(CompletedRequest& completed, const Request& defaults,
   width = settle_side("width", request.width, stride[2]);
   height = settle_side("height", request.height, stride[1]);
   const int wanted_frames = request.frames.value_or(1);
-  const bool is_whole = (wanted_frames - 1) % multiple == 0;
-  request.frames = frames = is_whole ? wanted_frames : wanted_frames / multiple * multiple + 1;
-  if (!is_whole) {
-    completed.notes.push_back(fmt::format("the number of frames must be {}k+1; rounded {} to {}",
-                                          multiple, wanted_frames, frames));
+  const int least = model.least_frames;
+  // As each family's pipeline rounds.
+  request.frames = frames = least > 1
+                                ? least + round_up(std::max(wanted_frames - least, 0), multiple)
+                                : wanted_frames / multiple * multiple + 1;
+  if (frames != wanted_frames) {
+    completed.notes.push_back(fmt::format("the number of frames must be {}k+{}; rounded {} to {}",
+                                          multiple, least, wanted_frames, frames));
   }
+  require(model.latents.audio_channels == 0 || request.fps == model.defaults.fps,
+          "{} makes its sound for {} frames a second, so the rate cannot be {}", model.family,
+          model.defaults.fps.value_or(0), request.fps.value_or(0));
   steps = request.steps.value_or(1);
   guidance = request.guidance.value_or(1);
   is_guided = !model.embeds_guidance && guidance > 1;
-  grid = {(frames - 1) / stride[0] + 1, height / stride[1], width / stride[2]};
+  grid = {model.latent_frames_of(frames), height / stride[1], width / stride[2]};
   const std::int64_t tokens = std::int64_t{grid[0]} * grid[1] * grid[2];
   require(tokens <= kMostTokens,
           "{}x{} with {} frames makes {} tokens, over the limit of {}; ask for a smaller or "
@@ -127,14 +133,18 @@ Workload workload_of(const std::string& name, const TransformerSizes& sizes, int
 
 ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
     : completed{asked, {}},
-      size(completed, defaults_for(asked, model.info.defaults), model.architecture),
+      size(completed, defaults_for(asked, model.info.defaults, model.architecture),
+           model.architecture),
       solver(model.solver),
       shape{size.grid, model.architecture.sizes.heads, model.architecture.sizes.layers,
             size.steps} {
   const Architecture& architecture = model.architecture;
-  require(
-      asked.preset == Preset::none || (architecture.predicts_flow && !architecture.embeds_guidance),
-      "the preset \"{}\" is for Wan, not for {}", name_of(asked.preset), architecture.family);
+  require(asked.preset == Preset::none ||
+              (asked.preset == Preset::distilled && architecture.distilled) ||
+              (architecture.predicts_flow && !architecture.embeds_guidance),
+          "the preset \"{}\" is for Wan, not for {}", name_of(asked.preset), architecture.family);
+  require(!architecture.takes_keyframes || size.guidance == 1, "{} takes no guidance",
+          architecture.family);
   settle_sampling(model);
   settle_experts(model, asked);
   require(std::ranges::max(shape.grid) <= architecture.longest_side,
@@ -143,10 +153,12 @@ ResolvedRequest::ResolvedRequest(const VideoModel& model, const Request& asked)
 
   conditions = settle_conditions(model, shape.grid, completed);
   // A model that does not need an image has no channels for one, so it takes it as tokens.
-  if (model.info.image_use == ImageUse::optional) shape.clean_frames = conditions.first ? 1 : 0;
+  if (model.info.image_use == ImageUse::optional && !architecture.takes_keyframes)
+    shape.clean_frames = conditions.first ? 1 : 0;
   pattern = make_pattern(completed.request.sparsity, shape);
   completed.request.sparsity = pattern.text;
   tokenize(model);
+  if (architecture.takes_keyframes) model.show_pictures(prompts[0], conditions, shape.grid);
   note_unknown_words(model.info, completed);
   completed.files = model.info.files;
   if (const auto mask = sparsity_file(asked.sparsity)) completed.files.push_back({"mask", *mask});

@@ -8,20 +8,22 @@
 namespace sparsp {
 namespace {
 
-const StoredTensor& latents_in(const WeightFile& contents, const std::filesystem::path& file) {
-  const auto found = contents.tensors.find("latents");
+const StoredTensor& latents_in(const WeightFile& contents, const std::filesystem::path& file,
+                               const char* name = "latents") {
+  const auto found = contents.tensors.find(name);
   require(found != contents.tensors.end() && found->second.is_readable(),
-          "{} has no floating-point tensor named \"latents\"", file.string());
+          "{} has no floating-point tensor named \"{}\"", file.string(), name);
   return found->second;
 }
 
 }  // namespace
 
-Latents::Latents(const Axes& grid, const LatentFormat& format)
+Latents::Latents(const Axes& grid, const LatentFormat& format, int audio_steps)
     : grid_(grid),
       size_{grid[0] * format.patch[0], grid[1] * format.patch[1], grid[2] * format.patch[2]},
       format_(format),
-      values_(element_count(file_shape())) {}
+      audio_steps_(audio_steps),
+      values_(picture_values() + element_count(audio_shape())) {}
 
 Shape Latents::file_shape() const {
   return format_.frames_lead ? Shape{1, size_[0], channels(), size_[1], size_[2]}
@@ -51,16 +53,38 @@ void Latents::assign_planes(std::span<const float> planes) {
   pair_places([&](std::size_t own, std::size_t in_file) { values_[own] = planes[in_file]; });
 }
 
-void Latents::draw_noise(std::uint64_t seed, int earlier) {
-  assign_planes(normal_noise(seed, values_.size(), earlier));
+void Latents::draw_noise(std::uint64_t seed, int earlier, int keyframes) {
+  const std::size_t skipped = picture_values() / grid_[0] * keyframes;
+  const std::vector<float> noise = normal_noise(seed, skipped + values_.size(), earlier);
+  assign_planes(std::span(noise).subspan(skipped));
+  std::ranges::copy(std::span(noise).last(audio().size()), audio().begin());
+}
+
+std::size_t Latents::place_in_audio_planes(std::size_t own) const {
+  const auto [side, step, channel] =
+      coordinates_of(static_cast<int>(own), {2, audio_steps_, format_.audio_channels});
+  return index_of({side, channel, step}, {2, format_.audio_channels, audio_steps_});
+}
+
+std::vector<float> Latents::audio_planes() const {
+  std::vector<float> planes(audio().size());
+  for (std::size_t i = 0; i < planes.size(); ++i) planes[place_in_audio_planes(i)] = audio()[i];
+  return planes;
 }
 
 void Latents::load(const std::filesystem::path& file) {
   const WeightFile contents(file);
-  const StoredTensor& stored = latents_in(contents, file);
-  require(stored.shape == file_shape(), "the latents in {} have shape {}, but this video needs {}",
-          file.string(), describe(stored.shape), describe(file_shape()));
-  assign_planes(stored.floats());
+  const auto read = [&](const char* name, const Shape& shape) {
+    const StoredTensor& stored = latents_in(contents, file, name);
+    require(stored.shape == shape, "the {} in {} have shape {}, but this video needs {}", name,
+            file.string(), describe(stored.shape), describe(shape));
+    return stored.floats();
+  };
+  assign_planes(read("latents", file_shape()));
+  if (audio_steps_ > 0) {
+    const std::vector<float> planes = read("audio_latents", audio_shape());
+    for (std::size_t i = 0; i < planes.size(); ++i) audio()[i] = planes[place_in_audio_planes(i)];
+  }
   require(are_finite(values_), "the latents in {} hold a NaN or an infinity", file.string());
 }
 
@@ -78,7 +102,7 @@ Axes Latents::size_in(const std::filesystem::path& file, const LatentFormat& for
 }
 
 std::vector<float> Latents::planes() const {
-  std::vector<float> planes(values_.size());
+  std::vector<float> planes(picture_values());
   pair_places([&](std::size_t own, std::size_t in_file) { planes[in_file] = values_[own]; });
   return planes;
 }
@@ -116,7 +140,7 @@ void Latents::set_frame(int index, std::span<const float> cells, int first_chann
 }
 
 void Latents::overlay(const Latents& part, int first_frame) {
-  float* first = &values_[values_.size() / grid_[0] * first_frame];
+  float* first = &values_[picture_values() / grid_[0] * first_frame];
   const std::size_t count = part.channels();
   for (std::size_t cell = 0; cell < part.values_.size() / count; ++cell)
     std::copy_n(&part.values_[cell * count], count, first + cell * channels());

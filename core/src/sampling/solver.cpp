@@ -43,7 +43,29 @@ void Solver::guess_clean(int step, std::span<const float> velocity, std::span<fl
     sample[i] = static_cast<float>(signal * sample[i] - noise * velocity[i]);
 }
 
+// The sound has its own schedule. Over its share of the noise, it is a flow on the picture's.
 void Solver::advance(int step, std::span<const float> velocity, Latents& latents) {
+  const std::span<float> audio = latents.audio();
+  if (audio.empty()) {
+    advance_on_one_schedule(step, velocity, latents);
+    return;
+  }
+  const double share = config_.audio_share(schedule_.sigmas[step]);
+  const double gain = 1 / config_.audio_share(0) - 1;
+  std::vector<float> carried(velocity.begin(), velocity.end());
+  const std::span<float> own = std::span(carried).last(audio.size());
+  for (std::size_t i = 0; i < audio.size(); ++i) {
+    own[i] =
+        static_cast<float>(own[i] - gain * (audio[i] - share * schedule_.sigmas[step] * own[i]));
+    audio[i] = static_cast<float>(audio[i] / share);
+  }
+  advance_on_one_schedule(step, carried, latents);
+  const double next = config_.audio_share(
+      step + 1 < count_of(schedule_.timesteps) ? schedule_.sigmas[step + 1] : 0);
+  for (float& value : audio) value = static_cast<float>(value * next);
+}
+
+void Solver::advance_on_one_schedule(int step, std::span<const float> velocity, Latents& latents) {
   const std::span<float> sample = latents.values();
   history_.resize(history_samples() * sample.size());
   switch (config_.sampler) {

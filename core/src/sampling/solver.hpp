@@ -28,6 +28,7 @@ class Solver {
  private:
   /// The steps that the sampler takes in one go, with `step` among them.
   [[nodiscard]] StepRange range_around(int step) const;
+  void advance_on_one_schedule(int step, std::span<const float> velocity, Latents& latents);
   void advance_ddim(int step, std::span<const float> velocity, std::span<float> sample) const;
   void advance_lcm(int step, std::span<const float> velocity, Latents& latents) const;
   void advance_two_step(int step, std::span<const float> velocity, std::span<float> sample);

@@ -16,6 +16,11 @@ SolverConfig::SolverConfig(const Config& file)
   if (name == "FlowMatchEulerDiscreteScheduler") {
     sampler = Sampler::euler;
     shift = file.get("shift", 1.0);
+  } else if (name == "MiniMaxH3Scheduler") {
+    sampler = Sampler::euler;
+    has_even_sigmas = true;
+    shift = file.get("shift", 12.0);
+    require(shift > 0, "{} describes no noise schedule", file.origin());
   } else if (name == "CogVideoXDDIMScheduler") {
     file.expect("prediction_type", R"("v_prediction")");
     file.expect("beta_schedule", R"("scaled_linear")");
@@ -31,7 +36,7 @@ SolverConfig::SolverConfig(const Config& file)
   } else {
     require(name == "UniPCMultistepScheduler",
             "{} names the scheduler \"{}\"; SparSP has UniPCMultistepScheduler, "
-            "FlowMatchEulerDiscreteScheduler and CogVideoXDDIMScheduler",
+            "FlowMatchEulerDiscreteScheduler, MiniMaxH3Scheduler and CogVideoXDDIMScheduler",
             file.origin(), name);
     for (const char* key : {"use_flow_sigmas", "predict_x0", "lower_order_final"}) {
       file.expect(key, "true");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "sparsp/request.hpp"
 #include "support/config.hpp"
 
@@ -17,6 +19,12 @@ struct SolverConfig {
   bool has_even_sigmas = false;  ///< Euler's run 1, 1 - 1/N, ..., 1/N before the shift.
   double first_beta = 0.00085;   ///< DDIM's.
   double last_beta = 0.012;
+  double audio_shift = 3;
+
+  /// The sound's noise level over the picture's, when that is `sigma`.
+  [[nodiscard]] double audio_share(double sigma) const {
+    return 1 / std::lerp(shift / audio_shift, 1.0, sigma);
+  }
 };
 
 }  // namespace sparsp

@@ -67,6 +67,14 @@ EncodedRequest::EncodedRequest(const VideoModel& model, Device& device, DType ty
     if (conditions.first) prompt.image_states = given.states;
     prompt.guidance = resolved.size.guidance;
   }
+  for (Keyframe keyframe : given.keyframes) {
+    Latents noise = keyframe.latents;
+    noise.draw_noise(resolved.completed.request.seed, count_of(prompts[0].keyframes));
+    std::ranges::transform(
+        noise.values(), keyframe.latents.values(), keyframe.latents.values().begin(),
+        [](float drawn, float clean) { return std::lerp(drawn, clean, Keyframe::kSignal); });
+    prompts[0].keyframes.push_back(std::move(keyframe));
+  }
 }
 
 void EncodedRequest::require_finite() const {
@@ -77,6 +85,8 @@ void EncodedRequest::require_finite() const {
   require_finite_from(given.states, "image encoder");
   if (given.input) require_finite_from(given.input->values(), "VAE's encoder");
   if (given.source) require_finite_from(given.source->values(), "VAE's encoder");
+  for (const Keyframe& keyframe : given.keyframes)
+    require_finite_from(keyframe.latents.values(), "VAE's encoder");
   for (const auto& frame : given.clean_frames)
     require_finite_from(frame.second.values(), "VAE's encoder");
 }

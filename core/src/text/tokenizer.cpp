@@ -44,6 +44,11 @@ int Tokenizer::note_id(int id) {
   return id;
 }
 
+std::optional<int> Tokenizer::added_id(const std::string& token) const {
+  const auto found = std::ranges::find(added_tokens, token, &std::pair<std::string, int>::first);
+  return found != added_tokens.end() ? std::optional(found->second) : std::nullopt;
+}
+
 std::vector<int> Tokenizer::encode_bare(const std::string& text) const {
   if (encode_as_sentencepiece) return encode_as_sentencepiece(text);
   std::vector<int> ids;
@@ -77,6 +82,7 @@ Tokenizer::Encoding Tokenizer::encode(std::string_view text, int limit) const {
   const int dropped = std::max(0, count_of(ids) + count_of(closing_ids) - limit);
   ids.resize(ids.size() - dropped);
   ids.insert(ids.end(), closing_ids.begin(), closing_ids.end());
+  if (ids.empty()) ids.push_back(added_id(kEndOfText).value_or(0));
   return {std::move(ids), dropped};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,8 @@ namespace sparsp {
 /// Text to token ids, in the stages that a tokenizer.json describes.
 struct Tokenizer {
   using Words = std::vector<std::string>;
+  /// Stands for an empty text, where no template gives that a token.
+  static constexpr const char* kEndOfText = "<|endoftext|>";
 
   struct Encoding {
     std::vector<int> ids;
@@ -19,6 +22,7 @@ struct Tokenizer {
   [[nodiscard]] Encoding encode(std::string_view text, int limit) const;
   /// Without the opening and closing tokens, and by SentencePiece's own rules where it has them.
   [[nodiscard]] std::vector<int> encode_bare(const std::string& text) const;
+  [[nodiscard]] std::optional<int> added_id(const std::string& token) const;
   /// Counts the id into the vocabulary, and returns it. Throws InvalidArgument if it is none.
   int note_id(int id);
 

@@ -13,7 +13,37 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Tokenizer open_clip_tokenizer(const fs::path& folder) {
+void read_byte_pairs(const fs::path& folder, Json& model) {
+  model["vocab"] = read_json(folder / "vocab.json");
+  for (std::string& line : split(MappedFile(folder / "merges.txt").contents(), '\n')) {
+    remove_prefix(line, "\xEF\xBB\xBF");
+    remove_suffix(line, "\r");
+    if (!line.empty() && !line.starts_with("#version")) model["merges"].push_back(line);
+  }
+}
+
+Tokenizer open_qwen_tokenizer(const fs::path& folder, const Config& added) {
+  Json rules = Json::parse(R"json({
+    "model": {"type": "BPE", "merges": []},
+    "normalizer": {"type": "NFC"},
+    "post_processor": {"type": "ByteLevel"},
+    "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+      {"type": "Split", "behavior": "Isolated", "pattern": {"Regex":
+       "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"}},
+      {"type": "ByteLevel", "add_prefix_space": false, "use_regex": false}]}})json");
+  read_byte_pairs(folder, rules["model"]);
+  for (const std::string& id : added.keys())
+    rules["added_tokens"].push_back({{"content", added.section(id).get<std::string>("content", "")},
+                                     {"id", parse_number<int>(id).value_or(-1)}});
+  return tokenizer_from_rules(rules, folder.string());
+}
+
+Tokenizer open_byte_pairs(const fs::path& folder) {
+  if (std::error_code error; exists(folder / "tokenizer_config.json", error)) {
+    const Config config(folder / "tokenizer_config.json");
+    if (config.get<std::string>("tokenizer_class", "").starts_with("Qwen"))
+      return open_qwen_tokenizer(folder, config.section("added_tokens_decoder"));
+  }
   Json rules = Json::parse(R"json({
     "model": {"type": "BPE", "end_of_word_suffix": "</w>", "merges": []},
     "normalizer": {"type": "Sequence", "normalizers": [{"type": "NFC"}, {"type": "Lowercase"}]},
@@ -22,12 +52,8 @@ Tokenizer open_clip_tokenizer(const fs::path& folder) {
        "pattern": {"Regex": "'s|'t|'re|'ve|'m|'ll|'d|\\p{L}+|\\p{N}|[^\\s\\p{L}\\p{N}]+"}},
       {"type": "ByteLevel"}]},
     "post_processor": {"type": "RobertaProcessing"}})json");
-  const Json& vocabulary = rules["model"]["vocab"] = read_json(folder / "vocab.json");
-  for (std::string& line : split(MappedFile(folder / "merges.txt").contents(), '\n')) {
-    remove_prefix(line, "\xEF\xBB\xBF");
-    remove_suffix(line, "\r");
-    if (!line.empty() && !line.starts_with("#version")) rules["model"]["merges"].push_back(line);
-  }
+  read_byte_pairs(folder, rules["model"]);
+  const Json vocabulary = rules["model"]["vocab"];
   for (const auto& [role, token] :
        {std::pair("cls", "<|startoftext|>"), {"sep", "<|endoftext|>"}}) {
     const Json id = vocabulary.value(token, Json(-1));
@@ -53,6 +79,7 @@ Tokenizer open_sentencepiece(const fs::path& file) {
 std::vector<fs::path> tokenizer_files(const fs::path& path) {
   std::error_code error;
   if (!fs::is_directory(path, error)) {
+    if (path.filename() == "merges.txt") return {path, path.parent_path() / "vocab.json"};
     if (path.extension() == ".json") return {path};
     return {path, path.parent_path() / "added_tokens.json"};
   }
@@ -65,7 +92,7 @@ std::vector<fs::path> tokenizer_files(const fs::path& path) {
 
 Tokenizer open_tokenizer(const fs::path& path) {
   const fs::path file = tokenizer_files(path)[0];
-  if (file.filename() == "merges.txt") return open_clip_tokenizer(file.parent_path());
+  if (file.filename() == "merges.txt") return open_byte_pairs(file.parent_path());
   return file.extension() == ".json" ? tokenizer_from_rules(read_json(file), file.string())
                                      : open_sentencepiece(file);
 }

@@ -7,7 +7,7 @@
 
 namespace sparsp {
 
-/// A tokenizer.json or a SentencePiece model, or a folder with one of them or with CLIP's
+/// A tokenizer.json or a SentencePiece model, or a folder with one of them or with CLIP's or Qwen's
 /// vocab.json and merges.txt.
 [[nodiscard]] Tokenizer open_tokenizer(const std::filesystem::path& path);
 

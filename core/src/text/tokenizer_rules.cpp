@@ -177,11 +177,12 @@ Tokenizer tokenizer_from_rules(const Json& rules, const std::string& origin) {
       read_pre_tokenizer(rules.at("pre_tokenizer"), tokenizer);
       read_post_processor(rules.at("post_processor"), tokenizer);
       const int specials = count_of(tokenizer.opening_ids) + count_of(tokenizer.closing_ids);
-      require(specials >= 1 && specials <= 8, "its template adds {} special tokens", specials);
       for (const Json& token : rules.value("added_tokens", Json::array())) {
         tokenizer.added_tokens.emplace_back(token.at("content"), tokenizer.note_id(token.at("id")));
         require(!tokenizer.added_tokens.back().first.empty(), "an added token is empty");
       }
+      require((specials >= 1 || tokenizer.added_id(Tokenizer::kEndOfText)) && specials <= 8,
+              "its template adds {} special tokens", specials);
     } catch (const InvalidArgument& error) {
       reject("cannot use {}: {}", origin, error.what());
     }

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <set>
 
 #include "support/json.hpp"
 #include "support/numbers.hpp"
 #include "support/strings.hpp"
+#include "weights/nvfp4.hpp"
 
 namespace sparsp {
 namespace {
@@ -69,6 +71,7 @@ class QuantisationReader {
       const std::string_view text = marker.bytes.substr(0, marker.bytes.find('\0'));
       read_marker(layer, parse_json(text, marker_name(layer)));
     });
+    for (const std::string& layer : nvfp4_layers_) absorb_nvfp4(layer, tensors_, origin_);
     for (const auto& entry : tensors_) {
       for (const auto& [ending, scheme] : kOtherSchemes) {
         if (entry.first.ends_with(ending)) refuse(scheme, entry.first);
@@ -110,7 +113,11 @@ class QuantisationReader {
       Json settings = marker.value("params", Json());
       settings.update(marker);
       const auto format = settings.value("format", std::string(kKnownFormats[0]));
-      if (std::ranges::count(kKnownFormats, format) == 0) refuse(format, layer);
+      if (format == "nvfp4") {
+        nvfp4_layers_.insert(layer);
+      } else if (std::ranges::count(kKnownFormats, format) == 0) {
+        refuse(format, layer);
+      }
       for (const auto& [key, value] : settings.items()) {
         const bool is_rotation = key.ends_with("rot") || key.starts_with("rotat") ||
                                  key.find("hadamard") != std::string::npos;
@@ -194,6 +201,7 @@ class QuantisationReader {
 
   std::map<std::string, StoredTensor>& tensors_;
   const std::string& origin_;
+  std::set<std::string> nvfp4_layers_;
   std::map<std::string, StoredTensor> scales_;  ///< By the name of their weight.
 };
 

@@ -11,6 +11,7 @@
 #include "kernels/cpu/unpack.hpp"
 #include "support/numbers.hpp"
 #include "support/require.hpp"
+#include "weights/nvfp4.hpp"
 
 namespace sparsp {
 namespace {
@@ -27,6 +28,10 @@ void read_row_wise(const StoredTensor& tensor, std::int64_t first, std::int64_t 
                    std::byte* out) {
   const std::int64_t width = tensor.row_size();
   const auto unpack_rows = [&](std::int64_t row, const kernels::Matrix& output) {
+    if (tensor.nvfp4) {
+      unpack_nvfp4(tensor, row, output);
+      return;
+    }
     kernels::cpu::unpack(
         {.blocks = tensor.bytes.data() + layout_of(tensor.encoding()).bytes_of(row * width),
          .encoding = tensor.encoding(),
@@ -70,9 +75,12 @@ std::optional<std::int64_t> checked_element_count(const Shape& shape) {
   return element_count(shape);
 }
 
-bool StoredTensor::is_readable() const { return std::ranges::count(kEncodingNames, type) > 0; }
+bool StoredTensor::is_readable() const {
+  return nvfp4 || std::ranges::count(kEncodingNames, type) > 0;
+}
 
 Encoding StoredTensor::encoding() const {
+  if (nvfp4) return Encoding::bf16;
   const auto* found = std::ranges::find(kEncodingNames, type);
   if (found == kEncodingNames.end()) reject("SparSP cannot read tensors of type {}", type);
   return static_cast<Encoding>(found - kEncodingNames.begin());
@@ -121,8 +129,11 @@ StoredTensor StoredTensor::row_range(std::int64_t first, std::int64_t count) con
   const kernels::BlockLayout layout = layout_of(encoding());
   StoredTensor slice = *this;
   slice.shape.at(0) = count;
-  slice.bytes =
-      bytes.substr(layout.bytes_of(first * row_size()), layout.bytes_of(count * row_size()));
+  const auto bytes_of = [&](std::int64_t rows) {
+    return nvfp4 ? rows * row_size() / 2 : layout.bytes_of(rows * row_size());
+  };
+  slice.bytes = bytes.substr(bytes_of(first), bytes_of(count));
+  slice.first_row += first;
   if (row_scales) {
     const auto start = row_scales->begin() + first;
     slice.row_scales = std::make_shared<std::vector<float>>(start, start + count);

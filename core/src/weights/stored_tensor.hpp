@@ -20,6 +20,12 @@ using Shape = std::vector<std::int64_t>;
 /// Nothing for a shape with a negative size, or with more values than any file could hold.
 [[nodiscard]] std::optional<std::int64_t> checked_element_count(const Shape& shape);
 
+/// What NVFP4's 4-bit values are multiplied by, beside the tensor's own scale.
+struct Nvfp4Scales {
+  std::string_view blocks;     ///< An e4m3 for each 16 values, in cuBLAS's tiles.
+  std::vector<float> columns;  ///< AWQ's, or empty.
+};
+
 /// A tensor as it lies in a mapped file, at any alignment.
 struct StoredTensor {
   std::string type;  ///< As safetensors or GGUF spells it.
@@ -29,9 +35,12 @@ struct StoredTensor {
   /// If set, a further factor for each index of the first dimension.
   std::shared_ptr<const std::vector<float>> row_scales;
   int rotation_group = 1;  ///< Above 1 for ConvRot, as kernels::Unpack has it.
+  /// Set for the type "NVFP4", which only the host unpacks. Its encoding is what it becomes.
+  std::shared_ptr<const Nvfp4Scales> nvfp4{};
+  std::int64_t first_row = 0;  ///< Among those scales.
 
   /// Whether its values can only be restored a row at a time.
-  [[nodiscard]] bool is_row_wise() const { return row_scales || rotation_group > 1; }
+  [[nodiscard]] bool is_row_wise() const { return row_scales || rotation_group > 1 || nvfp4; }
   [[nodiscard]] bool is_readable() const;
   /// Throws InvalidArgument unless the tensor is readable, as do the functions below.
   [[nodiscard]] kernels::Encoding encoding() const;

@@ -44,8 +44,9 @@ class SPARSP_API ClipWriter {
 
   /// Lets a card that decodes encode too, if the plan leaves it room.
   void follow(const MemoryPlan& plan);
-  void write(const Frame& frame);
-  /// Returns a warning if an earlier clip was moved aside.
+  /// Sets `on_frame` and `on_sound` to write here.
+  void receive(Callbacks& callbacks);
+  /// Returns a warning if an earlier clip was moved aside, or the format has lost the sound.
   std::optional<std::string> finish();
   [[nodiscard]] std::string encoder() const;
   /// `request_json` with what only shapes the file, as its comment has it.
@@ -67,7 +68,7 @@ struct JobResult {
 
 /// Any may be empty. They and the jobs' own Callbacks are called one at a time, on any thread.
 struct JobCallbacks {
-  /// Gives the job's callbacks. `on_frame` and `should_cancel` are not among them.
+  /// Gives the job's callbacks. `on_frame`, `on_sound` and `should_cancel` are not among them.
   std::function<Callbacks(const Job&, const Model&, const CompletedRequest&, const Pipeline&)>
       on_start;
   /// Just before the video appears, for files that must be there whenever it is.

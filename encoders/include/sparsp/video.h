@@ -13,13 +13,17 @@ typedef struct sparsp_video sparsp_video;
 /* The extension picks the format, as for VideoWriter in sparsp/video.hpp. */
 SPARSP_EXPORT sparsp_status sparsp_video_open(const char* path, int width, int height, int fps,
                                               sparsp_video** video);
-/* With the options codec, crf, overwrite and comment, which a report's request can be. */
+/* With the options codec, crf, overwrite, sample-rate and comment, which a report's request can be.
+ */
 SPARSP_EXPORT sparsp_status sparsp_video_open_with(const char* path, int width, int height, int fps,
                                                    const char* const* options,
                                                    sparsp_video** video);
 SPARSP_EXPORT sparsp_status sparsp_video_write(sparsp_video* video, const sparsp_image* frame);
 /* Makes the file appear. A different clip of that name is first moved aside, as from a.mp4 to
  * a.1.mp4. Closing without this leaves nothing behind. */
+/* Once, with all of the sound, for a video that was opened with a sample-rate. */
+SPARSP_EXPORT sparsp_status sparsp_video_write_sound(sparsp_video* video, const float* left,
+                                                     const float* right, size_t samples);
 SPARSP_EXPORT sparsp_status sparsp_video_finish(sparsp_video* video);
 SPARSP_EXPORT void sparsp_video_close(sparsp_video* video);
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sparsp/abi.hpp"
+#include "sparsp/frame.hpp"
 
 namespace sparsp {
 
@@ -24,6 +25,8 @@ struct VideoSettings {
   bool overwrite = false;
   /// For H.264, HEVC and VP9: from 1, which is the best and largest, to 51.
   std::optional<int> crf;
+  /// Above 0 for stereo sound, which .mp4, .mov, .mkv and .webm keep.
+  int sample_rate = 0;
 };
 
 /// Encodes frames as they come. The file appears when finish() succeeds, and never in part.
@@ -44,6 +47,8 @@ class SPARSP_API VideoWriter {
   void use_card(int index);
   /// Packed 8-bit RGB, top row first.
   void write(std::span<const std::uint8_t> rgb);
+  /// Once, at any time before finish(). Returns false if the format has no place for it.
+  bool write_sound(const Sound& sound);
   /// Returns where an earlier clip was moved, or an empty path: "a.1.mp4" for "a.mp4", and for
   /// "a.png" the first of its frames, "a.1_0000.png".
   std::filesystem::path finish();
@@ -55,6 +60,7 @@ class SPARSP_API VideoWriter {
 
  private:
   std::size_t frame_bytes_;
+  int sample_rate_;  ///< 0 once the sound is written.
   bool is_finished_ = false;
   std::unique_ptr<Sink> sink_;
 };

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "colour_match.hpp"
 #include "finished_clips.hpp"
 #include "platform/same_file.hpp"
@@ -20,7 +22,12 @@ struct ClipWriter::State {
                             .codec = own.codec,
                             .comment = own.omits_metadata ? "" : comment,
                             .overwrite = own.request.overwrite,
-                            .crf = own.crf}) {
+                            .crf = own.crf,
+                            .sample_rate = model.info().sample_rate}) {
+    require(own.extend.empty() || model.info().sample_rate == 0,
+            "{} cannot extend a clip, since its sound would not go on; give the last frame as a "
+            "start image",
+            model.info().family);
     if (!own.extend.empty()) extended.emplace(own.extend);
   }
 
@@ -36,6 +43,18 @@ struct ClipWriter::State {
     return last.rgb;
   }
 
+  void write(const Frame& frame) {
+    if (!extended) {
+      writer.write(frame.rgb);
+      return;
+    }
+    // The first frame is the old clip's last. The next one shows how the model has moved the
+    // colours.
+    if (frame.index == 0) return;
+    if (!match) match.emplace(frame.rgb, copy(*extended));
+    writer.write(match->apply(frame.rgb));
+  }
+
   RunSettings settings;
   Model model;
   CompletedRequest completed;
@@ -43,6 +62,7 @@ struct ClipWriter::State {
   VideoWriter writer;
   std::optional<VideoReader> extended;
   std::optional<ColourMatch> match;
+  bool has_lost_sound = false;
 };
 
 ClipWriter::ClipWriter(const RunSettings& settings, const Model& model,
@@ -66,16 +86,12 @@ void ClipWriter::follow(const MemoryPlan& plan) {
   state_->writer.use_card(roomy != plan.cards.end() ? roomy->cuda_index : -1);
 }
 
-void ClipWriter::write(const Frame& frame) {
+void ClipWriter::receive(Callbacks& callbacks) {
   State& own = *state_;
-  if (!own.extended) {
-    own.writer.write(frame.rgb);
-    return;
-  }
-  // The first frame is the old clip's last. The next one shows how the model has moved the colours.
-  if (frame.index == 0) return;
-  if (!own.match) own.match.emplace(frame.rgb, own.copy(*own.extended));
-  own.writer.write(own.match->apply(frame.rgb));
+  callbacks.on_frame = std::bind_front(&State::write, &own);
+  callbacks.on_sound = [&own](const Sound& sound) {
+    own.has_lost_sound = !own.writer.write_sound(sound);
+  };
 }
 
 std::optional<std::string> ClipWriter::finish() {
@@ -83,9 +99,15 @@ std::optional<std::string> ClipWriter::finish() {
   if (!own.settings.omits_metadata)
     remember_files(own.comment, own.settings, own.model.info(), own.completed);
   const std::filesystem::path moved = own.writer.finish();
-  if (moved.empty()) return std::nullopt;
-  return fmt::format("the earlier {} was moved to {}; --overwrite would have replaced it",
-                     own.settings.output.string(), moved.string());
+  std::vector<std::string> warnings;
+  if (own.has_lost_sound)
+    warnings.emplace_back("this format has no sound; .mp4, .mov, .mkv and .webm keep it");
+  if (!moved.empty())
+    warnings.push_back(
+        fmt::format("the earlier {} was moved to {}; --overwrite would have replaced it",
+                    own.settings.output.string(), moved.string()));
+  return warnings.empty() ? std::nullopt
+                          : std::optional(fmt::format("{}", fmt::join(warnings, ". And ")));
 }
 
 const std::string& ClipWriter::request() const { return state_->comment; }

@@ -16,6 +16,7 @@ const std::map<std::string, std::string>& options_by_digest() {
   static const std::map<std::string, std::string> options{{"transformer", "model"},
                                                           {"transformer_2", "model-2"},
                                                           {"vae", "vae"},
+                                                          {"audio_vae", "audio-vae"},
                                                           {"text_encoder", "text-encoder"},
                                                           {"tokenizer", "tokenizer"},
                                                           {"image_encoder", "image-encoder"},

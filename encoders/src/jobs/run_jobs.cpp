@@ -209,7 +209,7 @@ class JobRunner {
       return own;
     }
     ClipWriter& writer = *open.writer;
-    own.on_frame = [&writer](const Frame& frame) { writer.write(frame); };
+    writer.receive(own);
     own.on_plan = [&writer, told = own.on_plan](const MemoryPlan& plan) {
       writer.follow(plan);
       if (told) told(plan);

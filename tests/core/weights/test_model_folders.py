@@ -1,30 +1,17 @@
 import json
 import math
 import shutil
-import struct
 from collections import Counter
 
 import pytest
 import torch
-from reference.checkpoints import write_descriptions, write_tiny_model
+from reference.checkpoints import write_descriptions, write_hollow_file, write_tiny_model
 from reference.families import FAMILIES
 from safetensors.torch import load_file, save_file
 from support.program import TINY_VIDEO, assert_refused, run, run_json
 
 SHARD = "transformer/diffusion_pytorch_model-00002-of-00003.safetensors"
 VAE = "vae/diffusion_pytorch_model.safetensors"
-
-
-def write_hollow_file(path, shapes):
-    """A true header before a hole, which takes no room on the disk."""
-    header, end = {}, 0
-    for name, shape in shapes.items():
-        start, end = end, end + 2 * math.prod(shape)
-        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        file.truncate(8 + len(text) + end)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

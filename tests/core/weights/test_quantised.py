@@ -115,7 +115,8 @@ FP8 = torch.ones(256, 256).to(torch.float8_e4m3fn)
 @pytest.mark.parametrize(
     ("tensors", "words"),
     [
-        ({"comfy_quant": marker(format="nvfp4")}, "nvfp4"),
+        ({"comfy_quant": marker(format="mxfp8")}, "mxfp8"),
+        ({"comfy_quant": marker(format="nvfp4")}, "NVFP4"),
         ({"comfy_quant": marker(format="int8_tensorwise", quarot=True)}, "quarot"),
         ({"comfy_quant": marker(format="int8_tensorwise", convrot=True)}, "do not fit"),
         ({"weight": FP8, "weight_scale": torch.ones(2, 2)}, "block scales"),

@@ -1,51 +1,12 @@
 #include "models/encoders/llama.hpp"
 
+#include <cmath>
 #include <tuple>
 
-#include "models/layers/positions.hpp"
+#include "models/encoders/halves_rotation.hpp"
 #include "support/require.hpp"
 
 namespace sparsp {
-namespace {
-
-/// Turns value i of each head with value i + head_size / 2.
-class HalvesRotation {
- public:
-  HalvesRotation(Device& device, std::int64_t tokens, int head_size, double base)
-      : device_(device) {
-    std::vector<float> table;
-    for (int position = 0; position < tokens; ++position)
-      std::ranges::copy(sinusoidal_embedding(position, head_size, base), std::back_inserter(table));
-    waves_ = device.upload(table, head_size, DType::f32);
-    products_ = device.tensor(DType::f32, tokens, 2 * std::int64_t{head_size});
-    minus_one_ = device.upload(std::vector(head_size / 2, -1.0F), head_size / 2, DType::f32);
-  }
-
-  void apply(const Matrix& heads) const {
-    using kernels::Operation;
-    kernels::Kernels& ops = device_.kernels();
-    const std::int64_t half = waves_.columns / 2;
-    const auto part = [&](const Matrix& matrix, std::int64_t index) {
-      return matrix.column_range(index * half, half);
-    };
-    for (std::int64_t first = 0; first < heads.columns / half; first += 2) {
-      // x cos, x sin, y cos and y sin
-      for (int i = 0; i < 4; ++i)
-        ops.elementwise({Operation::multiply, part(heads, first + i / 2), part(waves_, i % 2),
-                         part(products_, i)});
-      ops.elementwise({Operation::multiply, part(products_, 3), minus_one_, part(products_, 3)});
-      ops.elementwise({Operation::add, part(products_, 0), part(products_, 3), part(heads, first)});
-      ops.elementwise(
-          {Operation::add, part(products_, 1), part(products_, 2), part(heads, first + 1)});
-    }
-  }
-
- private:
-  Device& device_;
-  Tensor waves_, products_, minus_one_;
-};
-
-}  // namespace
 
 LlamaEncoder::LlamaEncoder(const Component& files, int skipped_layers)
     : weights_(files.weights.part_around("embed_tokens.weight").value_or(files.weights)) {
@@ -81,30 +42,32 @@ const StoredTensor& LlamaEncoder::embedding(WeightLoader& loader) const {
   return loader.stored("embed_tokens.weight", {info_.vocabulary_size, info_.width});
 }
 
-GatedLayer LlamaEncoder::load_layer(WeightLoader& loader, int index) const {
+GatedLayer load_llama_layer(WeightLoader& loader, int index, std::int64_t width,
+                            std::int64_t queries, std::int64_t keys, std::int64_t hidden) {
   const auto load = [&](const char* name, const Shape& shape) {
     return loader.matrix(fmt::format("layers.{}.{}.weight", index, name), shape,
                          shape.size() == 1 ? DType::f32 : loader.type());
   };
-  const std::int64_t width = info_.width;
-  const std::int64_t queries = std::int64_t{heads_} * head_size_;
-  const std::int64_t keys = std::int64_t{key_heads_} * head_size_;
-  return {load("input_layernorm", {width}),
-          load("self_attn.q_proj", {queries, width}),
-          load("self_attn.k_proj", {keys, width}),
-          load("self_attn.v_proj", {keys, width}),
-          load("self_attn.o_proj", {width, queries}),
-          load("post_attention_layernorm", {width}),
-          load("mlp.gate_proj", {hidden_width_, width}),
-          load("mlp.up_proj", {hidden_width_, width}),
-          load("mlp.down_proj", {width, hidden_width_})};
+  return {load("input_layernorm", {width}),           load("self_attn.q_proj", {queries, width}),
+          load("self_attn.k_proj", {keys, width}),    load("self_attn.v_proj", {keys, width}),
+          load("self_attn.o_proj", {width, queries}), load("post_attention_layernorm", {width}),
+          load("mlp.gate_proj", {hidden, width}),     load("mlp.up_proj", {hidden, width}),
+          load("mlp.down_proj", {width, hidden})};
+}
+
+GatedLayer LlamaEncoder::load_layer(WeightLoader& loader, int index) const {
+  return load_llama_layer(loader, index, info_.width, std::int64_t{heads_} * head_size_,
+                          std::int64_t{key_heads_} * head_size_, hidden_width_);
 }
 
 std::vector<float> LlamaEncoder::encode(Device& device, DType type, std::span<const int> ids,
                                         const LayerProgress& progress) const {
   WeightLoader loader(weights_, device, type);
   GatedRun run(device, type, embedding(loader).rows(ids), info_.width, epsilon_);
-  const HalvesRotation rotation(device, std::ssize(ids), head_size_, rotation_base_);
+  const HalvesRotation rotation(
+      device, std::ssize(ids), head_size_, [&](std::int64_t token, int pair) {
+        return static_cast<double>(token) * std::pow(rotation_base_, -2.0 * pair / head_size_);
+      });
   DenseAttention attention(device);
   const Tensor bias = attention.causal_bias(std::ssize(ids));
   const auto attend = [&](const Matrix& queries, const Matrix& keys, const Matrix& values) {

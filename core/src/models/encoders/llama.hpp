@@ -5,6 +5,12 @@
 
 namespace sparsp {
 
+/// As Llama and its kin name it. The last three are the widths of all queries, all keys and the
+/// MLP.
+[[nodiscard]] GatedLayer load_llama_layer(WeightLoader& loader, int index, std::int64_t width,
+                                          std::int64_t queries, std::int64_t keys,
+                                          std::int64_t hidden);
+
 /// Llama, used for its hidden states.
 class LlamaEncoder {
  public:

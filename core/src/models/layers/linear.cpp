@@ -10,7 +10,7 @@ Linear::Linear(WeightLoader& loader, const std::string& name, const Shape& shape
 Matrix Linear::apply_rows(const Context& context, const LinearInput& input, const Matrix& output,
                           std::int64_t first, bool gelu) const {
   if (output.rows == 0) return output;
-  const Matrix own_bias = bias.column_range(first, output.columns);
+  const Matrix own_bias = bias.rows > 0 ? bias.column_range(first, output.columns) : Matrix();
   if (weight.values.type == DType::i8) {
     context.device.kernels().launch(kernels::Int8Matmul{
         input.int8, weight.int8_rows(context, first, output.columns), output, own_bias});
@@ -25,15 +25,16 @@ Matrix Linear::apply_rows(const Context& context, const LinearInput& input, cons
 }
 
 Embedder::Embedder(WeightLoader& loader, const std::string& name, std::int64_t inputs,
-                   std::int64_t outputs)
-    : in(loader, name + ".linear_1", {outputs, inputs}, DType::f32, DType::f32),
-      out(loader, name + ".linear_2", {outputs, outputs}, DType::f32, DType::f32) {}
+                   std::int64_t outputs, std::optional<std::int64_t> hidden)
+    : in(loader, name + ".linear_1", {hidden.value_or(outputs), inputs}, DType::f32, DType::f32),
+      out(loader, name + ".linear_2", {outputs, hidden.value_or(outputs)}, DType::f32, DType::f32) {
+}
 
 Matrix Embedder::apply(const Context& context, std::span<const float> input, const Matrix& work,
                        const Matrix& output) const {
-  const Matrix hidden = work.reshaped(1, output.columns);
+  const Matrix hidden = work.reshaped(1, in.outputs());
   const Matrix given =
-      work.column_range(output.columns, std::ssize(input)).reshaped(1, std::ssize(input));
+      work.column_range(hidden.columns, std::ssize(input)).reshaped(1, std::ssize(input));
   context.device.write(input, given);
   context.device.kernels().elementwise(
       {kernels::Operation::silu, in.apply(context, given, hidden), {}, hidden});

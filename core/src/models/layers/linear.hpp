@@ -49,6 +49,10 @@ struct Linear {
       : Linear(loader, name, shape, loader.type(), loader.type()) {}
   Linear(WeightLoader& loader, const std::string& name, const Shape& shape, DType input_type,
          DType output_type, const Rearrangement& order = {});
+  /// Without a bias.
+  explicit Linear(Weight own) : weight(std::move(own)) {}
+
+  [[nodiscard]] std::int64_t outputs() const { return weight.values.rows; }
 
   // NOLINTBEGIN(modernize-use-nodiscard): the result only serves to chain layers
   /// Returns `output`. A layer in 8 bits takes no `gelu`.
@@ -67,10 +71,11 @@ struct Linear {
 
 /// Two layers in fp32 with SiLU between them, stored as "NAME.linear_1" and "NAME.linear_2".
 struct Embedder {
-  Embedder(WeightLoader& loader, const std::string& name, std::int64_t inputs,
-           std::int64_t outputs);
+  Embedder(WeightLoader& loader, const std::string& name, std::int64_t inputs, std::int64_t outputs,
+           std::optional<std::int64_t> hidden = {});
 
-  /// `work` is one row, at least as wide as the inputs and outputs together. Returns `output`.
+  /// `work` is one row, at least as wide as the inputs and the hidden layer together. Returns
+  /// `output`.
   // NOLINTNEXTLINE(modernize-use-nodiscard): as for Linear
   Matrix apply(const Context& context, std::span<const float> input, const Matrix& work,
                const Matrix& output) const;

@@ -2,6 +2,17 @@
 
 namespace sparsp {
 
+Matrix GatedMlp::expand(const Context& context, const LinearInput& input,
+                        const Matrix& work) const {
+  const std::int64_t rows = work.rows / 2;
+  const Matrix gates = gate.apply(context, input, work.row_range(0, rows));
+  context.device.kernels().elementwise({kernels::Operation::silu, gates, {}, gates});
+  context.device.kernels().elementwise({kernels::Operation::multiply, gates,
+                                        value.apply(context, input, work.row_range(rows, rows)),
+                                        gates});
+  return gates;
+}
+
 TokenState::TokenState(const Context& context, const RankTokens& tokens, std::int64_t width,
                        const Layout& layout)
     : context_(context),
@@ -9,11 +20,14 @@ TokenState::TokenState(const Context& context, const RankTokens& tokens, std::in
       tokens_(tokens),
       layout_(layout),
       first_text_row_(tokens.first_row_of(StreamKind::text)),
-      set_count_(layout.sets == Sets::by_timestep ? tokens.sequence.timestep_count() : 2),
+      set_count_(layout.own_sets > 0                ? layout.own_sets
+                 : layout.sets == Sets::by_timestep ? tokens.sequence.timestep_count()
+                                                    : 2),
+      attention_width_(layout.attention_width > 0 ? layout.attention_width : width),
       state_(device_.tensor(layout.type, std::ssize(tokens.tokens), width)),
       attended_(device_.tensor(
           layout.type, is_int8() || layout.keeps_normed ? state_.rows : tokens.rows_with_guests(),
-          width)),
+          attention_width_)),
       update_(device_.tensor(layout.type, std::min(state_.rows, tokens.piece_rows), width)),
       wide_(device_.tensor(layout.type, update_.rows, std::max(3 * width, layout.hidden_width))),
       modulations_(device_.zeros(DType::f32,
@@ -28,7 +42,9 @@ TokenState::TokenState(const Context& context, const RankTokens& tokens, std::in
   std::vector<std::uint8_t> sets;
   for (const int token : tokens.tokens) {
     const int of_kind = std::ssize(sets) >= first_text_row_ ? 1 : 0;
-    sets.push_back(layout.sets == Sets::by_timestep ? tokens.timestep_of(token) : of_kind);
+    sets.push_back(layout.own_sets > 0                ? layout.set_of(token)
+                   : layout.sets == Sets::by_timestep ? tokens.timestep_of(token)
+                                                      : of_kind);
   }
   if (std::ranges::any_of(sets, std::identity())) sets_ = device_.upload_table(sets);
 }
@@ -66,12 +82,23 @@ void TokenState::add_one(std::initializer_list<int> rows, std::optional<int> ind
   }
 }
 
-void TokenState::embed(const Linear& patch_in, const Matrix& patches, const Matrix& text) {
-  all().in_pieces(tokens_.piece_rows, [&](Rows rows) {
+void TokenState::fold_norm(int index, int scale_row, const Matrix& weight) {
+  add_one({scale_row}, index);
+  const Matrix scales{modulation(index, 0).at(scale_row), DType::f32, set_count_, state_.columns,
+                      layout_.modulation_rows * state_.columns};
+  device_.kernels().elementwise({kernels::Operation::multiply, scales, weight, scales});
+}
+
+void TokenState::embed_rows(const Linear& layer, const Matrix& patches, Rows own) {
+  own.in_pieces(tokens_.piece_rows, [&](Rows rows) {
     const Matrix rounded = wide_.reshaped(rows.count, patches.columns);
     device_.kernels().elementwise({kernels::Operation::copy, rows.of(patches), {}, rounded});
-    patch_in.apply(context_, rounded, rows.of(state_));
+    layer.apply(context_, rounded, rows.of(state_));
   });
+}
+
+void TokenState::embed(const Linear& patch_in, const Matrix& patches, const Matrix& text) {
+  embed_rows(patch_in, patches, all());
   for (std::int64_t row = first_text_row_; row < state_.rows; row += tokens_.block_size) {
     const Matrix block =
         text.row_range(tokens_.sequence.place_of(tokens_.tokens[row]).index, tokens_.block_size);
@@ -83,11 +110,11 @@ void TokenState::add_and_normalize(Rows rows, const Matrix& update, const float*
                                    const float* shift, bool is_last) {
   const kernels::Normalize norm{
       .input = rows.of(state_),
-      .output = is_last ? rows.of(attended_) : normed(rows).exact,
+      .output = is_last ? rows.of(last_normed()) : normed(rows).exact,
       .weight = shift + state_.columns,
       .bias = shift,
       .epsilon = layout_.epsilon,
-      .subtract_mean = true,
+      .subtract_mean = layout_.subtracts_mean,
       .update = update,
       .gate = gate,
       .sets = sets_.size() > 0 ? sets_.as<std::uint8_t>() + rows.first : nullptr,
@@ -123,6 +150,12 @@ LinearInput TokenState::expand(const Linear& layer, Rows rows, const Matrix& hid
 Matrix TokenState::apply(const Mlp& mlp, Rows rows, std::int64_t first) const {
   return mlp.out.apply(context_, expand(mlp.in, rows, hidden(rows, mlp.in.bias.columns)),
                        update_.row_range(first, rows.count));
+}
+
+Matrix TokenState::apply(const GatedMlp& mlp, Rows rows) const {
+  const Matrix expanded =
+      mlp.expand(context_, normed(rows), wide_.reshaped(2 * rows.count, mlp.gate.outputs()));
+  return mlp.out.apply(context_, as_input(expanded, INT32_MAX), update(rows));
 }
 
 }  // namespace sparsp

@@ -25,6 +25,15 @@ struct Mlp {
   Linear in, out;
 };
 
+/// SwiGLU.
+struct GatedMlp {
+  /// Returns what `out` takes, in the first half of `work`, which has twice the input's rows.
+  [[nodiscard]] Matrix expand(const Context& context, const LinearInput& input,
+                              const Matrix& work) const;
+
+  Linear gate, value, out;
+};
+
 /// The order of a modulation's vectors. Scales are kept with the 1 of "1 + scale" added.
 enum ModulationRow : std::uint8_t { kShift, kScale, kGate, kMlpShift, kMlpScale, kMlpGate };
 
@@ -42,7 +51,12 @@ class TokenState {
     int modulations = 0;
     int modulation_rows = 6;
     float epsilon = 0;
-    bool keeps_normed = false;  ///< Otherwise attention's output may replace it.
+    bool keeps_normed = false;         ///< Otherwise attention's output may replace it.
+    std::int64_t attention_width = 0;  ///< If it is not the tokens'. Then `keeps_normed` is set.
+    bool subtracts_mean = true;        ///< Otherwise its norms are RMS norms.
+    /// If above 0, these two take the place of `sets`.
+    int own_sets = 0;
+    std::function<int(int token)> set_of{};
   };
 
   TokenState(const Context& context, const RankTokens& tokens, std::int64_t width,
@@ -65,10 +79,14 @@ class TokenState {
   void set_plain_norm(int index, int shift_row, const NormWeights& norm);
   /// Adds 1 to these rows of one modulation or of all, in every set.
   void add_one(std::initializer_list<int> rows, std::optional<int> index = {});
+  /// Makes a scale of one modulation (1 + scale) * weight, in every set.
+  void fold_norm(int index, int scale_row, const Matrix& weight);
 
   /// Starts a pass. `text` has a row for each text token, padded to whole blocks with finite ones.
   void embed(const Linear& patch_in, const Matrix& patches, const Matrix& text = {});
-  /// Adds the update times `gate`, if set, and then normalises into normed(), or else `attended()`
+  /// Then replaces the rows that have another embedding.
+  void embed_rows(const Linear& layer, const Matrix& patches, Rows own);
+  /// Adds the update times `gate`, if set, and then normalises into normed(), or else last_normed()
   /// after the last block. `shift` is a vector of a modulation whose scale follows it.
   void add_and_normalize(Rows rows, const Matrix& update, const float* gate, const float* shift,
                          bool is_last = false);
@@ -78,13 +96,16 @@ class TokenState {
   /// As LayerWork::input.
   [[nodiscard]] std::byte* input() const;
   [[nodiscard]] Matrix attended() const { return all().of(attended_); }
+  [[nodiscard]] Matrix last_normed() const { return attended().column_range(0, state_.columns); }
   [[nodiscard]] const Matrix& residual() const { return state_; }
 
   // The rest take one piece of rows, and reuse their memory for the next.
   [[nodiscard]] Matrix update(Rows rows) const { return update_.row_range(0, rows.count); }
-  /// These two share their memory. The first is room for queries, keys and values.
+  /// These two share their memory. The first is room for queries, keys and values, and for a
+  /// fourth such part if `hidden_width` is as large.
   [[nodiscard]] Matrix third(int index, Rows rows) const {
-    return wide_.reshaped(3 * rows.count, state_.columns).row_range(index * rows.count, rows.count);
+    return wide_.reshaped(3 * rows.count, attention_width_)
+        .row_range(index * rows.count, rows.count);
   }
   [[nodiscard]] Matrix hidden(Rows rows, std::int64_t width) const {
     return wide_.reshaped(rows.count, width);
@@ -109,6 +130,7 @@ class TokenState {
   }
   // NOLINTNEXTLINE(modernize-use-nodiscard): two calls may fill one update
   Matrix apply(const Mlp& mlp, Rows rows, std::int64_t first = 0) const;
+  [[nodiscard]] Matrix apply(const GatedMlp& mlp, Rows rows) const;
 
  private:
   [[nodiscard]] bool is_int8() const { return layout_.gemm_type == DType::i8; }
@@ -120,6 +142,7 @@ class TokenState {
   Layout layout_;
   std::int64_t first_text_row_;
   std::int64_t set_count_;
+  std::int64_t attention_width_;
   Tensor state_, attended_, update_, wide_, own_normed_, modulations_, ones_;
   Int8Buffer int8_normed_, int8_hidden_;
   Buffer sets_;

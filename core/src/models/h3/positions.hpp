@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+
+#include "device/device.hpp"
+
+namespace sparsp::h3 {
+
+/// H3 turns value i of a head with value i + 3 * pairs, and leaves its last values alone. The
+/// attention kernels turn neighbours, so queries and keys are reordered alike.
+struct Rotary {
+  using Position = std::array<double, 3>;
+
+  /// For each value of a head as the kernels take it, the model's.
+  [[nodiscard]] std::vector<int> order() const;
+  /// As HeadRows::rotation.
+  [[nodiscard]] Tensor table(Device& device, std::int64_t rows,
+                             const std::function<Position(std::int64_t row)>& position_of) const;
+
+  int head_size = 0;
+  int pairs = 0;  ///< For each of the three axes.
+  double base = 0;
+};
+
+}  // namespace sparsp::h3
