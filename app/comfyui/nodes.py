@@ -4,12 +4,13 @@ from typing import Any
 
 import folder_paths
 
-from .stand_in import OPTIONS, StandIn, load_model
+from .loading import load_model
+from .stand_in import OPTIONS, StandIn
 
 
 class SparSPLoader:
     CATEGORY = "advanced/loaders"
-    DESCRIPTION = "Runs a Wan model on all cards, in 8 bits and with sparse attention."
+    DESCRIPTION = "Runs Wan or MiniMax-H3 on all cards, in 8 bits and with sparse attention."
     RETURN_TYPES = ("MODEL",)
     FUNCTION = "load"
 

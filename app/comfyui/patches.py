@@ -64,6 +64,5 @@ def check_call(options: Mapping[str, Any], arguments: Mapping[str, Any]) -> None
         if value := options.get(name):
             refuse(f"{name} ({', '.join(map(str, value))})" if isinstance(value, dict) else name)
     for name, value in arguments.items():
-        # The mask has reached the timesteps already.
-        if value is not None and name != "denoise_mask":
+        if value is not None:
             refuse(f"the model's input {name}")

@@ -1,38 +1,35 @@
 """A diffusion model without weights, so that ComfyUI loads nothing and SparSP does the work."""
 
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any
 
-import comfy.model_detection
 import comfy.model_management as management
-import comfy.model_patcher
 import sparsp
 import torch
-from comfy.patcher_extension import CallbacksMP, WrapperExecutor, WrappersMP, get_all_wrappers
-from safetensors import safe_open
+from comfy.patcher_extension import WrapperExecutor, WrappersMP, get_all_wrappers
 
 from .patches import check_call, check_patcher, loras_of
 
 OPTIONS = "sparsp"
 
 
-def _step_in(options: dict[str, Any]) -> tuple[int, int]:
+def progress_in(options: dict[str, Any]) -> dict[str, Any]:
     """A sampler knows only its own part of the schedule. Any other is taken to be as long."""
+    poll = {"poll": management.throw_exception_if_processing_interrupted}
     if "sample_sigmas" not in options or "sigmas" not in options:
-        return 0, 1
+        return poll
     sigmas = options["sample_sigmas"].cpu()
     own = len(sigmas) - 1
     before = own if sigmas[0] < 0.999 else 0
     after = own if sigmas[-1] > 0.002 else 0
     done = int((sigmas[:-1] - float(options["sigmas"].flatten()[0])).abs().argmin())
-    return before + done, before + own + after
+    return poll | {"step": before + done, "steps": before + own + after}
 
 
 class StandIn(torch.nn.Module):
     def __init__(self, path: str, shapes: dict[str, torch.Tensor]) -> None:
         super().__init__()
         self.dtype = torch.float32
-        self.patch_embedding = SimpleNamespace(weight=shapes["patch_embedding.weight"])
         self._path, self._names = path, list(shapes)
         self._patcher: Any = None
         self._key: object = None
@@ -67,76 +64,14 @@ class StandIn(torch.nn.Module):
         if frees and self._pass is not None:
             self._pass.unload()
 
-    def forward(
-        self,
-        x: torch.Tensor,
-        timestep: torch.Tensor,
-        context: torch.Tensor,
-        clip_fea: torch.Tensor | None = None,
-        time_dim_concat: torch.Tensor | None = None,
-        transformer_options: dict[str, Any] | None = None,
-        **more: Any,
-    ) -> torch.Tensor:
-        options = transformer_options or {}
-        wrappers = get_all_wrappers(WrappersMP.DIFFUSION_MODEL, options)
-        executor = WrapperExecutor.new_class_executor(self._forward, self, wrappers)
-        return executor.execute(x, timestep, context, clip_fea, time_dim_concat, options, **more)
-
-    def _forward(
-        self,
-        x: torch.Tensor,
-        timestep: torch.Tensor,
-        context: torch.Tensor,
-        clip_fea: torch.Tensor | None,
-        time_dim_concat: torch.Tensor | None,
-        transformer_options: dict[str, Any],
-        **more: Any,
-    ) -> torch.Tensor:
+    def pass_for(self, options: dict[str, Any], others: dict[str, Any]) -> sparsp.TransformerPass:
+        """Refuses the model's `others` inputs, unless they are None."""
         if self._pass is None or self._patcher is None:
             raise RuntimeError("a SparSP model runs only inside a sampler")
         check_patcher(self._patcher)
-        check_call(transformer_options, more | {"time_dim_concat": time_dim_concat})
-        rows, columns = x.shape[-2:]
-        even = torch.nn.functional.pad(x, (0, columns % 2, 0, rows % 2, 0, 0), mode="circular")
-        if "img_emb.proj.0.weight" not in self._names:
-            clip_fea = None
-        step, steps = _step_in(transformer_options)
-        poll = management.throw_exception_if_processing_interrupted
-        velocity = self._pass(even, timestep, context, clip_fea, step=step, steps=steps, poll=poll)
-        return velocity[..., :rows, :columns]
+        check_call(options, others)
+        return self._pass
 
-
-def _shapes_in(path: str) -> dict[str, torch.Tensor]:
-    anchor = "head.modulation"
-    if not path.endswith((".safetensors", ".sft")):
-        raise ValueError(f"{path} is not a safetensors file")
-    with safe_open(path, "pt") as file:
-        names = file.keys()
-        prefix = next((name.removesuffix(anchor) for name in names if name.endswith(anchor)), None)
-        if prefix is None:
-            raise ValueError(f"{path} is not a Wan model; use the stock loader for it")
-        shapes = {name: file.get_slice(name).get_shape() for name in names}
-    return {
-        name.removeprefix(prefix): torch.empty(shape, device="meta")
-        for name, shape in shapes.items()
-        if name.startswith(prefix) and not name.endswith(("scaled_fp8", "comfy_quant"))
-    }
-
-
-def load_model(path: str) -> Any:
-    shapes = _shapes_in(path)
-    config = comfy.model_detection.model_config_from_unet(shapes, "")
-    if config is None:
-        raise ValueError(f"ComfyUI does not know the model in {path}")
-    config.set_inference_dtype(torch.float32, None)
-    config.unet_config["disable_unet_model_creation"] = True
-    model = config.get_model(shapes, "")
-    model.diffusion_model = stand_in = StandIn(path, shapes)
-    # Guidance's two passes then come together, and can run on two cards.
-    model.memory_usage_factor = 0
-    devices = (management.get_torch_device(), management.unet_offload_device())
-    patcher = comfy.model_patcher.ModelPatcher(model, *devices)
-    patcher.add_callback(CallbacksMP.ON_PRE_RUN, stand_in.begin)
-    patcher.add_callback(CallbacksMP.ON_CLEANUP, stand_in.end)
-    patcher.add_callback(CallbacksMP.ON_DETACH, stand_in.detach)
-    return patcher
+    def wrapped(self, call: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+        wrappers = get_all_wrappers(WrappersMP.DIFFUSION_MODEL, options)
+        return WrapperExecutor.new_class_executor(call, self, wrappers).execute

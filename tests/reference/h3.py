@@ -1,4 +1,4 @@
-"""MiniMax-H3: folders in the published layout, what Diffusers makes of them, and ComfyUI's names."""
+"""MiniMax-H3: folders in the published layout, Diffusers' results, and ComfyUI's names."""
 
 import json
 import re

@@ -13,6 +13,9 @@ namespace {
 
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Floats = nb::ndarray<float, nb::c_contig>;
+/// As the fields of PassTensors, from `audio_timestep` on.
+using GivenSound = std::tuple<float, Floats, Floats, std::optional<Floats>, std::optional<Floats>,
+                              std::optional<Bytes>>;
 /// As the fields of WeightTensor and WeightSource.
 using GivenTensor = std::tuple<std::string, std::string, std::vector<std::int64_t>, Bytes>;
 using GivenSource =
@@ -57,7 +60,8 @@ class Pass {
 
   void run(const Floats& latents, const Floats& timesteps, const Floats& text,
            const std::optional<Floats>& image, const Floats& prediction, std::uintptr_t stream,
-           std::pair<int, int> step, const nb::callable& poll) {
+           std::pair<int, int> step, const nb::callable& poll,
+           const std::optional<GivenSound>& sound) {
     require_shape("latents", latents, {-1, info().input_channels, -1, -1, -1});
     const auto size = [&](int axis) { return static_cast<int>(latents.shape(axis)); };
     require_shape("timesteps", timesteps, {size(0), size(2)});
@@ -66,7 +70,7 @@ class Pass {
     if (image) require_shape("image", *image, {size(0), -1, info().image_width});
     require_shape("prediction", prediction,
                   {size(0), info().output_channels, size(2), size(3), size(4)});
-    const PassTensors tensors{
+    PassTensors tensors{
         .batch = size(0),
         .frames = size(2),
         .rows = size(3),
@@ -82,6 +86,7 @@ class Pass {
         .stream = std::bit_cast<void*>(stream),
         .step = step.first,
         .steps = step.second};
+    if (sound) add_sound(*sound, tensors);
     run_interruptibly(
         [&](const std::function<bool()>& should_cancel) {
           const std::scoped_lock lock(mutex_);
@@ -97,6 +102,26 @@ class Pass {
   }
 
  private:
+  void add_sound(const GivenSound& sound, PassTensors& tensors) const {
+    const auto& [timestep, audio, prediction, first, last, shows_picture] = sound;
+    require(info().audio_channels > 0, "this transformer takes no audio");
+    require_shape("audio", audio, {2, -1, info().audio_channels});
+    const auto keyframe = [&](const std::optional<Floats>& frame) -> const float* {
+      if (frame)
+        require_shape("a keyframe", *frame, {info().input_channels, tensors.rows, tensors.columns});
+      return frame ? frame->data() : nullptr;
+    };
+    require(!shows_picture || std::cmp_equal(shows_picture->size(), tensors.text_tokens),
+            "shows_picture must have a value for each token of the text");
+    tensors.audio_steps = static_cast<int>(audio.shape(1));
+    tensors.audio_timestep = timestep;
+    tensors.audio = audio.data();
+    tensors.audio_prediction = prediction.data();
+    tensors.first_keyframe = keyframe(first);
+    tensors.last_keyframe = keyframe(last);
+    tensors.shows_picture = shows_picture ? shows_picture->data() : nullptr;
+  }
+
   std::vector<GivenSource> weights_;  ///< They keep the tensors alive.
   std::mutex mutex_;
   std::unique_ptr<TransformerPass> pass_;
@@ -110,7 +135,7 @@ void bind_pass(nb::module_& module) {
       .def_prop_ro("output_channels", [](const Pass& pass) { return pass.info().output_channels; })
       .def_prop_ro("warnings", [](const Pass& pass) { return pass.info().warnings; })
       .def("run", &Pass::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg(), nb::arg(), nb::arg())
+           nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("unload", &Pass::unload);
 }
 

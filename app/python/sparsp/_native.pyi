@@ -35,6 +35,7 @@ class Pass:
         stream: int,
         step: tuple[int, int],
         poll: Callable[[], object],
+        sound: tuple[Any, ...] | None,
         /,
     ) -> None: ...
     def unload(self) -> None: ...

@@ -44,7 +44,7 @@ def _source(
 
 
 class TransformerPass:
-    """Wan's transformer, from a file or from tensors, which it shares if they are on the host.
+    """Wan's or H3's transformer, from a file or from tensors, which it shares if on the host.
 
     `loras` are weights with their strengths. `config` is Diffusers', for heads that do not have 128
     values. The options are `speed`, `sparsity`, `strategy`, and those for the hardware.
@@ -80,6 +80,54 @@ class TransformerPass:
         and `text` and CLIP's `image` [batch, token, value]. Sparsity is stricter early among the
         sampler's `steps`. `poll` is called all along, and may raise to stop.
         """
+        return self._run(latents, timesteps, text, image, (step, steps), poll)
+
+    def with_sound(
+        self,
+        latents: torch.Tensor,
+        audio: torch.Tensor,
+        timesteps: tuple[float, float],
+        text: torch.Tensor,
+        *,
+        first: torch.Tensor | None = None,
+        last: torch.Tensor | None = None,
+        shows_picture: torch.Tensor | None = None,
+        step: int = 0,
+        steps: int = 1,
+        poll: Callable[[], object] = lambda: None,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The same for MiniMax-H3, with a timestep and a prediction for picture and for sound.
+
+        `audio` is [side, step, channel], and the keyframes [channel, row, column] with their noise.
+        `shows_picture` has a bool for each token of the text. As for Wan, a timestep is 1000 times
+        the noise level, and the predictions point to the noise.
+        """
+        frames = {"first": first, "last": last}
+        check_floats(
+            {"latents": latents, "audio": audio}
+            | {n: f for n, f in frames.items() if f is not None}
+        )
+        heard = torch.empty(audio.shape, dtype=torch.float32, device=audio.device)
+        floats = [
+            None if t is None else t.float().contiguous() for t in (audio, heard, first, last)
+        ]
+        flags = None if shows_picture is None else shows_picture.to("cpu", torch.uint8).flatten()
+        sound = (timesteps[1], *(None if t is None else capsule(t) for t in (*floats, flags)))
+        seen = self._run(
+            latents, torch.tensor(timesteps[0]), text, None, (step, steps), poll, sound
+        )
+        return seen, heard.to(audio.dtype)
+
+    def _run(
+        self,
+        latents: torch.Tensor,
+        timesteps: torch.Tensor,
+        text: torch.Tensor,
+        image: torch.Tensor | None,
+        step: tuple[int, int],
+        poll: Callable[[], object],
+        sound: tuple[object, ...] | None = None,
+    ) -> torch.Tensor:
         given = {"latents": latents, "text": text} | ({} if image is None else {"image": image})
         device = check_floats(given)
         if latents.ndim != 5:
@@ -103,8 +151,9 @@ class TransformerPass:
             inputs.get("image"),
             capsule(prediction),
             stream_of(device),
-            (step, steps),
+            step,
             poll,
+            sound,
         )
         return prediction.to(latents.dtype)
 

@@ -147,6 +147,13 @@ typedef struct sparsp_pass_tensors {
   const float* image;
   float* prediction;
   void* stream;
+  int32_t audio_steps;
+  float audio_timestep;
+  const float* audio;
+  float* audio_prediction;
+  const float* first_keyframe;
+  const float* last_keyframe;
+  const uint8_t* shows_picture;
 } sparsp_pass_tensors;
 
 /* `loras` is null, or a list that ends with a null pointer. */

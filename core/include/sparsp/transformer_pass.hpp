@@ -29,7 +29,8 @@ struct TransformerInfo {
   int input_channels = 0;
   int output_channels = 0;
   int text_width = 0;
-  int image_width = 0;  ///< 0 unless it attends to CLIP's view of a picture.
+  int image_width = 0;     ///< 0 unless it attends to CLIP's view of a picture.
+  int audio_channels = 0;  ///< 0 unless it makes sound.
   std::vector<std::string> warnings;
 };
 
@@ -52,9 +53,21 @@ struct PassTensors {
   /// The sampler's, counted from 0. Sparsity is stricter in early steps.
   int step = 0;
   int steps = 1;
+
+  // For MiniMax-H3, whose batch is 1 and whose frames have one timestep. As for Wan, a timestep is
+  // 1000 times the noise level, and the prediction points to the noise.
+  int audio_steps = 0;
+  float audio_timestep = 0;
+  const float* audio = nullptr;  ///< [side][step][audio channel]
+  float* audio_prediction = nullptr;
+  /// Each null, or [channel][row][column] with its noise.
+  const float* first_keyframe = nullptr;
+  const float* last_keyframe = nullptr;
+  /// Null, or [text token] in the host's memory: 1 where it is part of a picture.
+  const std::uint8_t* shows_picture = nullptr;
 };
 
-/// Wan's transformer on all cards. One thread uses it at a time.
+/// The transformer of Wan or MiniMax-H3, on all cards. One thread uses it at a time.
 class SPARSP_API TransformerPass {
  public:
   /// Of `settings`, the hardware, the speed, the sparsity and the strategy count. Checks the

@@ -70,7 +70,14 @@ sparsp_status sparsp_pass_run(sparsp_pass* pass, const sparsp_pass_tensors* tens
                .card = own.card,
                .stream = own.stream,
                .step = own.step,
-               .steps = own.steps},
+               .steps = own.steps,
+               .audio_steps = own.audio_steps,
+               .audio_timestep = own.audio_timestep,
+               .audio = own.audio,
+               .audio_prediction = own.audio_prediction,
+               .first_keyframe = own.first_keyframe,
+               .last_keyframe = own.last_keyframe,
+               .shows_picture = own.shows_picture},
               [told = as_given(callbacks)] {
                 return told.should_cancel != nullptr && told.should_cancel(told.user) != 0;
               });

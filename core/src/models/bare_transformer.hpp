@@ -11,18 +11,19 @@ class BareTransformer final : public VideoModel {
   /// the weights are a whole transformer of a family that runs this way.
   [[nodiscard]] static std::unique_ptr<BareTransformer> open(const WeightSet& weights,
                                                              const std::string& config);
-  explicit BareTransformer(const Component& transformer);
+  BareTransformer(Architecture sizes, const WeightSet& weights);
 
   using VideoModel::add_lora;
 
-  [[nodiscard]] PromptTokens tokenize(const std::string& /*prompt*/) const override { return {}; }
+  [[nodiscard]] PromptTokens tokenize(const std::string& /*prompt*/) const override;
   /// Gives `prompts`, so that a dry run finds their memory.
   [[nodiscard]] std::vector<Conditioning> encode_text(
       Device& /*device*/, DType /*type*/, std::span<const PromptTokens> /*tokens*/,
       const LayerProgress& /*progress*/) const override {
     return prompts;
   }
-  [[nodiscard]] std::string original_name(const std::string& name) const override;
+  [[nodiscard]] std::vector<TensorAlias> aliases_of(const std::string& name) const override;
+  void check_lora(const WeightSet& file) const override;
 
   std::vector<Conditioning> prompts;
 };

@@ -65,6 +65,31 @@ std::vector<float> fetch_item(const PassTensors& given, const float* all, int in
   return values;
 }
 
+void store_item(std::span<const float> values, const PassTensors& given, float* all, int index) {
+  if (values.empty()) return;
+  float* const place = all + index * values.size();
+  if (given.card < 0) {
+    std::ranges::copy(values, place);
+  } else {
+    copy_on_stream(place, values.data(), values.size_bytes(), given.card, given.stream);
+  }
+}
+
+void fetch_sound_and_keyframes(const PassTensors& given, PassItem& item) {
+  std::ranges::copy(fetch_item(given, given.audio, 0, item.latents.audio().size()),
+                    item.latents.audio().begin());
+  item.timesteps.push_back(given.audio_timestep);
+  if (given.shows_picture != nullptr)
+    item.prompt.shows_picture.assign(given.shows_picture, given.shows_picture + given.text_tokens);
+  for (const auto& [values, is_last] :
+       {std::pair(given.first_keyframe, false), {given.last_keyframe, true}}) {
+    if (values == nullptr) continue;
+    Latents frame = item.latents.first_frame();
+    frame.assign_planes(fetch_item(given, values, 0, frame.values().size()));
+    item.prompt.keyframes.push_back({frame, is_last});
+  }
+}
+
 }  // namespace
 
 struct TransformerPass::State : Runtime {
@@ -79,8 +104,8 @@ struct TransformerPass::State : Runtime {
     require(!cluster, "a transformer pass runs in one process");
     arithmetic.is_int8 = sizes.sizes.runs_in_int8(
         precision_for(asked.speed, settings.hardware.precision), *devices.whole);
-    info = {sizes.input_channels, sizes.latents.channels, sizes.sizes.text_width, sizes.image_width,
-            model->info.warnings};
+    info = {sizes.input_channels, sizes.latents.channels,       sizes.sizes.text_width,
+            sizes.image_width,    sizes.latents.audio_channels, model->info.warnings};
   }
 
   void check(const PassTensors& given) const {
@@ -107,17 +132,38 @@ struct TransformerPass::State : Runtime {
             "a tensor of the pass is a null pointer");
     const Axes grid{given.frames, given.rows / 2, given.columns / 2};
     if (!pass || grid != form.grid) std::ignore = resolve({grid, given.steps}, 1);
+    check_sound(given, model->architecture.audio_steps(grid));
+  }
+
+  void check_sound(const PassTensors& given, int steps) const {
+    if (info.audio_channels == 0) {
+      require(given.audio == nullptr && given.first_keyframe == nullptr &&
+                  given.last_keyframe == nullptr,
+              "this transformer takes neither audio nor keyframes");
+      return;
+    }
+    require(given.audio != nullptr && given.audio_prediction != nullptr,
+            "this transformer needs audio");
+    require(given.audio_steps == steps, "the audio of {} latent frames has {} steps, not {}",
+            given.frames, steps, given.audio_steps);
+    require(std::isfinite(given.audio_timestep), "the audio's timestep is {}",
+            given.audio_timestep);
+    require(given.batch == 1 && std::count(given.timesteps, given.timesteps + given.frames,
+                                           given.timesteps[0]) == given.frames,
+            "this transformer takes a batch of one, and one timestep for all frames");
   }
 
   [[nodiscard]] ResolvedRequest resolve(const PassForm& wanted, int prompts) const {
     const Axes stride = model->architecture.token_stride();
     Request request = asked;
-    request.frames = (wanted.grid[0] - 1) * stride[0] + 1;
+    request.frames = std::max(1, model->architecture.frames_of(wanted.grid[0]));
     request.height = wanted.grid[1] * stride[1];
     request.width = wanted.grid[2] * stride[2];
     request.steps = wanted.steps;
     request.guidance = prompts;
     ResolvedRequest resolved(*model, request);
+    require(resolved.shape.grid == wanted.grid, "{} does not take {} latent frames",
+            model->architecture.family, wanted.grid[0]);
     if (!wanted.runs_pairs) resolved.guidances = {1, 1};
     if (wanted.clean_frames == 0) return resolved;
     resolved.shape.clean_frames = wanted.clean_frames;
@@ -126,9 +172,11 @@ struct TransformerPass::State : Runtime {
   }
 
   [[nodiscard]] PassItem fetch(const PassTensors& given, int index) const {
-    PassItem item{{{given.frames, given.rows / 2, given.columns / 2}, {info.input_channels}}};
+    PassItem item{{{given.frames, given.rows / 2, given.columns / 2},
+                   {.channels = info.input_channels, .audio_channels = info.audio_channels},
+                   given.audio_steps}};
     item.latents.assign_planes(
-        fetch_item(given, given.latents, index, item.latents.values().size()));
+        fetch_item(given, given.latents, index, element_count(item.latents.file_shape())));
     for (const float timestep :
          std::span(given.timesteps + std::size_t{1} * index * given.frames, given.frames)) {
       require(std::isfinite(timestep), "a timestep is {}", timestep);
@@ -138,6 +186,10 @@ struct TransformerPass::State : Runtime {
     }
     std::vector<float>& text = item.prompt.states =
         fetch_item(given, given.text, index, std::size_t{1} * given.text_tokens * info.text_width);
+    if (info.audio_channels > 0) {
+      fetch_sound_and_keyframes(given, item);
+      return item;
+    }
     const auto last =
         std::find_if(text.rbegin(), text.rend(), [](float value) { return value != 0; });
     text.resize(round_up<std::size_t>(text.rend() - last, info.text_width));
@@ -157,7 +209,8 @@ struct TransformerPass::State : Runtime {
     const LoadedWeights loaded =
         weights.transformer(among, 0, fitted.steps.streaming, [this] { check_cancelled(); });
     PassSetup setup{resolved.shape, resolved.pattern,
-                    model->architecture.sequence_for(wanted.grid, 0), prompts};
+                    model->architecture.sequence_for(wanted.grid, resolved.prompts[0].joint_tokens),
+                    prompts};
     setup.sequence.streams[0].timesteps = wanted.timestep_of_frame;
     PassOptions options = fitted.steps.applied_to(pass_options(resolved));
     options.check_cancelled = [this] { check_cancelled(); };
@@ -169,7 +222,7 @@ struct TransformerPass::State : Runtime {
   /// One item, or two that differ only in their texts.
   std::span<std::vector<float>> predict(std::span<const PassItem> items, const PassTensors& given) {
     const PassItem& item = items[0];
-    const bool starts_clean = item.timesteps.size() > 1 && item.timesteps[0] == 0;
+    const bool starts_clean = std::ranges::max(item.of_frame) > 0 && item.timesteps[0] == 0;
     const PassForm wanted{
         item.latents.grid(), given.steps, item.of_frame,
         starts_clean ? static_cast<int>(std::ranges::find(item.of_frame, 1) - item.of_frame.begin())
@@ -181,7 +234,8 @@ struct TransformerPass::State : Runtime {
       prepare(wanted, {item.prompt, items[1].prompt});
     if (!wanted.runs_pairs && (!fits || std::ranges::count(held, item.prompt) == 0)) {
       // A sampler with guidance takes turns with two texts.
-      const bool keeps_other = fits && held[latest].image_states == item.prompt.image_states;
+      const bool keeps_other = fits && !model->architecture.embeds_guidance &&
+                               held[latest].image_states == item.prompt.image_states;
       prepare(wanted,
               keeps_other ? std::vector{held[latest], item.prompt} : std::vector{item.prompt});
     }
@@ -194,15 +248,10 @@ struct TransformerPass::State : Runtime {
   }
 
   void store(const std::vector<float>& velocity, const PassTensors& given, int index) const {
-    Latents result(form.grid, model->architecture.latents);
+    Latents result = model->architecture.empty_latents(form.grid);
     std::ranges::copy(velocity, result.values().begin());
-    const std::vector<float> planes = result.planes();
-    float* const place = given.prediction + index * planes.size();
-    if (given.card < 0) {
-      std::ranges::copy(planes, place);
-    } else {
-      copy_on_stream(place, planes.data(), raw_bytes(planes).size(), given.card, given.stream);
-    }
+    store_item(result.planes(), given, given.prediction, index);
+    store_item(result.audio(), given, given.audio_prediction, index);
   }
 
   void run(const PassTensors& given) {

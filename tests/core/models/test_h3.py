@@ -101,10 +101,9 @@ def test_other_samplers_lead_the_sound_to_the_same_end(model, tmp_path):
         settings = SMALL | EXACT | {"width": 32, "height": 32, "shift": 4} | options
         return load_file(Denoised(tmp_path, model=model, **settings).file)["audio_latents"]
 
-    end = sound(steps=80)
-    plain = relative_error(sound(steps=12), end)
+    end = sound(steps=40)
     for sampler in ("res_multistep", "dpmpp_2m", "uni_pc", "unipc"):
-        assert relative_error(sound(steps=12, sampler=sampler), end) < plain < 0.3
+        assert relative_error(sound(steps=12, sampler=sampler), end) < 0.03
 
 
 def test_a_lora_agrees_with_diffusers(model, tmp_path):
@@ -129,6 +128,17 @@ def test_a_lora_in_the_makers_names_agrees_with_diffusers(model, tmp_path):
     )
     save(renamed(draw_lora(layers, 1, "lora_A.default", "lora_B.default"), ()), file)
     assert_refused(run("inspect", model, "--lora", file), "DiffSynth")
+
+
+@pytest.mark.parametrize("pictures", [(), ("last_image",), ("image", "last_image")])
+def test_accelerate_gives_the_pipelines_own_latents(sparsp, model, pictures, device, tmp_path):
+    settings = with_pictures(SMALL, pictures, tmp_path)
+    expected = run_h3(model, settings)
+    actual = run_h3(
+        model, settings, lambda own: sparsp.accelerate(own, device=device, ranks=3, **EXACT)
+    )
+    assert 0 < relative_error(actual.latents, expected.latents) < 1e-3
+    assert relative_error(actual.audio_latents, expected.audio_latents) < 1e-3
 
 
 def streams_of(path):

@@ -47,8 +47,7 @@ class H3Model final : public VideoModel {
     info.parts.push_back({"audio_vae", audio_.weights.origin(), audio_.parameters});
     info.image_use = info.last_image_use = ImageUse::optional;
     info.sample_rate = audio_.sample_rate;
-    // The second is the gate of FastH3's own sparse attention.
-    unused_tensors = {"rope.inv_freq", ".to_gate_compress."};
+    allow_spare_tensors(*this);
     unused_vae_tensors.insert(unused_vae_tensors.end(), {"mask_token", "latents_"});
   }
 
@@ -118,14 +117,7 @@ class H3Model final : public VideoModel {
     return h3::aliases_of(name);
   }
 
-  void check_lora(const WeightSet& file) const override {
-    for (const auto& entry : file.tensors()) {
-      require(entry.first.find("qkv_proj.lora_B.default.") == std::string::npos,
-              "{} is from DiffSynth, which orders H3's projections in its own way; convert it for "
-              "ComfyUI or Diffusers",
-              file.origin());
-    }
-  }
+  void check_lora(const WeightSet& file) const override { h3::check_lora(file); }
 
  private:
   [[nodiscard]] int id_of(const std::string& token) const {
@@ -170,6 +162,11 @@ Architecture read_architecture(const Config& /*index*/, const Config& transforme
           .load_decoder =
               [vae_config](WeightLoader& loader) { return load_decoder(loader, vae_config); },
           .layer_of_weight = layer_of_weight};
+}
+
+void allow_spare_tensors(VideoModel& model) {
+  // The second is the gate of FastH3's own sparse attention.
+  model.unused_tensors = {"rope.inv_freq", ".to_gate_compress."};
 }
 
 std::unique_ptr<VideoModel> assemble(const Parts& parts) {

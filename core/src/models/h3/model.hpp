@@ -17,6 +17,7 @@ struct Parts {
 
 [[nodiscard]] Architecture read_architecture(const Config& index, const Config& transformer,
                                              const Config& vae);
+void allow_spare_tensors(VideoModel& model);
 [[nodiscard]] std::unique_ptr<VideoModel> assemble(const Parts& parts);
 [[nodiscard]] std::unique_ptr<VideoModel> open_folder(const std::filesystem::path& folder,
                                                       const ModelFiles& files);

@@ -95,6 +95,15 @@ std::vector<TensorAlias> aliases_of(const std::string& name) {
            names_of_parts(name, ".gate.", {".value.", ".gate."})}};
 }
 
+void check_lora(const WeightSet& file) {
+  for (const auto& entry : file.tensors()) {
+    require(entry.first.find("qkv_proj.lora_B.default.") == std::string::npos,
+            "{} is from DiffSynth, which orders H3's projections in its own way; convert it for "
+            "ComfyUI or Diffusers",
+            file.origin());
+  }
+}
+
 std::optional<Component> find_transformer(const WeightSet& file) {
   std::optional<WeightSet> found = file.part_around("audio_patch_proj.weight");
   if (!found || !found->has("blocks.0.attn.qkv_proj.weight")) return std::nullopt;

@@ -15,5 +15,6 @@ Recognizer find_audio_vae;
 [[nodiscard]] Component with_split_mlps(Component part);
 /// As VideoModel::aliases_of().
 [[nodiscard]] std::vector<TensorAlias> aliases_of(const std::string& name);
+void check_lora(const WeightSet& file);
 
 }  // namespace sparsp::h3
