@@ -74,6 +74,10 @@ struct Compiled {
 template <typename Primitive, typename... Arguments>
 Compiled compile(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
                  const Arguments&... arguments) {
+  // oneDNN crashes if it cannot map its code, as under `ulimit -v`. This throws first.
+  constexpr std::size_t kRoomForCode = 256U << 20U;
+  void* volatile room = ::operator new(kRoomForCode);
+  ::operator delete(room);
   const auto description = describe<Primitive>(engine, attributes, arguments...);
   return {Primitive(description), description.weights_desc(), description.scratchpad_desc()};
 }

@@ -144,7 +144,7 @@ def test_a_failed_allocation_in_the_vae_loses_no_step(tmp_path):
     checkpoint = tmp_path / "a.y4m.checkpoint"
     with under_way(checkpoint, *as_options(settings), "-o", "a.y4m") as process:
         pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[0])
-        # Far from the VAE's needs, and with room for oneDNN, which crashes if it cannot map code.
+        # Enough for the steps, and far from the VAE's needs.
         limit = pages * resource.getpagesize() + (96 << 20)
         resource.prlimit(process.pid, resource.RLIMIT_AS, (limit, limit))
         errors = process.stderr.read()
