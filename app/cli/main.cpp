@@ -287,6 +287,7 @@ ExitStatus report_failure(const std::string& advice = {}) {
 }  // namespace
 }  // namespace sparsp::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): from a branch of the JSON library that nothing takes
 int main(int argc, char** argv) {
   using namespace sparsp::cli;
   // CUDA otherwise folds the streams of several slices into eight queues, where they block each

@@ -38,7 +38,7 @@ void parse_weights(std::string_view contents) {
     if (tensor.is_readable()) std::ignore = tensor.floats();
   }
   std::ignore = describe_contents(checkpoint);
-  if (const WeightFile& file = checkpoint.first_file(); !file.pieces.empty())
+  if (const WeightFile& file = *checkpoint.first_file(); !file.pieces.empty())
     std::ignore =
         tokenizer_from_pieces(file.pieces, file.piece_scores, "input").encode(kFuzzedText, 16);
 }

@@ -1,6 +1,7 @@
 #include "ui/jobs/clip.hpp"
 
 #include <QDataStream>
+#include <QFile>
 #include <QSaveFile>
 #include <algorithm>
 

@@ -39,7 +39,7 @@ struct ModelFiles {
   std::filesystem::path image_encoder;
   std::filesystem::path second_expert;  ///< The one for low noise, or "none" to run without one.
   std::vector<Lora> loras;
-  std::filesystem::path audio_vae{};
+  std::filesystem::path audio_vae;
 };
 
 enum class ImageUse : std::uint8_t { none, optional, required };

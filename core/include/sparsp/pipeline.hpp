@@ -45,7 +45,7 @@ struct Callbacks {
   /// Each of Report::warnings, as it arises, on the thread that called generate().
   std::function<void(const std::string&)> on_warning;
   /// For a model with sound: called once, after the last frame and on its thread.
-  std::function<void(const Sound&)> on_sound{};
+  std::function<void(const Sound&)> on_sound;
 };
 
 struct StageSeconds {

@@ -17,7 +17,7 @@ struct sparsp_pipeline {
 namespace sparsp {
 namespace {
 
-using Document = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 Image image_from(const sparsp_image& image) {
   const std::int64_t pixels = std::int64_t{image.width} * image.height;
@@ -46,24 +46,25 @@ Request request_from(NamedOptions options, const sparsp_inputs& inputs) {
 
 std::string info_as_json(const ModelInfo& info) {
   constexpr std::array kImageUses{"none", "optional", "required"};
-  Document defaults = Document::parse(request_as_json({}, info.defaults, Precision::automatic));
+  OrderedJson defaults =
+      OrderedJson::parse(request_as_json({}, info.defaults, Precision::automatic));
   for (const char* key : {"version", "generator", "model"}) defaults.erase(key);
-  return Document{{"name", info.name},
-                  {"family", info.family},
-                  {"note", info.note},
-                  {"example_prompt", info.example_prompt},
-                  {"start_image", kImageUses.at(static_cast<std::size_t>(info.image_use))},
-                  {"last_image", kImageUses.at(static_cast<std::size_t>(info.last_image_use))},
-                  {"sample_rate", info.sample_rate},
-                  {"warnings", info.warnings},
-                  {"defaults", defaults}}
-      .dump(-1, ' ', false, Document::error_handler_t::replace);
+  return OrderedJson{{"name", info.name},
+                     {"family", info.family},
+                     {"note", info.note},
+                     {"example_prompt", info.example_prompt},
+                     {"start_image", kImageUses.at(static_cast<std::size_t>(info.image_use))},
+                     {"last_image", kImageUses.at(static_cast<std::size_t>(info.last_image_use))},
+                     {"sample_rate", info.sample_rate},
+                     {"warnings", info.warnings},
+                     {"defaults", defaults}}
+      .dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 std::string report_with_request(const Report& report, const sparsp_pipeline& made_by,
                                 const Request& completed) {
-  Document document = Document::parse(report_as_json(report));
-  document["request"] = Document::parse(
+  OrderedJson document = OrderedJson::parse(report_as_json(report));
+  document["request"] = OrderedJson::parse(
       request_as_json(made_by.model.info(), completed, made_by.pipeline.precision(completed)));
   return document.dump();
 }

@@ -28,8 +28,8 @@ struct Conditioning {
   double guidance = 1;              ///< For a model that embeds it.
   /// With the rows of zeros behind `states`, unless they are the usual number.
   int padded_tokens = 0;
-  std::vector<bool> shows_picture{};  ///< [token], or empty if none does.
-  std::vector<Keyframe> keyframes{};  ///< Their tokens follow the text's, in its stream.
+  std::vector<bool> shows_picture;  ///< [token], or empty if none does.
+  std::vector<Keyframe> keyframes;  ///< Their tokens follow the text's, in its stream.
 
   bool operator==(const Conditioning&) const = default;
 };
@@ -155,7 +155,7 @@ struct Architecture {
   int least_latent_frames = 1;
   int short_side = 1 << 20;  ///< A size that follows a picture keeps its shorter side within this.
   bool takes_keyframes = false;
-  std::optional<Request> distilled{};  ///< The steps and the sampler of its own turbo LoRAs.
+  std::optional<Request> distilled;  ///< The steps and the sampler of its own turbo LoRAs.
 
   /// The blocks' linear layers get the given type. Fewer layers than it has serve for timing.
   std::function<std::unique_ptr<TransformerWeights>(WeightLoader&, DType gemm_type, int layers)>

@@ -18,8 +18,8 @@ struct PromptTokens {
   int dropped = 0;              ///< ...and those that did not fit.
   std::vector<float> weights;   ///< [token], or empty if all are 1.
   /// For an encoder that sees the keyframes.
-  std::vector<Image> pictures{};
-  std::vector<bool> shows_picture{};  ///< [token]
+  std::vector<Image> pictures;
+  std::vector<bool> shows_picture;  ///< [token]
 
   bool operator==(const PromptTokens&) const = default;
 };
@@ -38,8 +38,8 @@ struct EncodedConditions {
   std::optional<Latents> input;  ///< The transformer's whole input, but for the noisy latents.
   std::map<int, Latents> clean_frames;  ///< They replace those frames of the latents at every step.
   std::vector<float> states;
-  std::optional<Latents> source;      ///< The source video's.
-  std::vector<Keyframe> keyframes{};  ///< Without their noise.
+  std::optional<Latents> source;    ///< The source video's.
+  std::vector<Keyframe> keyframes;  ///< Without their noise.
 };
 
 /// An encoder's layers that are done, and all of them.

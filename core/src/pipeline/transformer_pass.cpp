@@ -190,9 +190,8 @@ struct TransformerPass::State : Runtime {
       fetch_sound_and_keyframes(given, item);
       return item;
     }
-    const auto last =
-        std::find_if(text.rbegin(), text.rend(), [](float value) { return value != 0; });
-    text.resize(round_up<std::size_t>(text.rend() - last, info.text_width));
+    while (!text.empty() && text.back() == 0) text.pop_back();
+    text.resize(round_up<std::size_t>(text.size(), info.text_width));
     item.prompt.padded_tokens = given.text_tokens;
     item.prompt.image_states = fetch_item(given, given.image, index,
                                           std::size_t{1} * given.image_tokens * info.image_width);

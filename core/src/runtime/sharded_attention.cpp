@@ -36,10 +36,10 @@ struct PatternedLayout : AttentionLayout {
   }
 
   void follow_video() {
-    constexpr double kMostTokens = 1 << 20;
+    constexpr double kLargestGrid = 1 << 20;
     // Late in a long run, where nothing is dense for being early.
     constexpr int kLate = 1000;
-    require(std::ranges::min(grid) >= 1 && 1.0 * grid[0] * grid[1] * grid[2] <= kMostTokens,
+    require(std::ranges::min(grid) >= 1 && 1.0 * grid[0] * grid[1] * grid[2] <= kLargestGrid,
             "a grid cannot be {}x{}x{}", grid[0], grid[1], grid[2]);
     require(shape.text_blocks == 0 && shape.heads >= 1, "a grid takes heads, and no text blocks");
     const Pattern pattern =

@@ -65,8 +65,8 @@ void absorb_nvfp4(const std::string& layer, std::map<std::string, StoredTensor>&
 
 void unpack_nvfp4(const StoredTensor& tensor, std::int64_t first_row,
                   const kernels::Matrix& output) {
-  static constexpr std::array kLevels{0.0F, 0.5F,  1.0F,  1.5F,  2.0F,  3.0F,  4.0F,  6.0F,
-                                      0.0F, -0.5F, -1.0F, -1.5F, -2.0F, -3.0F, -4.0F, -6.0F};
+  static constexpr std::array kE2m1Values{0.0F, 0.5F,  1.0F,  1.5F,  2.0F,  3.0F,  4.0F,  6.0F,
+                                          0.0F, -0.5F, -1.0F, -1.5F, -2.0F, -3.0F, -4.0F, -6.0F};
   static const std::array<float, 256> scales = all_e4m3_values();
   const std::vector<float>& gains = tensor.nvfp4->columns;
   const std::string_view codes = tensor.nvfp4->blocks;
@@ -83,8 +83,8 @@ void unpack_nvfp4(const StoredTensor& tensor, std::int64_t first_row,
         const float scale = tensor.scale * scales[static_cast<std::uint8_t>(codes[place])];
         for (std::int64_t i = first; i < first + kValuesToAScale; i += 2) {
           const auto pair = static_cast<std::uint8_t>(pairs[i / 2]);
-          values[i] = scale * kLevels[pair >> 4U];
-          values[i + 1] = scale * kLevels[pair & 15U];
+          values[i] = scale * kE2m1Values[pair >> 4U];
+          values[i + 1] = scale * kE2m1Values[pair & 15U];
         }
       }
       for (std::size_t i = 0; i < gains.size(); ++i) values[i] *= gains[i];

@@ -36,7 +36,7 @@ struct StoredTensor {
   std::shared_ptr<const std::vector<float>> row_scales;
   int rotation_group = 1;  ///< Above 1 for ConvRot, as kernels::Unpack has it.
   /// Set for the type "NVFP4", which only the host unpacks. Its encoding is what it becomes.
-  std::shared_ptr<const Nvfp4Scales> nvfp4{};
+  std::shared_ptr<const Nvfp4Scales> nvfp4;
   std::int64_t first_row = 0;  ///< Among those scales.
 
   /// Whether its values can only be restored a row at a time.

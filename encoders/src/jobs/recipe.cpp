@@ -203,8 +203,8 @@ Job job_to_repeat(const fs::path& video, const OptionValues& given) {
 std::optional<Job> job_to_extend(const fs::path& video, const OptionValues& given) {
   const std::optional<Json> comment = comment_in(video);
   if (!comment) return std::nullopt;
-  const Job job = job_in(*comment, video, given,
-                         {"image", "last-image", "video", "strength", "noise", "width", "height"});
+  Job job = job_in(*comment, video, given,
+                   {"image", "last-image", "video", "strength", "noise", "width", "height"});
   if (!given.contains("model")) return job;
   return Job{
       {.request = {.prompt = job.request.prompt, .negative_prompt = job.request.negative_prompt}}};

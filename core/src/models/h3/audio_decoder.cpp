@@ -97,11 +97,11 @@ class AudioDecoder::Run {
     return taps;
   }
 
-  Signal biases(const std::string& name, std::int64_t steps, std::int64_t channels) {
-    const std::vector<float> bias = loader.stored(name + ".bias", {channels}).floats();
-    Signal output(steps, channels);
+  Signal biases(const std::string& name, std::int64_t steps, std::int64_t width) {
+    const std::vector<float> bias = loader.stored(name + ".bias", {width}).floats();
+    Signal output(steps, width);
     for (std::int64_t step = 0; step < steps; ++step)
-      std::ranges::copy(bias, &output.values[step * channels]);
+      std::ranges::copy(bias, &output.values[step * width]);
     return output;
   }
 

@@ -98,11 +98,11 @@ class VitDecoder final : public Decoder {
         cells_(device.tensor(DType::f32, volume_of(tile_), latents.channels())),
         mixed_(device.tensor(DType::f32, cells_.rows, cells_.columns)),
         patches_(device.tensor(DType::f32, cells_.rows, kTokenValues)),
-        canvas_(
-            device.tensor(DType::f32, std::int64_t{kClipLatents} * rows_, columns_ * kTokenValues)),
-        frames_(device.tensor(DType::f32,
-                              (kShownFrames + kFadedFrames + 1) * rows_ * kPixelsPerLatent,
-                              columns_ * kRowValues)) {
+        canvas_(device.tensor(DType::f32, std::int64_t{kClipLatents} * rows_,
+                              std::int64_t{columns_} * kTokenValues)),
+        frames_(device.tensor(
+            DType::f32, std::int64_t{kShownFrames + kFadedFrames + 1} * rows_ * kPixelsPerLatent,
+            std::int64_t{columns_} * kRowValues)) {
     rotation_ = weights.config.rotary.table(device, run_.state().rows, [&](std::int64_t row) {
       Rotary::Position position{};
       for (int axis = 0; axis < 3 && row < cells_.rows; ++axis)

@@ -27,8 +27,8 @@ struct EncoderWeights {
     Convolution first;
     NormWeights second_norm;
     Convolution second;
-    std::optional<Linear> shortcut{};
-    std::optional<Convolution> halving{};  ///< Comes after it.
+    std::optional<Linear> shortcut;
+    std::optional<Convolution> halving;  ///< Comes after it.
   };
 
   EncoderWeights(WeightLoader& loader, const VaeConfig& config)

@@ -56,7 +56,7 @@ class TokenState {
     bool subtracts_mean = true;        ///< Otherwise its norms are RMS norms.
     /// If above 0, these two take the place of `sets`.
     int own_sets = 0;
-    std::function<int(int token)> set_of{};
+    std::function<int(int token)> set_of;
   };
 
   TokenState(const Context& context, const RankTokens& tokens, std::int64_t width,
