@@ -19,11 +19,11 @@ SPARSP_EXPORT sparsp_status sparsp_video_open_with(const char* path, int width, 
                                                    const char* const* options,
                                                    sparsp_video** video);
 SPARSP_EXPORT sparsp_status sparsp_video_write(sparsp_video* video, const sparsp_image* frame);
-/* Makes the file appear. A different clip of that name is first moved aside, as from a.mp4 to
- * a.1.mp4. Closing without this leaves nothing behind. */
 /* Once, with all of the sound, for a video that was opened with a sample-rate. */
 SPARSP_EXPORT sparsp_status sparsp_video_write_sound(sparsp_video* video, const float* left,
                                                      const float* right, size_t samples);
+/* Makes the file appear. A different clip of that name is first moved aside, as from a.mp4 to
+ * a.1.mp4. Closing without this leaves nothing behind. */
 SPARSP_EXPORT sparsp_status sparsp_video_finish(sparsp_video* video);
 SPARSP_EXPORT void sparsp_video_close(sparsp_video* video);
 
