@@ -83,7 +83,7 @@ class CudaKernels final : public Kernels {
     if (uses_wgmma_ && suits_wgmma(args) && multiprocessors_ >= 2) {
       matmul_int8_wgmma(args, multiprocessors_, stream_);
     } else {
-      matmul_int8(args, stream_, fastest_int8_matmul(stream_, multiprocessors_));
+      matmul_int8(args, multiprocessors_, stream_, fastest_int8_matmul(stream_, multiprocessors_));
     }
   }
 

@@ -24,7 +24,7 @@ constexpr int kInt8AttentionVariants = 2;
 constexpr int kInt8MatmulVariants = 4;
 
 void attend_int8(const Int8Attention& args, cudaStream_t stream, int variant);
-void matmul_int8(const Int8Matmul& args, cudaStream_t stream, int variant);
+void matmul_int8(const Int8Matmul& args, int multiprocessors, cudaStream_t stream, int variant);
 
 // These time each variant on the current card, the first time that the process asks. That takes
 // some milliseconds and 40 MB, and waits for the whole card, so ask before transfers are in flight.

@@ -26,20 +26,21 @@ struct TileShape {
 template <typename Shape>
 class TileProduct {
  public:
-  __device__ TileProduct(const Int8Matmul& args, unsigned shared) : args_(args), shared_(shared) {
-    const int2 corner = TileOrder<Shape::kRows, Shape::kColumns>(args).corner(blockIdx.x);
-    first_row_ = corner.y;
-    first_column_ = corner.x;
+  __device__ TileProduct(const Int8Matmul& args, unsigned shared) : args_(args), shared_(shared) {}
+
+  /// Starts the tile's first fetches.
+  __device__ void begin(int2 corner) {
+    aim_fetches(corner);
+#pragma unroll
+    for (int step = 0; step < kStages - 1; ++step) fetch(step, step < steps());
   }
 
-  __device__ void run() {
-    aim_fetches();
-    int steps_left = static_cast<int>(args_.input.columns) / kDepth;
-#pragma unroll
-    for (int step = 0; step < kStages - 1; ++step) fetch(step, step < steps_left);
-    prefetch_scales<kWarpSide, kWarpSide>(args_, first_row_ + warp_row(),
-                                          first_column_ + warp_column());
-
+  /// Calls go_on() once shared memory is free, before the sums are written.
+  template <typename GoOn>
+  __device__ void finish(int2 corner, GoOn go_on) {
+    prefetch_scales<kWarpSide, kWarpSide>(args_, corner.y + warp_row(), corner.x + warp_column());
+    Sums sums = {};
+    int steps_left = steps();
     Fragments fragments[2];
     await_fetches<kStages - 2>();
     load_fragments(fragments[0], 0, 0);
@@ -49,16 +50,18 @@ class TileProduct {
       for (int stage = 0; stage < kStages; ++stage) {
         load_fragments(fragments[1], stage, 1);
         fetch(stage + kStages - 1, steps_left >= kStages);
-        multiply(fragments[0]);
+        multiply(fragments[0], sums);
         await_fetches<kStages - 2>();
         load_fragments(fragments[0], (stage + 1) % kStages, 0);
-        multiply(fragments[1]);
+        multiply(fragments[1], sums);
         if (--steps_left == 0) break;
       }
 #pragma unroll
       for (auto& source : sources_) source += kStages * kDepth;
     }
-    write_sums(args_, first_row_ + warp_row(), first_column_ + warp_column(), sums_);
+    __syncthreads();
+    go_on();
+    write_sums(args_, corner.y + warp_row(), corner.x + warp_column(), sums);
   }
 
  private:
@@ -72,6 +75,8 @@ class TileProduct {
   static constexpr int kGroups = kWarpSide / 8;
   static_assert(kDepth == 64);
   static_assert(Shape::kRows % kRowsAtOnce == 0 && Shape::kColumns % kRowsAtOnce == 0);
+
+  using Sums = int[kStrips][kGroups][4];
 
   /// Half of a stage's depth.
   struct Fragments {
@@ -89,11 +94,12 @@ class TileProduct {
     return row * kDepth + 16 * (piece ^ (row * kPieces / 8 % kPieces));
   }
 
+  __device__ int steps() const { return static_cast<int>(args_.input.columns) / kDepth; }
   __device__ static int warp_row() { return threadIdx.x / 32 / Shape::kWarpsAcross * kWarpSide; }
   __device__ static int warp_column() { return threadIdx.x / 32 % Shape::kWarpsAcross * kWarpSide; }
 
   /// Rows past the end repeat the last, and their sums are dropped.
-  __device__ void aim_fetches() {
+  __device__ void aim_fetches(int2 corner) {
     const auto source = [](const Int8Rows& operand, int row) {
       return operand.values + min(row, static_cast<int>(operand.rows) - 1) * operand.columns +
              threadIdx.x % kPieces * 16;
@@ -102,8 +108,8 @@ class TileProduct {
     for (int i = 0; i < kFetches; ++i) {
       const int row = i * kRowsAtOnce + threadIdx.x / kPieces;
       sources_[i] = i * kRowsAtOnce < Shape::kRows
-                        ? source(args_.input, first_row_ + row)
-                        : source(args_.weight, first_column_ + dealt(row - Shape::kRows));
+                        ? source(args_.input, corner.y + row)
+                        : source(args_.weight, corner.x + dealt(row - Shape::kRows));
     }
   }
 
@@ -129,7 +135,7 @@ class TileProduct {
       to.inputs[s] = load_matrices(start + (input ^ 32 * half) + 16 * s * kDepth);
   }
 
-  __device__ void multiply(const Fragments& from) {
+  __device__ static void multiply(const Fragments& from, Sums& sums) {
 #pragma unroll
     for (int s = 0; s < kStrips; ++s) {
 #pragma unroll
@@ -137,7 +143,7 @@ class TileProduct {
         // Back and forth, so that each product shares an operand with the one before.
         const int g = s % 2 == 0 ? i : kGroups - 1 - i;
         const uint4& pair = from.weights[g / 2];
-        multiply_bytes(sums_[s][g], from.inputs[s], g % 2 == 0 ? pair.x : pair.z,
+        multiply_bytes(sums[s][g], from.inputs[s], g % 2 == 0 ? pair.x : pair.z,
                        g % 2 == 0 ? pair.y : pair.w);
       }
     }
@@ -145,21 +151,33 @@ class TileProduct {
 
   const Int8Matmul& args_;
   unsigned shared_;
-  int first_row_;
-  int first_column_;
   const std::int8_t* sources_[kFetches];
-  int sums_[kStrips][kGroups][4] = {};
 };
 
+/// Few, so that little is lost where another kernel holds some of the SMs.
+constexpr int kTurns = 4;
+
+/// A thread block takes kTurns tiles, a wave apart, and fetches for each while it writes the last.
 template <typename Shape>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
-    matmul_int8_kernel(const __grid_constant__ Int8Matmul args) {
+    matmul_int8_kernel(const __grid_constant__ Int8Matmul args, int wave) {
   extern __shared__ __align__(128) char shared[];
-  TileProduct<Shape>(args, shared_address(shared)).run();
+  const TileOrder<Shape::kRows, Shape::kColumns> order(args);
+  TileProduct<Shape> product(args, shared_address(shared));
+  int tile = blockIdx.x / wave * wave * kTurns + blockIdx.x % wave;
+  const int end = min(order.count(), tile + wave * kTurns);
+  if (tile >= end) return;
+  int2 corner = order.corner(tile);
+  product.begin(corner);
+  while (tile < end) {
+    product.finish(corner, [&] {
+      if ((tile += wave) < end) product.begin(corner = order.corner(tile));
+    });
+  }
 }
 
 template <typename Shape>
-void launch(const Int8Matmul& args, cudaStream_t stream) {
+void launch(const Int8Matmul& args, int multiprocessors, cudaStream_t stream) {
   static_assert(Shape::kSharedBytes <= kSharedBytesLimit);
   const auto kernel = matmul_int8_kernel<Shape>;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -167,17 +185,23 @@ void launch(const Int8Matmul& args, cudaStream_t stream) {
         "reserving shared memory for a product");
   const int tiles = TileOrder<Shape::kRows, Shape::kColumns>(args).count();
   if (tiles == 0) return;
-  kernel<<<tiles, Shape::kThreads, Shape::kSharedBytes, stream>>>(args);
+  int resident = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, Shape::kThreads,
+                                                      Shape::kSharedBytes),
+        "sizing a product's wave");
+  const int wave = std::min(tiles, multiprocessors * resident);
+  kernel<<<wave * blocks_for(tiles, wave * kTurns), Shape::kThreads, Shape::kSharedBytes, stream>>>(
+      args, wave);
   check(cudaGetLastError(), "starting the 8-bit product");
 }
 
 }  // namespace
 
-void matmul_int8(const Int8Matmul& args, cudaStream_t stream, int variant) {
+void matmul_int8(const Int8Matmul& args, int multiprocessors, cudaStream_t stream, int variant) {
   constexpr std::array kLaunches{launch<TileShape<2, 4, 4>>, launch<TileShape<2, 4, 3>>,
                                  launch<TileShape<4, 2, 3>>, launch<TileShape<2, 2, 3>>};
   static_assert(kLaunches.size() == kInt8MatmulVariants);
-  kLaunches.at(variant)(args, stream);
+  kLaunches.at(variant)(args, multiprocessors, stream);
 }
 
 }  // namespace sparsp::kernels::cuda

@@ -74,8 +74,9 @@ int time_matmul(cudaStream_t stream, int multiprocessors) {
                          .rows = rows,
                          .columns = kOutputs}};
   return fastest_sound(
-      trial, kInt8MatmulVariants, [&](int variant) { matmul_int8(args, stream, variant); },
-      args.output, kDepth * kFilledValue * kFilledValue);
+      trial, kInt8MatmulVariants,
+      [&](int variant) { matmul_int8(args, multiprocessors, stream, variant); }, args.output,
+      kDepth * kFilledValue * kFilledValue);
 }
 
 Choices& choices() {

@@ -128,7 +128,7 @@ void matmul(std::int8_t* input, float* input_scales, std::int8_t* weight, float*
   if (variant < 0) {
     cuda::matmul_int8_wgmma(args, multiprocessors(), nullptr);
   } else {
-    cuda::matmul_int8(args, nullptr, variant);
+    cuda::matmul_int8(args, multiprocessors(), nullptr, variant);
   }
 }
 }

@@ -56,7 +56,7 @@ class OnEveryInt8Backend : public OnEveryBackend {
 #ifdef SPARSP_HAS_CUDA
     for (int i = 0; i < kernels::cuda::kInt8MatmulVariants; ++i)
       all.emplace_back(
-          [=, this](const auto& args) { kernels::cuda::matmul_int8(args, stream(), i); });
+          [=, this](const auto& args) { kernels::cuda::matmul_int8(args, 1, stream(), i); });
     if (is_hopper() && kernels::cuda::suits_wgmma(shape))
       all.emplace_back(
           [this](const auto& args) { kernels::cuda::matmul_int8_wgmma(args, 4, stream()); });
