@@ -67,6 +67,8 @@ struct QuantizeRows {
   /// GELU, in its tanh form, is applied from this column on. A multiple of 8.
   int first_gelu_column = INT32_MAX;
   StochasticRounding stochastic{};
+  /// If set, the input is multiplied by their SiLU, and the two above do not apply.
+  Matrix gates{};
 };
 
 /// output = input * weight^T + bias (+ output). The sums are exact integers.

@@ -111,6 +111,7 @@ struct PackInt8Tiles {
   Matrix variances{};
   /// The length of a row of `destinations`, if the input holds only some of the heads.
   int destination_stride = static_cast<int>(input.columns / format.head_size);
+  int pair_distance = 0;  ///< As in PackTiles.
 
   [[nodiscard]] SPARSP_HOST_DEVICE std::byte* tile(int block, int head) const {
     const int index = destinations[std::ptrdiff_t{block} * destination_stride + head];

@@ -55,6 +55,9 @@ struct PackTiles {
   const float* rotation = nullptr;  ///< If set, [row][head_size / 2][cosine, sine].
   /// The length of a row of `destinations`, if the input holds only some of the heads.
   int destination_stride = static_cast<int>(input.columns / tiles.head_size);
+  /// 0 turns neighbours. Otherwise value i of a head turns with value i + this, a multiple of 8,
+  /// and those from twice that on stay.
+  int pair_distance = 0;
 };
 
 /// Where a block of keys lies, and how many of its rows are real.

@@ -30,6 +30,11 @@ void quantize_rows(const QuantizeRows& args) {
   for (std::int64_t row = 0; row < args.input.rows; ++row) {
     std::vector<float> values(args.input.columns);
     load_row(args.input, row, values.data());
+    if (args.gates) {
+      std::vector<float> gates(values.size());
+      load_row(args.gates, row, gates.data());
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] *= silu(gates[i]);
+    }
     for (std::int64_t column = args.first_gelu_column; column < args.input.columns; ++column)
       values[column] = tanh_gelu(values[column]);
     quantize_row(values, args.output, row, args.stochastic);

@@ -153,7 +153,8 @@ void pack_int8_tiles(const PackInt8Tiles& args) {
          .tiles = exact,
          .destinations = in_order.data(),
          .norm = args.norm,
-         .rotation = args.rotation != nullptr ? args.rotation + first * exact.head_size : nullptr});
+         .rotation = args.rotation != nullptr ? args.rotation + first * exact.head_size : nullptr,
+         .pair_distance = args.pair_distance});
 #pragma omp parallel for
     for (int head = 0; head < heads; ++head)
       quantize_tile(args, block, head, exact.tile(head).floats());

@@ -152,6 +152,16 @@ HWY_INLINE void rotate(float* x, const float* rotation, int count) {
   }
 }
 
+HWY_INLINE void rotate_halves(float* x, const float* rotation, int distance) {
+#pragma omp simd
+  for (std::ptrdiff_t i = 0; i < distance; ++i) {
+    const float first = x[i];
+    const float second = x[i + distance];
+    x[i] = first * rotation[2 * i] - second * rotation[2 * i + 1];
+    x[i + distance] = first * rotation[2 * i + 1] + second * rotation[2 * i];
+  }
+}
+
 void pack_rows(const PackTiles& args, std::int64_t begin, std::int64_t end) {
   const std::int64_t count = args.input.columns;
   const int head_size = args.tiles.head_size;
@@ -170,7 +180,11 @@ void pack_rows(const PackTiles& args, std::int64_t begin, std::int64_t end) {
         args.destinations + row / args.tiles.block_size * args.destination_stride;
     for (std::int64_t head = 0; head < heads; ++head) {
       float* part = x.data() + head * head_size;
-      if (args.rotation != nullptr) rotate(part, args.rotation + row * head_size, head_size);
+      if (args.pair_distance > 0) {
+        rotate_halves(part, args.rotation + row * head_size, args.pair_distance);
+      } else if (args.rotation != nullptr) {
+        rotate(part, args.rotation + row * head_size, head_size);
+      }
       store_row(part, args.tiles.tile(destinations[head] + args.destination_offset),
                 row % args.tiles.block_size);
     }

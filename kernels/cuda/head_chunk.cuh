@@ -8,10 +8,15 @@
 namespace sparsp::kernels::cuda {
 
 /// A head's chunks lie in neighbouring lanes, which all take part or all do not.
+__device__ inline unsigned lanes_of_head(int head_size) {
+  const int lanes = head_size / kWide;
+  return ((1U << lanes) - 1) << (threadIdx.x % 32 & ~(lanes - 1));
+}
+
 __device__ inline void normalize_head(Chunk<kWide>& chunk, const HeadNorm& norm, int head_size,
                                       int channel) {
   const int lanes = head_size / kWide;
-  const unsigned members = ((1U << lanes) - 1) << (threadIdx.x % 32 & ~(lanes - 1));
+  const unsigned members = lanes_of_head(head_size);
   const auto mean = [&](auto term) {
     float sum = 0;
 #pragma unroll
@@ -38,6 +43,22 @@ __device__ inline void rope(Chunk<kWide>& chunk, const float* turns) {
     chunk[i] = even * turn[i] - chunk[i + 1] * turn[i + 1];
     chunk[i + 1] = even * turn[i + 1] + chunk[i + 1] * turn[i];
   }
+}
+
+/// The same for pairs that lie `distance` apart. `turns` are the whole row's.
+__device__ inline void rope_halves(Chunk<kWide>& chunk, const float* turns, int head_size,
+                                   int channel, int distance) {
+  const bool is_first = channel < distance;
+  const int partner = (is_first ? channel + distance : channel - distance) / kWide;
+  Chunk<kWide> other;
+#pragma unroll
+  for (int i = 0; i < kWide; ++i)
+    other[i] = __shfl_sync(lanes_of_head(head_size), chunk[i], partner, head_size / kWide);
+  if (channel >= 2 * distance) return;
+  const auto turn = load<2 * kWide>(turns + 2 * (is_first ? channel : channel - distance));
+#pragma unroll
+  for (int i = 0; i < kWide; ++i)
+    chunk[i] = chunk[i] * turn[2 * i] + (is_first ? -other[i] : other[i]) * turn[2 * i + 1];
 }
 
 }  // namespace sparsp::kernels::cuda

@@ -53,10 +53,15 @@ __device__ void normalize_and_rope(const PackInt8Tiles& args, std::int64_t first
 #pragma unroll
     for (auto& row : rows) normalize_head(row, args.norm, HeadSize, channel);
   }
-  if (args.rotation == nullptr) return;
+  const auto turns = [&](int row) { return args.rotation + (first_row + row) * HeadSize; };
+  if (args.pair_distance > 0) {
 #pragma unroll
-  for (int row = 0; row < Rows; ++row)
-    rope(rows[row], args.rotation + (first_row + row) * HeadSize + channel);
+    for (int row = 0; row < Rows; ++row)
+      rope_halves(rows[row], turns(row), HeadSize, channel, args.pair_distance);
+  } else if (args.rotation != nullptr) {
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) rope(rows[row], turns(row) + channel);
+  }
 }
 
 /// One thread block a tile. Neighbours take the heads of one block, so that they share its turns.

@@ -80,6 +80,17 @@ class Row {
     });
   }
 
+  __device__ void apply_gates(const Matrix& matrix) {
+    Piece gates[kChunks];
+    fetch(matrix, gates);
+#pragma unroll
+    for (int c = 0; c < kChunks; ++c) {
+      const auto gate = load<kWide>(gates[c].values);
+#pragma unroll
+      for (int i = 0; i < kWide; ++i) chunks_[c][i] *= silu(gate[i]);
+    }
+  }
+
   __device__ void add_update(const Normalize& args, std::int64_t set) {
     Chunks updates;
     read(args.update, updates);
@@ -130,6 +141,8 @@ class Row {
   }
 
  private:
+  using Piece = Stored<Element, kWide>;
+
   __device__ static int column_of(int chunk) {
     return (threadIdx.x / 8 * kChunks + chunk) * kChunkStride + threadIdx.x % 8 * kWide;
   }
@@ -138,15 +151,19 @@ class Row {
     return static_cast<Element*>(matrix.data) + blockIdx.x * matrix.stride;
   }
 
-  /// All loads are issued before the first conversion waits for one.
-  __device__ void read(const Matrix& matrix, Chunks& to) const {
-    using Piece = Stored<Element, kWide>;
-    Piece stored[kChunks] = {};
+  __device__ void fetch(const Matrix& matrix, Piece (&to)[kChunks]) const {
 #pragma unroll
     for (int c = 0; c < kChunks; ++c) {
+      to[c] = {};
       if (column_of(c) < columns_)
-        stored[c] = *reinterpret_cast<const Piece*>(start_in(matrix) + column_of(c));
+        to[c] = *reinterpret_cast<const Piece*>(start_in(matrix) + column_of(c));
     }
+  }
+
+  /// All loads are issued before the first conversion waits for one.
+  __device__ void read(const Matrix& matrix, Chunks& to) const {
+    Piece stored[kChunks];
+    fetch(matrix, stored);
 #pragma unroll
     for (int c = 0; c < kChunks; ++c) to[c] = load<kWide>(stored[c].values);
   }
@@ -181,6 +198,13 @@ __global__ void __launch_bounds__(kMostThreads) quantize_rows_kernel(QuantizeRow
 }
 
 template <typename Element>
+__global__ void __launch_bounds__(kMostNormThreads) quantize_gated_kernel(QuantizeRows args) {
+  Row<Element> row(args.input);
+  row.apply_gates(args.gates);
+  row.quantize(args.output);
+}
+
+template <typename Element>
 __global__ void __launch_bounds__(kMostNormThreads)
     normalize_int8_kernel(Normalize args, Int8Rows output) {
   Row<Element> row(args.input);
@@ -206,6 +230,12 @@ void launch(void (*kernel)(Args...), unsigned most_threads, const Matrix& input,
 }  // namespace
 
 void quantize_rows(const QuantizeRows& args, cudaStream_t stream) {
+  if (args.gates) {
+    launch(args.input.type == DType::f32 ? quantize_gated_kernel<float>
+                                         : quantize_gated_kernel<__nv_bfloat16>,
+           kMostNormThreads, args.input, stream, args);
+    return;
+  }
   launch(args.input.type == DType::f32 ? quantize_rows_kernel<float>
                                        : quantize_rows_kernel<__nv_bfloat16>,
          kMostThreads, args.input, stream, args);

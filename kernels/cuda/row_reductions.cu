@@ -113,7 +113,12 @@ __global__ void __launch_bounds__(kLargestTeam) pack_kernel(PackTiles args, int 
   row.each([&](Chunk<kWide>& chunk, int column) {
     const int channel = column & (head_size - 1);
     if constexpr (IsPerHead) normalize_head(chunk, norm, head_size, channel);
-    if (args.rotation != nullptr) rope(chunk, args.rotation + row.index * head_size + channel);
+    if (args.pair_distance > 0) {
+      rope_halves(chunk, args.rotation + row.index * head_size, head_size, channel,
+                  args.pair_distance);
+    } else if (args.rotation != nullptr) {
+      rope(chunk, args.rotation + row.index * head_size + channel);
+    }
     const std::int64_t tile = destinations[column >> head_bits] + args.destination_offset;
     const std::int64_t tile_row = tile * block_size + (row.index & (block_size - 1));
     store(chunk, static_cast<Element*>(args.tiles.data) + tile_row * head_size + channel);

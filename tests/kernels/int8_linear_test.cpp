@@ -143,6 +143,20 @@ TEST_P(Int8Linear, GeluComesBeforeTheRotation) {
   expect_rounded(rows, expected);
 }
 
+TEST_P(Int8Linear, SoDoesSwiglu) {
+  for (const std::int64_t columns : {256, 14336}) {
+    const auto x = random(3 * columns);
+    const auto gates = random(3 * columns, 4);
+    const Int8Rows rows = room(3, columns, ConvRot::group_256);
+    run(kernels::QuantizeRows{
+        .input = keep(x, columns), .output = rows, .gates = keep(gates, columns)});
+    std::vector<double> expected(x.size());
+    for (std::size_t i = 0; i < x.size(); ++i)
+      expected[i] = x[i] * gates[i] / (1 + std::exp(-double{gates[i]}));
+    expect_rounded(rows, expected);
+  }
+}
+
 TEST_P(Int8Linear, ANormQuantisesItsResultAfterTheGatedUpdate) {
   for (const auto [rows, columns] : {std::array<std::int64_t, 2>{260, 64}, {3, 1920}, {3, 5120}}) {
     const auto x = random(rows * columns);

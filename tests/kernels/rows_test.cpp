@@ -208,6 +208,34 @@ TEST_P(Rows, PackNormalisesAcrossHeadsThenRotatesAdjacentPairs) {
   EXPECT_LT(error_of(device().download(tiles), expected), tolerance());
 }
 
+TEST_P(Rows, PackRotatesPairsThatLieApart) {
+  for (const auto [size, distance] : {std::array{64, 32}, {128, 48}}) {
+    const std::int64_t width = std::int64_t{3} * size;
+    const auto x = random(64 * width);
+    const auto turns = random(std::int64_t{64} * size);
+    const Tensor tiles = device().zeros(type(), std::int64_t{3} * 64, size);
+    ops().pack_tiles(
+        {.input = device().upload(x, width, type()),
+         .tiles = {tiles.data, type(), 64, size},
+         .destinations = device().upload_table(std::vector{0, 1, 2}).as<std::int32_t>(),
+         .rotation = device().upload(turns, 1, DType::f32).floats(),
+         .pair_distance = distance});
+    std::vector<double> expected(x.size());
+    for (std::int64_t i = 0; i < std::ssize(x); ++i) {
+      const std::int64_t channel = i % size;
+      double* to = &expected[(i % width / size * 64 + i / width) * size + channel];
+      if (channel >= std::int64_t{2} * distance) *to = x[i];
+      if (channel >= distance) continue;
+      const float* turn = &turns[i / width * size + 2 * channel];
+      const auto pair =
+          std::complex<double>(x[i], x[i + distance]) * std::complex<double>(turn[0], turn[1]);
+      to[0] = pair.real();
+      to[distance] = pair.imag();
+    }
+    EXPECT_LT(error_of(device().download(tiles), expected), tolerance()) << size;
+  }
+}
+
 SPARSP_ON_EVERY_BACKEND(Rows);
 
 }  // namespace

@@ -31,10 +31,15 @@ struct HeadRows {
   /// If set, the norm's weight for the blocks from `first_text_row` on.
   const float* text_norm_weight = nullptr;
   std::int64_t first_text_row = 0;
+  int pair_distance = 0;  ///< As in kernels::PackTiles.
 
   [[nodiscard]] HeadRows part(Rows range) const {
-    return {range.of(rows), norm, rotation ? range.of(rotation) : Matrix(), text_norm_weight,
-            first_text_row - range.first};
+    return {range.of(rows),
+            norm,
+            rotation ? range.of(rotation) : Matrix(),
+            text_norm_weight,
+            first_text_row - range.first,
+            pair_distance};
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_set>
 #include <utility>
 
 namespace sparsp {
@@ -77,9 +78,18 @@ void ScheduleBuilder::add_bytes(int exchange, const Copy& copy) {
 
 void ScheduleBuilder::add_launches(int rank, const Launches& launches) {
   RankSchedule& mine = schedule_.ranks[rank];
+  // Text attends to every key, so at a launch's end its rows would keep most of the card waiting.
+  std::unordered_set<int> text_rows;
+  for (int head = 0; head < shape.heads; ++head) {
+    for (int block = mask.blocks() - shape.text_blocks; block < mask.blocks(); ++block)
+      text_rows.insert(task_for(rank, head, block).mask_row);
+  }
   mine.launch_starts = {0};
   for (const auto& tasks : launches) {
-    mine.tasks.insert(mine.tasks.end(), tasks.begin(), tasks.end());
+    const auto first = mine.tasks.insert(mine.tasks.end(), tasks.begin(), tasks.end());
+    std::stable_partition(first, mine.tasks.end(), [&](const kernels::AttentionTask& task) {
+      return text_rows.contains(task.mask_row);
+    });
     mine.launch_starts.push_back(count_of(mine.tasks));
   }
 }

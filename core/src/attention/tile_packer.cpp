@@ -29,7 +29,8 @@ void TilePacker::pack(TileRole role, const HeadRows& input, std::int64_t first_r
                                    .destination_offset = offset,
                                    .norm = part.norm,
                                    .rotation = part.rotation.floats(),
-                                   .destination_stride = heads});
+                                   .destination_stride = heads,
+                                   .pair_distance = part.pair_distance});
       if (means) {
         device.kernels().launch(kernels::MeasureTiles{tiles, destinations, offset, heads,
                                                       block_lengths + block, means, variances});
@@ -50,7 +51,8 @@ void TilePacker::pack(TileRole role, const HeadRows& input, std::int64_t first_r
                                .workspace = tiles.row_workspace,
                                .means = means,
                                .variances = variances,
-                               .destination_stride = heads});
+                               .destination_stride = heads,
+                               .pair_distance = part.pair_distance});
   };
   const std::int64_t count = input.rows.rows;
   const std::int64_t split = input.text_norm_weight != nullptr

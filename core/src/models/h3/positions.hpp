@@ -6,12 +6,12 @@
 
 namespace sparsp::h3 {
 
-/// H3 turns value i of a head with value i + 3 * pairs, and leaves its last values alone. The
-/// attention kernels turn neighbours, so queries and keys are reordered alike.
+/// H3 turns value i of a head with value i + 3 * pairs, and leaves its last values alone.
 struct Rotary {
   using Position = std::array<double, 3>;
 
-  /// For each value of a head as the kernels take it, the model's.
+  [[nodiscard]] int pair_distance() const { return 3 * pairs; }
+  /// Makes neighbours of the pairs: for each value of a head, the model's.
   [[nodiscard]] std::vector<int> order() const;
   /// As HeadRows::rotation.
   [[nodiscard]] Tensor table(Device& device, std::int64_t rows,

@@ -106,7 +106,7 @@ class H3Transformer final : public Transformer {
         state_(context, tokens, config_.token_width(),
                {.type = weights.type,
                 .gemm_type = weights.gemm_type,
-                .hidden_width = std::max<std::int64_t>({4 * config_.width(),
+                .hidden_width = std::max<std::int64_t>({3 * config_.width(),
                                                         std::int64_t{2} * config_.mlp_width,
                                                         config_.latents.token_values()}),
                 .modulations = config_.layers + 1,
@@ -203,18 +203,12 @@ class H3Transformer final : public Transformer {
     state_.fold_norm(layer, kMlpScale, block.mlp_norm);
   }
 
-  // The weights stay in their files' order, so that they can stream and be adapted as they are.
   [[nodiscard]] HeadRows project(const Linear& layer, const Tensor& norm, int index,
                                  Rows rows) const {
-    const auto by_head = [&](const Matrix& matrix) {
-      return matrix.reshaped(rows.count * config_.heads, config_.head_size);
-    };
-    const Matrix paired = state_.third(index, rows);
-    device_.kernels().matmul(
-        {.input = by_head(layer.apply(context_, state_.normed(rows), state_.third(3, rows))),
-         .weight = weights_.pairing,
-         .output = by_head(paired)});
-    return {paired, {norm.floats(), config_.epsilon, true}, rows.of(rotation_)};
+    return {.rows = layer.apply(context_, state_.normed(rows), state_.third(index, rows)),
+            .norm = {norm.floats(), config_.epsilon, true},
+            .rotation = rows.of(rotation_),
+            .pair_distance = config_.rotary.pair_distance()};
   }
 
   void finish_layer(int layer, Rows rows) {

@@ -7,13 +7,13 @@ namespace sparsp::h3 {
 namespace {
 
 Block load_block(WeightLoader& loader, const TransformerConfig& config, const std::string& prefix,
-                 DType type, const std::vector<int>& head_order) {
+                 DType type) {
   const std::int64_t width = config.token_width();
   const auto linear = [&](const char* name, const Shape& shape) {
     return Linear(loader.weight(prefix + name + ".weight", shape, type));
   };
   const auto head_norm = [&](const char* name) {
-    return loader.matrix(prefix + name, {config.head_size}, DType::f32, {{}, head_order});
+    return loader.matrix(prefix + name, {config.head_size}, DType::f32);
   };
   return {.attention_norm = loader.vector(prefix + "norm1.weight", width),
           .query = linear("attn.to_q", {config.width(), width}),
@@ -54,8 +54,9 @@ TransformerConfig::TransformerConfig(const Config& file)
   for (const char* key : {"qk_norm_eps", "final_norm_eps"})
     require(static_cast<float>(file.get(key, 1e-5)) == epsilon,
             "\"{}\" in {} must equal \"norm_eps\"", key, file.origin());
-  require(6 * rotary.pairs <= head_size && latents.audio_channels <= latents.token_values() &&
-              table_rows != 1 && token_width() <= width(),
+  require(6 * rotary.pairs <= head_size && rotary.pairs % 8 == 0 &&
+              latents.audio_channels <= latents.token_values() && table_rows != 1 &&
+              token_width() <= width(),
           "{} describes an H3 whose sizes do not fit each other", file.origin());
 }
 
@@ -82,16 +83,12 @@ Weights::Weights(WeightLoader& loader, const TransformerConfig& sizes, DType pro
     time.emplace(loader, "time_embedder", sizes.frequencies, sizes.time_width,
                  sizes.time_hidden_width);
   }
-  const std::vector<int> order = sizes.rotary.order();
-  pairing = loader.made(sizes.head_size, sizes.head_size, [&](std::span<float> zeros) {
-    for (std::size_t row = 0; row < order.size(); ++row) zeros[row * order.size() + order[row]] = 1;
-  });
   for (int index = 0; index < sizes.refiner_layers; ++index)
-    refiner.push_back(load_block(loader, sizes,
-                                 fmt::format("token_refiner.refiner_blocks.{}.", index), type, {}));
+    refiner.push_back(
+        load_block(loader, sizes, fmt::format("token_refiner.refiner_blocks.{}.", index), type));
   for (int index = 0; index < sizes.layers; ++index) {
     const std::string prefix = fmt::format("transformer_blocks.{}.", index);
-    blocks.push_back({load_block(loader, sizes, prefix, products, order),
+    blocks.push_back({load_block(loader, sizes, prefix, products),
                       {loader,
                        prefix + "adaln_proj.linear",
                        {sizes.token_width() * 6 * kModalities, sizes.time_width},

@@ -36,7 +36,6 @@ struct Weights : TransformerWeights {
   Linear patch_in, audio_in, text_in, final_modulation, patch_out, audio_out;
   std::optional<Embedder> time;
   Tensor time_table, refined_norm, final_norm;
-  Tensor pairing;  ///< Multiplies a head into Rotary::order().
   std::vector<Block> refiner;
   std::vector<ModulatedBlock> blocks;
 };

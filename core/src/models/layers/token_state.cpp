@@ -153,9 +153,15 @@ Matrix TokenState::apply(const Mlp& mlp, Rows rows, std::int64_t first) const {
 }
 
 Matrix TokenState::apply(const GatedMlp& mlp, Rows rows) const {
-  const Matrix expanded =
-      mlp.expand(context_, normed(rows), wide_.reshaped(2 * rows.count, mlp.gate.outputs()));
-  return mlp.out.apply(context_, as_input(expanded, INT32_MAX), update(rows));
+  const Matrix work = wide_.reshaped(2 * rows.count, mlp.gate.outputs());
+  if (!is_int8())
+    return mlp.out.apply(context_, mlp.expand(context_, normed(rows), work), update(rows));
+  const kernels::Int8Rows rounded = int8_hidden_.shaped(rows.count, work.columns);
+  device_.kernels().launch(kernels::QuantizeRows{
+      .input = mlp.value.apply(context_, normed(rows), work.row_range(0, rows.count)),
+      .output = rounded,
+      .gates = mlp.gate.apply(context_, normed(rows), work.row_range(rows.count, rows.count))});
+  return mlp.out.apply(context_, rounded, update(rows));
 }
 
 }  // namespace sparsp
