@@ -56,27 +56,42 @@ struct PassForm {
   bool operator==(const PassForm&) const = default;
 };
 
-std::vector<float> fetch_item(const PassTensors& given, const float* all, int index,
-                              std::size_t size) {
-  if (size == 0) return {};
-  if (given.card < 0) return {all + index * size, all + (index + 1) * size};
-  std::vector<float> values(size);
-  copy_on_stream(values.data(), all + index * size, size * sizeof(float), given.card, given.stream);
-  return values;
-}
-
-void store_item(std::span<const float> values, const PassTensors& given, float* all, int index) {
-  if (values.empty()) return;
-  float* const place = all + index * values.size();
-  if (given.card < 0) {
-    std::ranges::copy(values, place);
-  } else {
-    copy_on_stream(place, values.data(), values.size_bytes(), given.card, given.stream);
+/// One of a batch in the caller's tensors. Those on a card pass through pinned memory.
+struct CallerTensors {
+  /// It lasts until the next call.
+  [[nodiscard]] std::span<const float> read(const float* all, std::size_t size) const {
+    if (size == 0) return {};
+    if (given.card < 0) return {all + index * size, size};
+    copy_on_stream(room_for(size).data(), all + index * size, size * sizeof(float), given.card,
+                   given.stream);
+    return room_for(size);
   }
-}
 
-void fetch_sound_and_keyframes(const PassTensors& given, PassItem& item) {
-  std::ranges::copy(fetch_item(given, given.audio, 0, item.latents.audio().size()),
+  void write(float* all, std::size_t size, const auto& fill) const {
+    if (size == 0) return;
+    float* const place = all + index * size;
+    fill(given.card < 0 ? std::span(place, size) : room_for(size));
+    if (given.card >= 0)
+      copy_on_stream(place, staging.data(), size * sizeof(float), given.card, given.stream);
+  }
+
+  [[nodiscard]] std::span<float> room_for(std::size_t size) const {
+    if (staging.size() < size * sizeof(float)) {
+      device.make_current();
+      staging = device.allocate_pinned(size * sizeof(float));
+    }
+    return {staging.as<float>(), size};
+  }
+
+  const PassTensors& given;
+  int index;
+  Device& device;
+  Buffer& staging;
+};
+
+void fetch_sound_and_keyframes(const CallerTensors& caller, PassItem& item) {
+  const PassTensors& given = caller.given;
+  std::ranges::copy(caller.read(given.audio, item.latents.audio().size()),
                     item.latents.audio().begin());
   item.timesteps.push_back(given.audio_timestep);
   if (given.shows_picture != nullptr)
@@ -85,7 +100,7 @@ void fetch_sound_and_keyframes(const PassTensors& given, PassItem& item) {
        {std::pair(given.first_keyframe, false), {given.last_keyframe, true}}) {
     if (values == nullptr) continue;
     Latents frame = item.latents.first_frame();
-    frame.assign_planes(fetch_item(given, values, 0, frame.values().size()));
+    frame.assign_planes(caller.read(values, frame.values().size()));
     item.prompt.keyframes.push_back({frame, is_last});
   }
 }
@@ -171,12 +186,20 @@ struct TransformerPass::State : Runtime {
     return resolved;
   }
 
-  [[nodiscard]] PassItem fetch(const PassTensors& given, int index) const {
-    PassItem item{{{given.frames, given.rows / 2, given.columns / 2},
-                   {.channels = info.input_channels, .audio_channels = info.audio_channels},
-                   given.audio_steps}};
+  [[nodiscard]] Latents latents_for(const PassTensors& given, int index) {
+    const Axes grid{given.frames, given.rows / 2, given.columns / 2};
+    if (index < count_of(items) && items[index].latents.grid() == grid)
+      return std::move(items[index].latents);
+    return {grid,
+            {.channels = info.input_channels, .audio_channels = info.audio_channels},
+            given.audio_steps};
+  }
+
+  [[nodiscard]] PassItem fetch(const PassTensors& given, int index) {
+    const CallerTensors caller{given, index, *devices.whole, staging};
+    PassItem item{latents_for(given, index)};
     item.latents.assign_planes(
-        fetch_item(given, given.latents, index, element_count(item.latents.file_shape())));
+        caller.read(given.latents, element_count(item.latents.file_shape())));
     for (const float timestep :
          std::span(given.timesteps + std::size_t{1} * index * given.frames, given.frames)) {
       require(std::isfinite(timestep), "a timestep is {}", timestep);
@@ -184,17 +207,21 @@ struct TransformerPass::State : Runtime {
           static_cast<int>(std::ranges::find(item.timesteps, timestep) - item.timesteps.begin()));
       if (item.of_frame.back() == count_of(item.timesteps)) item.timesteps.push_back(timestep);
     }
-    std::vector<float>& text = item.prompt.states =
-        fetch_item(given, given.text, index, std::size_t{1} * given.text_tokens * info.text_width);
+    const auto text = caller.read(given.text, std::size_t{1} * given.text_tokens * info.text_width);
     if (info.audio_channels > 0) {
-      fetch_sound_and_keyframes(given, item);
+      item.prompt.states.assign(text.begin(), text.end());
+      fetch_sound_and_keyframes(caller, item);
       return item;
     }
-    while (!text.empty() && text.back() == 0) text.pop_back();
-    text.resize(round_up<std::size_t>(text.size(), info.text_width));
+    auto words = text;
+    while (!words.empty() &&
+           std::ranges::count(words.last(info.text_width), 0.0F) == info.text_width)
+      words = words.first(words.size() - info.text_width);
+    item.prompt.states.assign(words.begin(), words.end());
     item.prompt.padded_tokens = given.text_tokens;
-    item.prompt.image_states = fetch_item(given, given.image, index,
-                                          std::size_t{1} * given.image_tokens * info.image_width);
+    const auto image =
+        caller.read(given.image, std::size_t{1} * given.image_tokens * info.image_width);
+    item.prompt.image_states.assign(image.begin(), image.end());
     return item;
   }
 
@@ -219,18 +246,18 @@ struct TransformerPass::State : Runtime {
   }
 
   /// One item, or two that differ only in their texts.
-  std::span<std::vector<float>> predict(std::span<const PassItem> items, const PassTensors& given) {
-    const PassItem& item = items[0];
+  std::span<std::vector<float>> predict(std::span<const PassItem> some, const PassTensors& given) {
+    const PassItem& item = some[0];
     const bool starts_clean = std::ranges::max(item.of_frame) > 0 && item.timesteps[0] == 0;
     const PassForm wanted{
         item.latents.grid(), given.steps, item.of_frame,
         starts_clean ? static_cast<int>(std::ranges::find(item.of_frame, 1) - item.of_frame.begin())
                      : 0,
-        items.size() == 2};
+        some.size() == 2};
     const std::vector<Conditioning>& held = model->prompts;
     const bool fits = pass && form == wanted;
-    if (wanted.runs_pairs && (!fits || held[0] != item.prompt || held[1] != items[1].prompt))
-      prepare(wanted, {item.prompt, items[1].prompt});
+    if (wanted.runs_pairs && (!fits || held[0] != item.prompt || held[1] != some[1].prompt))
+      prepare(wanted, {item.prompt, some[1].prompt});
     if (!wanted.runs_pairs && (!fits || std::ranges::count(held, item.prompt) == 0)) {
       // A sampler with guidance takes turns with two texts.
       const bool keeps_other = fits && !model->architecture.embeds_guidance &&
@@ -242,21 +269,26 @@ struct TransformerPass::State : Runtime {
     return pass->predict({.step = given.step,
                           .timesteps = item.timesteps,
                           .latents = item.latents.values(),
-                          .passes = count_of(items),
+                          .passes = count_of(some),
                           .first_prompt = latest});
   }
 
-  void store(const std::vector<float>& velocity, const PassTensors& given, int index) const {
-    Latents result = model->architecture.empty_latents(form.grid);
-    std::ranges::copy(velocity, result.values().begin());
-    store_item(result.planes(), given, given.prediction, index);
-    store_item(result.audio(), given, given.audio_prediction, index);
+  void store(const std::vector<float>& velocity, const PassTensors& given, int index) {
+    if (!result || result->grid() != form.grid)
+      result = model->architecture.empty_latents(form.grid);
+    const CallerTensors caller{given, index, *devices.whole, staging};
+    caller.write(given.prediction, element_count(result->file_shape()),
+                 [&](std::span<float> planes) { result->write_planes(velocity, planes); });
+    caller.write(given.audio_prediction, result->audio().size(), [&](std::span<float> audio) {
+      std::ranges::copy(std::span(velocity).last(audio.size()), audio.begin());
+    });
   }
 
   void run(const PassTensors& given) {
-    std::vector<PassItem> items;
-    items.reserve(given.batch);
-    for (int index = 0; index < given.batch; ++index) items.push_back(fetch(given, index));
+    std::vector<PassItem> fetched;
+    fetched.reserve(given.batch);
+    for (int index = 0; index < given.batch; ++index) fetched.push_back(fetch(given, index));
+    items = std::move(fetched);
     const auto are_a_pair = [](const PassItem& a, const PassItem& b) {
       return a.timesteps == b.timesteps && a.of_frame == b.of_frame &&
              a.prompt.image_states == b.prompt.image_states &&
@@ -285,6 +317,10 @@ struct TransformerPass::State : Runtime {
   std::unique_ptr<ClipPass> pass;
   int latest = 0;  ///< Of the model's prompts.
   bool has_run = false;
+  // Kept for their memory.
+  std::vector<PassItem> items;
+  std::optional<Latents> result;
+  Buffer staging;
 };
 
 TransformerPass::TransformerPass(const WeightSource& transformer,
@@ -310,6 +346,7 @@ void TransformerPass::run(const PassTensors& tensors, const std::function<bool()
     state_->run(tensors);
   } catch (const std::exception&) {
     state_->pass.reset();  // its ranks may have stopped anywhere
+    state_->items.clear();
     throw;
   }
 }

@@ -103,8 +103,12 @@ Axes Latents::size_in(const std::filesystem::path& file, const LatentFormat& for
 
 std::vector<float> Latents::planes() const {
   std::vector<float> planes(picture_values());
-  pair_places([&](std::size_t own, std::size_t in_file) { planes[in_file] = values_[own]; });
+  write_planes(values_, planes);
   return planes;
+}
+
+void Latents::write_planes(std::span<const float> values, std::span<float> planes) const {
+  pair_places([&](std::size_t own, std::size_t in_file) { planes[in_file] = values[own]; });
 }
 
 Latents Latents::strip(int first, int end) const {

@@ -46,6 +46,8 @@ class Latents {
   [[nodiscard]] static Axes size_in(const std::filesystem::path& file, const LatentFormat& format);
   /// The values as a file holds them.
   [[nodiscard]] std::vector<float> planes() const;
+  /// The same for other values of this shape.
+  void write_planes(std::span<const float> values, std::span<float> planes) const;
   void assign_planes(std::span<const float> planes);
   [[nodiscard]] Shape file_shape() const;
   /// Likewise, as [side][channel][step].
