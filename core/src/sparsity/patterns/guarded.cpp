@@ -7,7 +7,7 @@ namespace sparsp {
 
 Pattern make_guarded(PatternOptions& options, const VideoShape& shape, int block_size) {
   // An error while the layout forms moves whole objects.
-  constexpr double kEarlyShareOfSteps = 0.2;
+  constexpr double kEarlyShareOfSteps = 0.35;
   constexpr double kLeastKeptEarly = 0.3;
   constexpr double kEarlyShareOfError = 0.4;
   require(!options.has("quality"),
