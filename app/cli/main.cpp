@@ -146,7 +146,7 @@ void add_bench(CLI::App& app, BenchOptions& options) {
   add_number<int>(command, "--layers", options.layers, "For step: run only this many layers");
   add_path(command, "--record", options.recording, "For step: save the trace of one pass");
   command->add_flag("--alone", options.skips_rivals,
-                    "For step: time auto, beside overlapped Ulysses alone");
+                    "For step: time auto only beside overlapped Ulysses, and with no transfers");
 
   add_json(command, options.json);
   command->callback([&options] { bench(options); });

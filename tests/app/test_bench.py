@@ -11,7 +11,7 @@ SMALL = ("--shape", DEMO, "--width", 128, "--height", 128, "--frames", 33)
         ("transfer", 2, {"plain pinned copies, each way", "staged"}),
         ("attention", 3, {"auto", "sparsp", "ulysses", "ring", "floor: compute alone"}),
         ("routing", 4, {"auto", "ulysses, overlapped"}),
-        ("step", 2, {"auto", "auto, with the same masks made beforehand", "ulysses", "ring"}),
+        ("step", 2, {"auto", "the same with no transfers", "auto, traced", "ulysses", "ring"}),
     ],
 )
 def test_each_benchmark_prints_its_baselines_beside_ours(kind, ranks, rows, device):

@@ -9,18 +9,6 @@
 namespace sparsp {
 namespace {
 
-/// Moves nothing, which leaves the time of the computing alone.
-class NoTransport final : public Transport {
- public:
-  using Transport::Transport;
-
- private:
-  const Event* start(int /*rank*/, const Exchange& /*exchange*/, Lane /*lane*/) override {
-    return nullptr;
-  }
-  void release_sources(int /*rank*/) override {}
-};
-
 double time_attention(Rig& rig, const Plan& plan, Transport& transport,
                       std::optional<int> chunks = {}) {
   struct Rank {
@@ -63,8 +51,11 @@ BenchResult bench_attention(const BenchSetup& setup) {
   auto papers = std::async(std::launch::async, [&] { return rig.plan(Strategy::sparsp); });
   const Plan ours = rig.plan(Strategy::automatic);
   const Plan papers_plan = papers.get();
-  NoTransport nothing(rig.team);
-  const double computing = time_attention(rig, ours, nothing, 1);
+  const double computing = [&] {
+    const auto idle = rig.connect(*rig.runtime.fabric);
+    idle->withhold_tiles();
+    return time_attention(rig, ours, *idle, 1);
+  }();
   const double moving = rig.bytes(ours) / rig.link_rate;
   const double floor = std::max(computing, moving);
   // The planner is told the rates that this run measured.

@@ -20,10 +20,11 @@ BenchResult bench_routing(const BenchSetup& setup) {
           "this benchmark needs several ranks, and a --sparsity whose masks are from the data");
   const AttentionShape shape = attention_shape(workload.heads, workload.head_size,
                                                pattern.order.block_size, runtime.arithmetic);
-  const std::vector<int> home =
-      contiguous_homes(pattern.order.blocks(), runtime.fabric->topology());
+  const std::vector<int> home = compact_homes(
+      pattern.order, contiguous_homes(pattern.order.blocks(), runtime.fabric->topology()));
 
-  // Calls take turns with two inputs, whose waves and noise differ, so that no prediction is exact.
+  // Calls take turns with two inputs whose noise differs, so that no prediction is exact. Each head
+  // has its own waves.
   std::vector<std::array<Tensor, 3>> tensors(team.size());
   team.run([&](int rank) {
     Device& device = team.device(rank);
@@ -34,12 +35,16 @@ BenchResult bench_routing(const BenchSetup& setup) {
           device.tensor(runtime.arithmetic.type, 3 * rows, width);
       fill_randomly(device, inputs.row_range(turn, std::max<std::int64_t>(inputs.rows - turn, 0)));
       if (turn > 0 && rows > 0) fill_randomly(device, inputs.row_range(0, 1));
-      const Tensor waves = device.upload(waves_of(pattern.order, home, rank, shape.head_size, turn),
+    }
+    for (int head = 0; head < shape.heads && rows > 0; ++head) {
+      const Tensor waves = device.upload(waves_of(pattern.order, home, rank, shape.head_size, head),
                                          shape.head_size, DType::f32);
-      for (std::int64_t part = 0; part < std::int64_t{2} * shape.heads && rows > 0; ++part) {
-        const Matrix head = inputs.row_range(part % 2 * rows, rows)
-                                .column_range(part / 2 * shape.head_size, shape.head_size);
-        device.kernels().elementwise({kernels::Operation::add, head, waves, head});
+      for (int part = 0; part < 4; ++part) {
+        const Matrix own = tensors[rank]
+                               .at(part / 2)
+                               .row_range(part % 2 * rows, rows)
+                               .column_range(std::int64_t{head} * shape.head_size, shape.head_size);
+        device.kernels().elementwise({kernels::Operation::add, own, waves, own});
       }
       device.synchronize();
     }

@@ -136,8 +136,13 @@ BenchResult bench_step(const BenchSetup& setup) {
     result.rows.insert(result.rows.begin(), {"auto", {{"seconds", seconds}}});
     std::ranges::copy(figures_of_a_pass(*ours), std::back_inserter(result.rows[0].figures));
   };
-  if (weights.size() > 1 && depends_on_data(pattern, shape))
-    compare("ulysses, overlapped", make(pattern, {.only_splits_heads = true}, fabric), 0);
+  if (weights.size() > 1 && depends_on_data(pattern, shape)) {
+    const auto by_heads = make(pattern, {.only_splits_heads = true}, fabric);
+    compare("ulysses, overlapped", by_heads, 0);
+    // Its tiles keep their places, so those of the pass before stand in.
+    by_heads->withhold_tiles();
+    compare("the same with no transfers", by_heads, 0);
+  }
   if (setup.skips_rivals) {
     add_our_row(our_times.empty() ? median_seconds([&] { time(*ours); }) : median(our_times));
     return result;

@@ -79,10 +79,10 @@ ClipTime time_of_steps(const VideoModel& model, const Runtime& runtime,
       .waiting_for_links = passes * layers * (slowest.layer_seconds - slowest.computing_seconds)};
   const double expert_bytes = bytes_to_load(model.experts[0]);
   for (const int card : way.cards) {
-    // Streamed weights are left in their files, unless they are converted first.
-    const auto unread =
-        static_cast<double>(need.converted_bytes > 0 ? 0 : need.streamed_bytes[card]);
-    const double bytes = std::max(0.0, expert_bytes - unread);
+    // Streamed weights are left in their files, or else come back from being converted.
+    const auto streamed = static_cast<double>(need.streamed_bytes[card]);
+    const double bytes =
+        std::max(0.0, expert_bytes + (need.converted_bytes > 0 ? streamed : -streamed));
     // A piece is converted before the next one is sent.
     time.loading =
         std::max(time.loading, bytes / kReadBytesPerSecond + bytes / link_rate_of(runtime, card));
@@ -91,8 +91,8 @@ ClipTime time_of_steps(const VideoModel& model, const Runtime& runtime,
     // The rest loads during the first expert's last pass, when the link has time.
     const double pass = layers * slowest.layer_seconds;
     const double hidden = std::min(prefetched_share * time.loading + pass, passes / 2 * pass);
-    // Between cards, attention wants the same link.
-    const double share_of_link = way.cards.size() > 1 ? 0.5 : 0.9;
+    // Between cards, attention wants the same link, and with streamed weights none of it is left.
+    const double share_of_link = way.cards.size() == 1 ? 0.9 : way.streaming_seconds > 0 ? 0 : 0.5;
     time.changing_experts = time.loading - share_of_link * std::min(hidden, time.loading);
   }
   return time;

@@ -59,15 +59,20 @@ std::vector<RankGroup> arrange_pass(const Topology& topology, const Architecture
   const int text_blocks = pass.attention.text_blocks;
   if (options.only_splits_heads)
     return {{0, topology, contiguous_homes(setup.pattern.order.blocks() + text_blocks, topology)}};
-  return arrange_ranks(typical_masks(setup.pattern, setup.shape, text_blocks), pass, topology,
-                       options.strategy, setup.prompts.size() == 2 && options.may_split_guidance,
-                       options.may_search && !depends_on_data(setup.pattern, setup.shape));
+  const bool is_known = !depends_on_data(setup.pattern, setup.shape);
+  std::vector<RankGroup> groups = arrange_ranks(
+      typical_masks(setup.pattern, setup.shape, text_blocks), pass, topology, options.strategy,
+      setup.prompts.size() == 2 && options.may_split_guidance, options.may_search && is_known);
+  for (RankGroup& group : groups) {
+    if (!is_known && (group.strategy == Strategy::automatic || group.strategy == Strategy::sparsp))
+      group.home = compact_homes(setup.pattern.order, group.home);
+  }
+  return groups;
 }
 
 ClipPass::ClipPass(const Fabric& fabric, const Architecture& model, Arithmetic arithmetic,
                    PassSetup setup, PassOptions options)
     : fabric_(fabric),
-
       setup_(std::move(setup)),
       options_(std::move(options)),
       velocities_(setup_.prompts.size()) {
@@ -105,6 +110,10 @@ ClipPass::~ClipPass() = default;
 
 void ClipPass::drop_weights() {
   for (const auto& group : groups_) group->drop_transformers();
+}
+
+void ClipPass::withhold_tiles() {
+  for (const auto& group : groups_) group->withhold_tiles();
 }
 
 void ClipPass::use_weights(const LoadedWeights& weights) {

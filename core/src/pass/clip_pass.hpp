@@ -75,6 +75,8 @@ class ClipPass {
   /// freed.
   void use_weights(const LoadedWeights& weights);
   void drop_weights();
+  /// As Transport::withhold_tiles().
+  void withhold_tiles();
 
   /// [pass]: the prediction, token by token. They last until the next call.
   std::span<std::vector<float>> predict(const PassInput& input);

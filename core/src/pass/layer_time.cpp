@@ -55,10 +55,15 @@ LayerTime::LayerTime(const PassShape& pass, const Topology& topology, const Plan
   if (mask.making == 0) traded.summaries = traded.awaited = 0;
   const double wire = attention.wire_seconds + pass.streaming_seconds;
   if (plan.strategy == Strategy::gather) {
-    // The link rests until the first piece is finished, and the first layer has none to hide
-    // behind.
-    compute_seconds = together;
-    seconds = std::max(together, wire + traded.summaries + together / gather_pieces(plan)) +
+    // Each piece's kernels end in a partial wave, and the guests' tiles are packed twice.
+    constexpr double kCostOfPieces = 1.06;
+    compute_seconds = together * kCostOfPieces;
+    // The link rests until the first piece is finished. Weights also wait for the mask.
+    constexpr double kShareBeforeWeights = 0.45;
+    const double resting =
+        pass.streaming_seconds > 0 ? kShareBeforeWeights : 1.0 / gather_pieces(plan);
+    // The first layer has none to hide behind.
+    seconds = std::max(compute_seconds, wire + traded.summaries + resting * compute_seconds) +
               traded.awaited + attention.wire_seconds / pass.layers;
     return;
   }

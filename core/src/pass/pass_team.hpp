@@ -26,6 +26,7 @@ class PassTeam {
   void prepare(int pieces, TelemetryQueue* events);
   void drop_transformers();
   void start_transformers(const LoadedWeights& weights);
+  void withhold_tiles() { transport_->withhold_tiles(); }
   void begin_searching();
   void write_faults(std::span<std::string> by_rank) const;
 

@@ -37,6 +37,29 @@ void bisect(std::span<int> tokens, const Axes& grid, int block_size, bool cuts_b
   bisect(tokens.subspan(half), grid, block_size, cuts_between_cubes);
 }
 
+struct Centre {
+  int block = 0;
+  Axes sum{};
+};
+
+/// `homes` is sorted, and as long as `centres`.
+void deal(std::span<Centre> centres, std::span<const int> homes, std::vector<int>& home) {
+  if (homes.front() == homes.back()) {
+    for (const Centre& centre : centres) home[centre.block] = homes.front();
+    return;
+  }
+  const auto along = [](int axis) { return [axis](const Centre& one) { return one.sum[axis]; }; };
+  const int longest = std::ranges::max({2, 1, 0}, {}, [&](int axis) {
+    const auto [low, high] = std::ranges::minmax(centres, {}, along(axis));
+    return high.sum[axis] - low.sum[axis];
+  });
+  std::ranges::stable_sort(centres, {}, along(longest));
+  const auto cut = static_cast<std::size_t>(
+      std::ranges::upper_bound(homes, (homes.front() + homes.back()) / 2) - homes.begin());
+  deal(centres.first(cut), homes.first(cut), home);
+  deal(centres.subspan(cut), homes.subspan(cut), home);
+}
+
 }  // namespace
 
 TokenOrder frame_major_order(const Axes& grid, int block_size) {
@@ -66,6 +89,22 @@ TokenOrder cubic_order(const Axes& grid, int block_size, int frames_apart) {
   std::ranges::rotate(order.tokens, order.tokens.begin() + apart);
   bisect(std::span(order.tokens).first(order.tokens.size() - apart), grid, block_size, true);
   return order;
+}
+
+std::vector<int> compact_homes(const TokenOrder& order, std::vector<int> home) {
+  std::vector<Centre> centres(order.blocks());
+  for (int block = 0; block < order.blocks(); ++block) {
+    const auto tokens = order.block(block);
+    centres[block].block = block;
+    // A short block counts some tokens twice.
+    for (int i = 0; i < order.block_size; ++i) {
+      std::ranges::transform(centres[block].sum,
+                             coordinates_of(tokens[i % tokens.size()], order.grid),
+                             centres[block].sum.begin(), std::plus());
+    }
+  }
+  deal(centres, std::vector(home.begin(), home.begin() + order.blocks()), home);
+  return home;
 }
 
 }  // namespace sparsp

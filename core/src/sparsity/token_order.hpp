@@ -43,4 +43,7 @@ struct TokenOrder {
 /// The tokens of the first `frames_apart` frames come last, so that few blocks hold any.
 [[nodiscard]] TokenOrder cubic_order(const Axes& grid, int block_size, int frames_apart);
 
+/// Gives each rank a box of the video in place of a run of blocks, and as many. Text stays.
+[[nodiscard]] std::vector<int> compact_homes(const TokenOrder& order, std::vector<int> home);
+
 }  // namespace sparsp

@@ -38,7 +38,7 @@ void Transport::send(int rank, Channel channel, int exchange, Lane lane) {
   Rank& self = ranks_[rank];
   Round& round = self.rounds[static_cast<std::size_t>(self.channel = channel)];
   Device& device = team_.device(rank);
-  if (!round.exchanges[exchange].copies.empty()) {
+  if (!round.exchanges[exchange].copies.empty() && (moves_tiles_ || channel != Channel::tiles)) {
     if (const Event* arrival = start(rank, round.exchanges[exchange], lane)) self.latest = arrival;
   }
   round.arrived[exchange] = self.latest;

@@ -65,6 +65,9 @@ class Transport : public Supervised {
   /// What is queued on the compute lane from now on may overwrite what was sent.
   void end(int rank);
 
+  /// From now on tiles stay where they are, and results are wrong: a benchmark's floor.
+  void withhold_tiles() { moves_tiles_ = false; }
+
   /// Counted copy by copy as they are issued. Read it while no round runs.
   [[nodiscard]] std::uint64_t bytes_moved(Channel channel, int from, int to) const {
     return ranks_[to].received[static_cast<std::size_t>(channel)][from];
@@ -121,6 +124,7 @@ class Transport : public Supervised {
 
   Team& team_;
   std::vector<Rank> ranks_;
+  bool moves_tiles_ = true;
 };
 
 }  // namespace sparsp
