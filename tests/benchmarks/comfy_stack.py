@@ -1,6 +1,6 @@
 """Time a pass beside compiled Diffusers on comfy-kitchen's kernels, which ComfyUI's users run.
 
-PYTHONPATH=tests python tests/benchmarks/comfy_stack.py [pass] [steps]
+PYTHONPATH=tests python tests/benchmarks/comfy_stack.py [pass] [steps] [h3]
 """
 
 import json
@@ -16,7 +16,7 @@ import diffusers
 import torch
 from benchmarks.peers import FULL_SIZES, ON_CARD, SHAPES, bench, print_row, seconds_of
 from comfy_kitchen.tensor import TensorWiseINT8Layout
-from diffusers.models.transformers import transformer_wan
+from diffusers.models.transformers import transformer_minimax_h3, transformer_wan
 from support.program import run_json
 from torch import Tensor
 
@@ -27,7 +27,7 @@ ACTIVITIES = ("matmul", "attention", "pack", "pointwise", "choose_mask", "wait")
 
 # Opaque to torch.compile, which then fuses what lies between the calls.
 @torch.library.custom_op("stack::int8_linear", mutates_args=())
-def int8_linear(x: Tensor, weight: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+def int8_linear(x: Tensor, weight: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
     return comfy_kitchen.int8_linear(x, weight, scale, bias, x.dtype, convrot=True)
 
 
@@ -40,7 +40,7 @@ class Int8Linear(torch.nn.Module):
         self.weight, params = TensorWiseINT8Layout.quantize(
             linear.weight.data, per_channel=per_channel
         )
-        self.scale, self.bias = params.scale, linear.bias.data
+        self.scale, self.bias = params.scale, None if linear.bias is None else linear.bias.data
 
     def forward(self, x: Tensor) -> Tensor:
         return int8_linear(x, self.weight, self.scale, self.bias)
@@ -55,6 +55,18 @@ def int8_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 int8_attention.register_fake(lambda q, k, v: q.new_empty(q.shape))
 
 
+def compile_in_int8(
+    model: diffusers.ModelMixin, blocks: torch.nn.Module, per_channel: bool
+) -> None:
+    model.to(torch.bfloat16)
+    for parent in list(blocks.modules()):
+        for name, child in list(parent.named_children()):
+            if isinstance(child, torch.nn.Linear) and child.in_features % 256 == 0:
+                setattr(parent, name, Int8Linear(child, per_channel))
+    torch.compiler.reset()
+    model.compile_repeated_blocks(dynamic=False)
+
+
 def stack_seconds(
     shape: str, layers: int, self_attention: Callable[..., Tensor], per_channel: bool = False
 ) -> float:
@@ -66,17 +78,31 @@ def stack_seconds(
 
     transformer_wan.dispatch_attention_fn = attend
     size, latents = SHAPES[shape]
-    torch.compiler.reset()
     with torch.device("cuda"):
         model = diffusers.WanTransformer3DModel(**FULL_SIZES[size] | {"num_layers": layers})
-    model = model.to(torch.bfloat16)
-    for parent in list(model.blocks.modules()):
-        for name, child in list(parent.named_children()):
-            if isinstance(child, torch.nn.Linear):
-                setattr(parent, name, Int8Linear(child, per_channel))
-    model.compile_repeated_blocks(dynamic=False)
+    compile_in_int8(model, model.blocks, per_channel)
     video, text = torch.randn(1, 16, *latents, **ON_CARD), torch.randn(1, 512, 4096, **ON_CARD)
     return seconds_of(partial(model, video, torch.tensor([500]).cuda(), text))
+
+
+def h3_stack_seconds(layers: int, per_channel: bool) -> float:
+    """Pruned and with fused projections, as in ComfyUI. Text and sound are attended to exactly."""
+    text, audio, video = 512, 414, 37 * 24 * 42
+    exact = [0, -(-(text + audio) // 64)]
+    attend = partial(comfy_kitchen.sol_attn, topk_ratio=KEPT, sink_blocks=exact, sink_q=exact)
+    transformer_minimax_h3.dispatch_attention_fn = lambda q, k, v, **_: attend(q, k, v)
+    with torch.device("cuda"):
+        model = diffusers.MiniMaxH3Transformer3DModel(
+            num_layers=layers, num_refiner_layers=0, time_embed_dim=8
+        )
+        model.fuse_qkv_projections()
+        compile_in_int8(model, model.transformer_blocks, per_channel)
+        sizes = ((video, 96), (audio, 32), (text, 5120))
+        streams = [torch.randn(1, *size, **ON_CARD) for size in sizes]
+        tags = torch.tensor([1, 2, 0]).repeat_interleave(torch.tensor([text, audio, video]))
+        layout = (torch.tensor([0.5, 0.8]), tags // 2, tags, 100 * torch.rand(len(tags), 3))
+        rows = torch.arange(len(tags)).split([text, audio, video])[::-1]
+    return seconds_of(partial(model, *streams, *layout, *rows))
 
 
 def our_milliseconds(shape: str, layers: int, sparsity: str, kernels: str) -> list[float]:
@@ -92,18 +118,25 @@ def our_milliseconds(shape: str, layers: int, sparsity: str, kernels: str) -> li
     return [1e3 * row["seconds"], *(spent[activity] / 1e3 for activity in ACTIVITIES)]
 
 
+def compare_passes(shape: str, layers: int, stack: Callable[[bool], float]) -> None:
+    for name, per_channel in (("a scale a channel", True), ("one scale", False)):
+        print_row(shape, layers, f"The stack, {name}", 1e3 * stack(per_channel))
+    for name, kernels in KERNELS.items():
+        for sparsity in (f"top-k:keep={KEPT},dense-layers=0", f"auto:keep={KEPT}"):
+            times = our_milliseconds(shape, layers, sparsity, kernels)
+            print_row(shape, layers, f"{name}, {sparsity}", *times)
+
+
+def h3_pass() -> None:
+    compare_passes("h3-768p", 10, partial(h3_stack_seconds, 10))
+
+
 def one_pass() -> None:
     print(f"Milliseconds a pass with {KEPT:.0%} kept")
     print_row("Shape", "Layers", "What", "A pass", *ACTIVITIES)
     sol_attn = partial(comfy_kitchen.sol_attn, topk_ratio=KEPT)
     for shape, layers in zip(SHAPES, (30, 4), strict=True):
-        for name, per_channel in (("a scale a channel", True), ("one scale", False)):
-            seconds = stack_seconds(shape, layers, sol_attn, per_channel)
-            print_row(shape, layers, f"The stack, {name}", 1e3 * seconds)
-        for name, kernels in KERNELS.items():
-            for sparsity in (f"top-k:keep={KEPT},dense-layers=0", f"auto:keep={KEPT}"):
-                times = our_milliseconds(shape, layers, sparsity, kernels)
-                print_row(shape, layers, f"{name}, {sparsity}", *times)
+        compare_passes(shape, layers, partial(stack_seconds, shape, layers, sol_attn))
 
 
 def four_steps() -> None:
@@ -124,6 +157,6 @@ def four_steps() -> None:
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
     print(torch.cuda.get_device_name())
-    parts = {"pass": one_pass, "steps": four_steps}
+    parts = {"pass": one_pass, "steps": four_steps, "h3": h3_pass}
     for part in sys.argv[1:] or parts:
         parts[part]()

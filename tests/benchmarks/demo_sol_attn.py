@@ -1,9 +1,10 @@
 """Print PSNR against dense attention on the demo model, beside comfy-kitchen's sol_attn.
 
-PYTHONPATH=tests python tests/benchmarks/demo_sol_attn.py [short] [long]
+PYTHONPATH=tests python tests/benchmarks/demo_sol_attn.py [short] [long] [--also SPARSITY...]
 """
 
-import sys
+import argparse
+import json
 import tempfile
 from pathlib import Path
 from statistics import mean
@@ -12,7 +13,7 @@ import torch
 from comfy_kitchen.backends.eager import sol_attn
 from diffusers.models.transformers import transformer_wan
 from reference.diffusers_run import run_diffusers
-from support.program import DEMO, Video, psnr
+from support.program import DEMO, psnr, read_y4m, run_json
 
 KEPT = 0.1
 SIDE = 384
@@ -52,33 +53,44 @@ def sol_attn_frames(request, dense_steps):
     return run_diffusers(DEMO, request, prepare=prepare).frames
 
 
-def measure(request, dense_steps):
-    """Each row's PSNR and density."""
-    pinned = f"keep={KEPT},dense-steps={dense_steps},dense-layers=0"
-    rows = {f"{name}:{pinned}": {"sparsity": f"{name}:{pinned}"} for name in ("top-k", "auto")}
-    rows |= {speed: {"speed": speed} for speed in ("balanced", "fast")}
+def our_clips(jobs):
+    """Each one's frames and density. As one batch, since starting takes longer than a clip."""
     with tempfile.TemporaryDirectory() as folder:
-        dense = Video(Path(folder), speed="exact", **request).frames
-        yield "sol_attn", psnr(sol_attn_frames(request, dense_steps), dense), None
-        for name, options in rows.items():
-            video = Video(Path(folder), **request, **options)
-            yield name, psnr(video.frames, dense), video.report["density"]
+        Path(folder, "jobs.json").write_text(json.dumps(jobs), "utf-8")
+        options = ("--jobs", Path(folder, "jobs.json"), "-o", Path(folder, "{index}.y4m"))
+        for job in run_json("generate", *options)["jobs"]:
+            yield read_y4m(Path(job["output"])), job["report"]["density"]
+
+
+def compare(setting, others):
+    request, dense_steps, prompts = SETTINGS[setting]
+    request |= {"width": SIDE, "height": SIDE}
+    requests = [request | {"prompt": prompt, "seed": seed} for seed, prompt in enumerate(prompts)]
+    pinned = f"keep={KEPT},dense-steps={dense_steps},dense-layers=0"
+    rows = [{"sparsity": one} for one in (f"top-k:{pinned}", f"auto:{pinned}", *others)]
+    rows += [{"speed": "balanced"}, {"speed": "fast"}]
+    clips = our_clips([one | row for row in ({"speed": "exact"}, *rows) for one in requests])
+    dense = [next(clips)[0] for _ in requests]
+
+    def show(name, videos, density=""):
+        scores = [psnr(video, exact) for video, exact in zip(videos, dense, strict=True)]
+        quality = f"{mean(scores):.1f} dB | {min(scores):.1f} dB"
+        print(f"| {setting} | `{name}` | {density} | {quality} |", flush=True)
+
+    for row in rows:
+        videos, densities = zip(*(next(clips) for _ in requests), strict=True)
+        show(*row.values(), videos, f"{mean(densities):.0%}")
+    show("sol_attn", (sol_attn_frames(one, dense_steps) for one in requests))
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("settings", nargs="*", default=SETTINGS)
+    parser.add_argument("--also", nargs="+", default=())
+    arguments = parser.parse_args()
     print("| Setting | Attention | Density | PSNR, mean | PSNR, lowest |\n|---|---|--:|--:|--:|")
-    for setting in sys.argv[1:] or SETTINGS:
-        request, dense_steps, prompts = SETTINGS[setting]
-        request |= {"width": SIDE, "height": SIDE}
-        clips = [
-            list(measure(request | {"prompt": prompt, "seed": seed}, dense_steps))
-            for seed, prompt in enumerate(prompts)
-        ]
-        for row in zip(*clips, strict=True):
-            names, scores, densities = zip(*row, strict=True)
-            density = f"{mean(densities):.0%}" if all(densities) else ""
-            quality = f"{mean(scores):.1f} dB | {min(scores):.1f} dB"
-            print(f"| {setting} | `{names[0]}` | {density} | {quality} |", flush=True)
+    for setting in arguments.settings:
+        compare(setting, arguments.also)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,16 @@ MIXES = (
 STAGES = ("encode_text", "load", "denoise", "decode", "total")
 
 
+def clip_options(folder: Path, work: Path, width: int, height: int) -> list[object]:
+    draw_picture(width, height).save(work / "start.png")
+    settings = {"model": folder, "prompt": "a fox", "image": work / "start.png"}
+    settings |= {"preset": "distilled", "width": width, "height": height}
+    options = as_options(settings | {"sparsity": "auto:keep=0.1"})
+    for lora in sorted((folder / "loras").iterdir()):
+        options += ["--lora", lora]
+    return options
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -30,12 +40,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print("| Cards | In the steps | Prompt | Loading | Steps | Decoding | In all | Off by |")
     with tempfile.TemporaryDirectory() as work:
-        draw_picture(1280, 720).save(Path(work, "start.png"))
-        settings = {"model": arguments.folder, "prompt": "a fox", "image": Path(work, "start.png")}
-        settings |= {"preset": "distilled", "width": 1280, "height": 720}
-        options = as_options(settings | {"sparsity": "auto:keep=0.1"})
-        for lora in sorted((arguments.folder / "loras").iterdir()):
-            options += ["--lora", lora]
+        options = clip_options(arguments.folder, Path(work), 1280, 720)
         options += ["-o", Path(work, "clip.y4m"), "--overwrite"]
         for mix in arguments.mixes:
             environment = os.environ | {"SPARSP_PRETEND": mix}

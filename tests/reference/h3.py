@@ -153,6 +153,12 @@ def run_h3(folder, settings, prepare=None):
     )
 
 
+FILES = {
+    "transformer": "diffusion_models/minimax_h3_fl2va.safetensors",
+    "text_encoder": "text_encoders/qwen3vl_32b_minimax_h3.safetensors",
+    "vae": "vae/minimax_h3_video_vae.safetensors",
+    "audio_vae": "vae/minimax_h3_audio_vae_fp32.safetensors",
+}
 TRANSFORMER = (
     (r"^transformer_blocks|refiner_blocks", "blocks"),
     (r"^proj_in", "video_patch_proj"),
@@ -195,12 +201,12 @@ def fused(tensors, rows_together=None):
     return tensors
 
 
-def as_in_comfyui(folder, part):
-    tensors = read_weights(folder / part)
+def as_in_comfyui(folder, part, tensors=None):
+    tensors = tensors or read_weights(folder / part)
     if part == "transformer":
         return renamed(fused(tensors), TRANSFORMER) | {"rope.inv_freq": torch.ones(16)}
     if part == "text_encoder":
-        kept = {n: t for n, t in tensors.items() if not re.search(r"lm_head|\.50\.|l\.norm", n)}
+        kept = {n: t for n, t in tensors.items() if not re.search(r"lm_head|\.[56]\d\.|l\.norm", n)}
         return renamed(kept, ((r"language_model\.", ""), (r"model\.visual", "visual")))
     config = json.loads((folder / part / "config.json").read_text())
     tensors |= {name: torch.tensor(config[name]) for name in ("latents_mean", "latents_std")}

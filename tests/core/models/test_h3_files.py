@@ -1,6 +1,5 @@
 """H3's tensors at full size, and ComfyUI's files against what comfy-kitchen unpacks from them."""
 
-import json
 import math
 import re
 import shutil
@@ -8,9 +7,9 @@ from collections import Counter
 
 import pytest
 import torch
-from comfy_kitchen.tensor import TensorCoreNVFP4Layout, TensorWiseINT8Layout
 from reference.checkpoints import write_hollow_file, write_weights
-from reference.h3 import as_in_comfyui, run_h3, write_descriptions, write_tiny_h3
+from reference.h3 import FILES, as_in_comfyui, run_h3, write_descriptions, write_tiny_h3
+from reference.kitchen_formats import convrot, nvfp4_with_awq
 from reference.pictures import draw_picture
 from reference.single_files import save
 from safetensors.numpy import load_file
@@ -18,12 +17,6 @@ from support.program import Video, assert_refused, psnr, relative_error, run, ru
 
 SETTINGS = {"prompt": "It's 12 foxes,\n“barking”", "width": 96, "height": 64, "frames": 22}
 SETTINGS |= {"steps": 3, "seed": 5}
-FILES = {
-    "transformer": "diffusion_models/minimax_h3_fl2va.safetensors",
-    "text_encoder": "text_encoders/qwen3vl_32b_minimax_h3.safetensors",
-    "vae": "vae/minimax_h3_video_vae.safetensors",
-    "audio_vae": "vae/minimax_h3_audio_vae_fp32.safetensors",
-}
 
 
 def test_the_loader_asks_for_exactly_the_tensors_of_the_full_size_model(tmp_path):
@@ -94,25 +87,6 @@ def test_a_pruned_transformer_agrees_with_the_whole_one(model, comfyui, tmp_path
     save(tensors | {"adaln_t_table": curve @ basis}, comfyui / FILES["transformer"])
     expected = run_h3(model, SETTINGS | {"image": tmp_path / "a.png"})
     assert_alike(generate(comfyui), expected.latents, expected.audio_latents, expected.frames)
-
-
-def marker(**settings):
-    return torch.tensor(list(json.dumps(settings).encode()), dtype=torch.uint8)
-
-
-def convrot(weight):
-    values, params = TensorWiseINT8Layout.quantize(weight, convrot=True, per_channel=True)
-    tensors = {"weight": values, "weight_scale": params.scale}
-    tensors["comfy_quant"] = marker(format="int8_tensorwise", convrot=True, convrot_groupsize=256)
-    return tensors, TensorWiseINT8Layout.dequantize(values, params)
-
-
-def nvfp4_with_awq(weight):
-    gains = torch.rand(weight.shape[1]) + 0.5
-    values, params = TensorCoreNVFP4Layout.quantize(weight / gains)
-    tensors = {"weight": values, "weight_scale": params.block_scale, "weight_scale_2": params.scale}
-    tensors |= {"pre_quant_scale": gains, "comfy_quant": marker(format="nvfp4")}
-    return tensors, TensorCoreNVFP4Layout.dequantize(values, params) * gains
 
 
 @pytest.mark.parametrize(
