@@ -91,4 +91,22 @@ double ssim(std::span<const std::uint8_t> a, std::span<const std::uint8_t> b, in
   return sum / static_cast<double>(across * down);
 }
 
+void VideoScores::add(std::span<const std::uint8_t> a, std::span<const std::uint8_t> b, int width) {
+  errors.push_back(mean_squared_error(a, b));
+  ssims.push_back(ssim(a, b, width));
+}
+
+double VideoScores::mean_psnr() const {
+  return psnr_of(std::accumulate(errors.begin(), errors.end(), 0.0) /
+                 static_cast<double>(errors.size()));
+}
+
+double VideoScores::mean_ssim() const {
+  return std::accumulate(ssims.begin(), ssims.end(), 0.0) / static_cast<double>(ssims.size());
+}
+
+std::size_t VideoScores::worst_frame() const {
+  return std::ranges::max_element(errors) - errors.begin();
+}
+
 }  // namespace sparsp

@@ -79,14 +79,22 @@ add_executable(sparsp-image-probe encoders/image_probe.cpp)
 target_link_libraries(sparsp-image-probe PRIVATE sparsp_options sparsp_quick_to_compile SparSP::encoders)
 
 if(SPARSP_HAS_STUDIO)
-  add_executable(sparsp-studio-tests ui/shared_frames_test.cpp ui/studio_test.cpp)
-  target_link_libraries(sparsp-studio-tests PRIVATE sparsp_options sparsp_quick_to_compile sparsp_ui Qt6::Test GTest::gmock)
+  add_executable(sparsp-studio-tests
+    ui/cards_test.cpp ui/create_test.cpp ui/layout_test.cpp ui/library_test.cpp ui/main.cpp
+    ui/queue_test.cpp ui/shared_frames_test.cpp ui/stored_files_test.cpp)
+  set_target_properties(sparsp-studio-tests PROPERTIES UNITY_BUILD ON)
+  add_dependencies(sparsp-studio-tests sparsp-studio)
+  target_link_libraries(sparsp-studio-tests PRIVATE sparsp_options sparsp_quick_to_compile sparsp_ui Qt6::Test PkgConfig::imgui GTest::gmock)
   target_compile_definitions(sparsp-studio-tests PRIVATE
     SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model"
     SPARSP_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/formats")
   add_test(NAME Studio
     COMMAND xvfb-run --auto-servernum "--server-args=-screen 0 1920x1080x24" $<TARGET_FILE:sparsp-studio-tests>)
   set_tests_properties(Studio PROPERTIES TIMEOUT 600 ENVIRONMENT QT_QPA_PLATFORM=xcb)
+
+  add_executable(sparsp-studio-benchmark ui/studio_benchmark.cpp)
+  target_link_libraries(sparsp-studio-benchmark PRIVATE sparsp_options sparsp_quick_to_compile sparsp_ui Qt6::Test)
+  target_compile_definitions(sparsp-studio-benchmark PRIVATE SPARSP_DEMO_MODEL="${PROJECT_SOURCE_DIR}/assets/demo/model")
 
   add_executable(sparsp-large-recording ui/large_recording.cpp)
   target_link_libraries(sparsp-large-recording PRIVATE sparsp_options sparsp_quick_to_compile sparsp_ui)

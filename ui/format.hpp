@@ -15,9 +15,17 @@ namespace sparsp::ui {
 }
 
 [[nodiscard]] inline QString format_seconds(double seconds) {
-  if (seconds >= 100) return QString("%1 min").arg(seconds / 60, 0, 'f', 1);
+  if (seconds >= 6000) return QString("%1 h").arg(seconds / 3600, 0, 'f', 1);
+  if (seconds >= 99.5) return QString("%1 min").arg(seconds / 60, 0, 'f', 1);
   if (seconds >= 0.9995) return QString("%1 s").arg(seconds, 0, 'g', 3);
   return QString("%1 ms").arg(1e3 * seconds, 0, 'g', 3);
 }
+
+[[nodiscard]] inline QString format_share(double share) {
+  return QString::number(qRound(100 * share)) + "%";
+}
+
+/// Every figure that was not measured is marked so.
+[[nodiscard]] inline QString predicted(const QString& figure) { return "≈" + figure; }
 
 }  // namespace sparsp::ui

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "documents.hpp"
 #include "outputs.hpp"
@@ -72,16 +71,14 @@ Pixels side_by_side(const Pixels& left, const Pixels& right, int width) {
   return both;
 }
 
-Document describe_scores(const std::vector<double>& errors, const std::vector<double>& ssims) {
-  const auto mean = [](const std::vector<double>& values) {
-    return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
-  };
-  const auto worst = std::ranges::max_element(errors) - errors.begin();
+Document describe_scores(const VideoScores& scores) {
+  const auto& [errors, ssims] = scores;
+  const std::size_t worst = scores.worst_frame();
   std::vector<double> psnrs;
   std::ranges::transform(errors, std::back_inserter(psnrs), psnr_of);
   return {{"version", 1},
-          {"psnr", psnr_of(mean(errors))},
-          {"ssim", mean(ssims)},
+          {"psnr", scores.mean_psnr()},
+          {"ssim", scores.mean_ssim()},
           {"identical", errors[worst] == 0},
           {"worst_frame", {{"index", worst}, {"psnr", psnrs[worst]}, {"ssim", ssims[worst]}}},
           {"frame_psnr", psnrs},
@@ -122,23 +119,21 @@ void compare(const CompareOptions& options) {
   const int width = a.info().settings.width;
   const std::unique_ptr<VideoWriter> both = open_side_by_side(options, a.info());
   catch_interrupts();
-  std::vector<double> errors;
-  std::vector<double> ssims;
+  VideoScores scores;
   while (true) {
     if (is_interrupted()) throw Cancelled();
     const Pixels left = a.read();
     const Pixels right = b.read();
-    if (left.empty() && right.empty() && !errors.empty()) break;
+    if (left.empty() && right.empty() && !scores.errors.empty()) break;
     require(!left.empty() && !right.empty(), "{} is damaged or cut short after {} frames",
-            (left.empty() ? options.a : options.b).string(), errors.size());
-    errors.push_back(mean_squared_error(left, right));
-    ssims.push_back(ssim(left, right, width));
+            (left.empty() ? options.a : options.b).string(), scores.errors.size());
+    scores.add(left, right, width);
     if (both) both->write(side_by_side(left, right, width));
   }
   if (const auto moved = both ? both->finish() : ""; !moved.empty())
     log_warning(
         fmt::format("the earlier {} was moved to {}", options.output.string(), moved.string()));
-  Document document = describe_scores(errors, ssims);
+  Document document = describe_scores(scores);
   document["differences"] = request_differences(request_in(a.info()), request_in(b.info()));
   document["warnings"] = logged_warnings();
   if (options.json) {

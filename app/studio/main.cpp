@@ -19,13 +19,12 @@ int main(int argc, char** argv) {
   QApplication::setDesktopFileName("sparsp-studio");
   QApplication::setWindowIcon(QIcon::fromTheme("sparsp"));
   QCommandLineParser parser;
-  parser.setApplicationDescription(
-      "Make videos with SparSP, and watch how the ranks share the work.");
+  parser.setApplicationDescription("Make videos with SparSP, and see what each card gives.");
   parser.addHelpOption();
   parser.addVersionOption();
-  parser.addPositionalArgument("recording",
-                               "A file from sparsp generate --record, which may still be growing.",
-                               "[RECORDING]");
+  parser.addPositionalArgument(
+      "file", "A video, or a recording from sparsp generate --record, which may still be growing.",
+      "[FILE]");
   parser.process(application);
 
   const QString data = QStandardPaths::writableLocation(QStandardPaths::AppDataLocation);
@@ -35,7 +34,7 @@ int main(int argc, char** argv) {
   if (!lock.tryLock() && lock.error() == QLockFile::LockFailedError) {
     QMessageBox::information(nullptr, "SparSP Studio",
                              "Studio is open already, and two would share one queue. Drop a "
-                             "recording on that window to open it.");
+                             "file on that window to open it.");
     return 1;
   }
   QVulkanInstance vulkan;

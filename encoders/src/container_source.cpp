@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -16,7 +17,7 @@ extern "C" {
 namespace sparsp {
 namespace {
 
-/// The packets of a file's main video stream.
+/// The packets of a file's main video stream, or of its sound.
 class Demuxer {
  public:
   Demuxer(const std::filesystem::path& path, bool is_png) {
@@ -32,6 +33,12 @@ class Demuxer {
     if (status >= 0 && avformat_find_stream_info(context, nullptr) >= 0)
       index_ = av_find_best_stream(context, AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
     require(index_ >= 0, "{} is not a video that SparSP can read", path.string());
+  }
+
+  /// False if it has none.
+  bool turn_to_sound() {
+    return (index_ = av_find_best_stream(context_.get(), AVMEDIA_TYPE_AUDIO, -1, -1, nullptr, 0)) >=
+           0;
   }
 
   [[nodiscard]] const AVStream& stream() const { return *context_->streams[index_]; }
@@ -124,7 +131,30 @@ class ContainerSource final : public Source {
     return rgb;
   }
 
+  [[nodiscard]] SoundTrack read_sound() const override {
+    Demuxer demuxer(name_, is_png_);
+    if (!demuxer.turn_to_sound()) return {};
+    const AVCodecParameters* stored = demuxer.stream().codecpar;
+    const AVCodec* codec = avcodec_find_decoder(stored->codec_id);
+    if (codec == nullptr || stored->format != AV_SAMPLE_FMT_FLTP) return {};
+    const Decoder decoder(ffmpeg::allocated(avcodec_alloc_context3(codec)));
+    require_intact(avcodec_parameters_to_context(decoder.get(), stored) >= 0);
+    decoder->pkt_timebase = demuxer.stream().time_base;
+    require_intact(avcodec_open2(decoder.get(), codec, nullptr) >= 0);
+    SoundTrack sound{stored->sample_rate};
+    while (const ffmpeg::Picture frame = next_of(*decoder, demuxer)) {
+      require_intact(frame->format == AV_SAMPLE_FMT_FLTP);
+      const int right = std::min(1, frame->ch_layout.nb_channels - 1);
+      for (const auto& [side, plane] : {std::pair(&sound.left, 0), {&sound.right, right}})
+        std::copy_n(reinterpret_cast<const float*>(frame->data[plane]), frame->nb_samples,
+                    std::back_inserter(*side));
+    }
+    return sound;
+  }
+
  private:
+  using Decoder = ffmpeg::Owned<AVCodecContext, avcodec_free_context>;
+
   void require_intact(bool is_intact) const {
     require(is_intact, "{} is damaged or cut short after {} frames", name_, next_);
   }
@@ -146,10 +176,14 @@ class ContainerSource final : public Source {
 
   ffmpeg::Picture decode() {
     if (!decoder_) open_decoder();
+    return next_of(*decoder_, *demuxer_);
+  }
+
+  ffmpeg::Picture next_of(AVCodecContext& decoder, Demuxer& demuxer) const {
     ffmpeg::Picture frame(ffmpeg::allocated(av_frame_alloc()));
     int status = 0;
-    while ((status = avcodec_receive_frame(decoder_.get(), frame.get())) == AVERROR(EAGAIN))
-      require_intact(avcodec_send_packet(decoder_.get(), demuxer_->next().get()) >= 0);
+    while ((status = avcodec_receive_frame(&decoder, frame.get())) == AVERROR(EAGAIN))
+      require_intact(avcodec_send_packet(&decoder, demuxer.next().get()) >= 0);
     if (status == AVERROR_EOF) return nullptr;
     require_intact(status >= 0 && frame->decode_error_flags == 0);
     return frame;
@@ -159,7 +193,7 @@ class ContainerSource final : public Source {
   bool is_png_;
   VideoFileInfo info_;
   std::unique_ptr<Demuxer> demuxer_;
-  ffmpeg::Owned<AVCodecContext, avcodec_free_context> decoder_;
+  Decoder decoder_;
   std::unique_ptr<ffmpeg::FilterGraph> filters_;
   int next_ = 0;
 };

@@ -13,6 +13,7 @@ class VideoReader::Source {
 
   [[nodiscard]] virtual const VideoFileInfo& info() const = 0;
   [[nodiscard]] virtual std::vector<std::uint8_t> read() = 0;
+  [[nodiscard]] virtual SoundTrack read_sound() const { return {}; }
 };
 
 using Source = VideoReader::Source;

@@ -106,6 +106,8 @@ const VideoFileInfo& VideoReader::info() const { return source_->info(); }
 
 std::vector<std::uint8_t> VideoReader::read() { return source_->read(); }
 
+SoundTrack VideoReader::read_sound() const { return source_->read_sound(); }
+
 VideoFileInfo inspect_video(const std::filesystem::path& path) { return VideoReader(path).info(); }
 
 }  // namespace sparsp

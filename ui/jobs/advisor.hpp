@@ -7,33 +7,24 @@
 
 namespace sparsp::ui {
 
-struct HubModel {
-  const char* name;
-  const char* id;
-  int gigabytes;  ///< About.
+/// What a run would take for an option.
+struct UsedValue {
+  QString text;
+  QString source;  ///< Where that comes from, unless the user has given it.
 };
 
-inline constexpr std::array kHubModels{
-    HubModel{"Wan2.1 1.3B", "Wan-AI/Wan2.1-T2V-1.3B-Diffusers", 29},
-    HubModel{"Wan2.1 14B", "Wan-AI/Wan2.1-T2V-14B-Diffusers", 80},
-    HubModel{"Wan2.1 14B, from an image", "Wan-AI/Wan2.1-I2V-14B-480P-Diffusers", 90},
-    HubModel{"Wan2.2 5B", "Wan-AI/Wan2.2-TI2V-5B-Diffusers", 34},
-    HubModel{"Wan2.2 A14B", "Wan-AI/Wan2.2-T2V-A14B-Diffusers", 126},
-    HubModel{"Wan2.2 A14B, from an image", "Wan-AI/Wan2.2-I2V-A14B-Diffusers", 126},
-    HubModel{"HunyuanVideo", "hunyuanvideo-community/HunyuanVideo", 42},
-    HubModel{"CogVideoX 2b", "zai-org/CogVideoX-2b", 14},
-    HubModel{"CogVideoX 5b", "zai-org/CogVideoX-5b", 22}};
+using UsedValues = std::map<std::string, UsedValue>;
 
 struct Advice {
-  std::optional<ModelInfo> model;  ///< Unless it cannot be opened, or has yet to be downloaded.
-  QSize usual_size;                ///< With this start image.
-  QImage thumbnail;
+  std::optional<ModelInfo> model;    ///< Unless it cannot be opened, or has yet to be downloaded.
+  QSize usual_size;                  ///< With this start image.
+  std::array<QImage, 3> thumbnails;  ///< Of the start image, the last one and the clip.
+  UsedValues used;
   QStringList notes;
   QString refusal;
-  double memory_bytes = 0;
 };
 
-/// Checks settings as they are typed. It keeps the latest model and image open, and is for one
+/// Checks settings as they are typed. It keeps the latest model and pictures open, and is for one
 /// thread.
 class Advisor {
  public:
@@ -42,14 +33,15 @@ class Advisor {
   [[nodiscard]] Advice check(const RunSettings& settings);
 
  private:
-  void check_into(const RunSettings& settings, Advice& advice);
+  void check_into(RunSettings settings, Advice& advice);
+  void read_inputs_once(RunSettings& settings, const ModelInfo& model);
 
   QString demo_model_;
   QJsonObject model_settings_;
   std::optional<Model> model_;
-  std::filesystem::path image_file_;
-  std::shared_ptr<const Image> image_;
-  QImage thumbnail_;
+  QStringList read_for_;
+  Request read_;
+  std::array<QImage, 3> thumbnails_;
 };
 
 }  // namespace sparsp::ui

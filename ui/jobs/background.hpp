@@ -25,6 +25,11 @@ class Background {
 
   [[nodiscard]] bool is_busy() const { return running_.valid(); }
 
+  /// Until the running task has ended.
+  void wait() const {
+    if (is_busy()) running_.wait();
+  }
+
   /// The newest task's outcome, once.
   [[nodiscard]] std::optional<Outcome> poll() {
     if (!running_.valid() ||

@@ -1,21 +1,16 @@
 #include "ui/jobs/engine.hpp"
 
-#include <QDir>
 #include <QElapsedTimer>
+#include <QFile>
 
 #include "sparsp/errors.hpp"
+#include "sparsp/jobs.hpp"
 #include "sparsp/recording.hpp"
 #include "sparsp/saved_run.hpp"
 #include "ui/jobs/clip.hpp"
 
 namespace sparsp::ui {
 namespace {
-
-QImage image_of(const Frame& frame) {
-  return QImage(frame.rgb.data(), frame.width, frame.height, qsizetype{3} * frame.width,
-                QImage::Format_RGB888)
-      .convertToFormat(QImage::Format_RGBX8888);
-}
 
 /// A recording that stops at its first failure, which must not cost the video.
 class OptionalRecording {
@@ -52,6 +47,7 @@ class OptionalRecording {
 
 void Engine::start(const Job& job) {
   is_cancelled_ = false;
+  const std::scoped_lock lock(mutex_);
   status_ = {};
   task_.start([this, job] { return run(job); });
 }
@@ -81,74 +77,106 @@ void Engine::load(const RunSettings& settings) {
   model_ = std::make_unique<Model>(path, locate_files(path, settings.files, callbacks));
   pipeline_ = std::make_unique<Pipeline>(*model_, settings.hardware);
   loaded_ = wanted;
+  has_weights_ = false;
 }
 
-void Engine::generate(Job& job) {
-  QElapsedTimer clock;
-  QElapsedTimer stage_clock;
-  Progress stage_start;
-  clock.start();
+Engine::Forecast Engine::predict(const RunSettings& settings) {
+  const std::scoped_lock lock(pipeline_mutex_);
+  load(settings);
+  RunSettings read = settings;
+  read_inputs(read, model_->info());
+  const auto ignore = [](const Frame&) {};
+  Prediction prediction =
+      pipeline_->predict(read.request, {.on_frame = ignore, .on_preview = ignore});
+  if (has_weights_ && prediction.memory.keeps_weights) prediction.seconds.load = 0;
+  return {prediction, pipeline_->precision(read.request),
+          static_cast<int>(pipeline_->device_names().size())};
+}
 
-  load(job.settings);
-  // A checkpoint knows what the run's defaults were when it began.
-  const std::optional<SavedRun> saved = QFile::exists(job.checkpoint_file())
-                                            ? read_saved_run(path_of(job.checkpoint_file()))
-                                            : std::nullopt;
-  Request request = model_->complete(saved ? saved->request : whole_request(job.settings)).request;
-  request.checkpoint_file.clear();
-  if (!job.asked) job.asked = job.settings;
-  job.settings.request = request;
-  job.settings.request.image.reset();
-  request.checkpoint_file = path_of(job.checkpoint_file());
-  job.settings.hardware.precision = pipeline_->precision(request);
-  QDir().mkpath(job.frame_folder());
-  OptionalRecording recording(job.recording_file());
-  const auto show = [&](const Frame& frame, const QImage& picture) {
-    const bool is_shared = mailbox_.post(frame);
-    const std::scoped_lock lock(mutex_);
-    status_.picture = picture;
-    status_.is_shared = is_shared;
-  };
-  Callbacks callbacks{.should_cancel = [this] { return is_cancelled_.load(); }};
-  callbacks.on_progress = [&](const Progress& progress) {
+void Engine::show(const Frame& frame, const QImage& picture) {
+  const bool is_shared = mailbox_.post(frame);
+  const std::scoped_lock lock(mutex_);
+  status_.picture = picture;
+  status_.is_shared = is_shared;
+}
+
+Callbacks Engine::status_callbacks() {
+  const auto on_progress = [this, clock = QElapsedTimer(),
+                            start = Progress()](const Progress& progress) mutable {
     const std::scoped_lock lock(mutex_);
     status_.download.reset();
     status_.progress = progress;
     status_.seconds_left.reset();
-    if (!stage_clock.isValid() || progress.stage != stage_start.stage) {
-      stage_start = progress;
-      stage_clock.start();
-    } else if (progress.done > stage_start.done) {
-      status_.seconds_left = 1e-3 * static_cast<double>(stage_clock.elapsed()) *
-                             (progress.total - progress.done) / (progress.done - stage_start.done);
+    if (!clock.isValid() || progress.stage != start.stage) {
+      start = progress;
+      clock.start();
+    } else if (progress.done > start.done) {
+      status_.seconds_left = 1e-3 * static_cast<double>(clock.elapsed()) *
+                             (progress.total - progress.done) / (progress.done - start.done);
     }
   };
-  callbacks.on_frame = [&](const Frame& frame) {
-    constexpr int kLightCompression = 80;
+  return {.on_progress = on_progress,
+          .should_cancel = [this] { return is_cancelled_.load(); },
+          .on_preview = [this](const Frame& frame) { show(frame, image_of(frame)); }};
+}
+
+void Engine::generate(Job& job) {
+  QElapsedTimer clock;
+  clock.start();
+  load(job.settings);
+  sparsp::Job run{job.settings};
+  read_inputs(run, model_->info());
+  // A checkpoint knows what the run's defaults were when it began.
+  if (QFile::exists(job.checkpoint_file())) {
+    if (const auto saved = read_saved_run(path_of(job.checkpoint_file())))
+      run.request = saved->request;
+  }
+  const CompletedRequest completed = complete_job(run, *model_);
+  Request request = completed.request;
+  request.checkpoint_file = path_of(job.checkpoint_file());
+  const Precision precision = pipeline_->precision(request);
+
+  if (!job.asked) job.asked = job.settings;
+  Request& kept = job.settings.request = completed.request;
+  kept.checkpoint_file.clear();
+  kept.image = kept.last_image = nullptr;
+  kept.video = nullptr;
+  job.settings.hardware.precision = precision;
+  job.video = name_of_path(run.named("{prompt}-{seed}.mp4"));
+  run.output = path_of(job.video_file());
+  run.request.overwrite = true;
+
+  ClipWriter writer(run, *model_, completed, request_as_json(model_->info(), request, precision));
+  OptionalRecording recording(job.recording_file());
+  Callbacks callbacks = status_callbacks();
+  writer.receive(callbacks);
+  callbacks.on_frame = [&, write = callbacks.on_frame](const Frame& frame) {
+    write(frame);
     const QImage image = image_of(frame);
-    if (!image.save(job.frame_file(frame.index), "PNG", kLightCompression)) {
-      throw std::runtime_error(
-          ("cannot write " + job.frame_file(frame.index) + "; is the disk full?").toStdString());
-    }
+    if (frame.index == request.frames.value_or(0) / 2) save_thumbnail(job, image);
     show(frame, image);
   };
-  callbacks.on_sound = [&](const Sound& sound) { save_sound(job, sound); };
   callbacks.on_plan = [&](const MemoryPlan& plan) {
+    writer.follow(plan);
+    job.times = {.decoding_gain = plan.decoding_gain};
+    for (const std::string& note : plan.notes) job.times.notes << QString::fromStdString(note);
     const std::scoped_lock lock(mutex_);
-    for (const std::string& note : plan.notes) status_.notes << QString::fromStdString(note);
+    status_.notes = job.times.notes;
   };
   callbacks.on_telemetry = [&](const Telemetry& events) { recording.write(events); };
-  callbacks.on_preview = [&](const Frame& frame) { show(frame, image_of(frame)); };
   const Report report = pipeline_->generate(request, callbacks);
+  has_weights_ = true;
+  writer.finish();
   job.error = recording.finish();
   QFile::remove(job.checkpoint_file());
   job.bytes_moved = total_of(report.traffic);
-  job.comment = QString::fromStdString(
-      request_as_json(model_->info(), request, job.settings.hardware.precision));
+  job.times.stages = report.seconds;
+  job.comment = QString::fromStdString(writer.request());
   job.seconds = 1e-3 * static_cast<double>(clock.elapsed());
 }
 
 Job Engine::run(Job job) {
+  const std::scoped_lock lock(pipeline_mutex_);
   try {
     generate(job);
     job.state = JobState::done;

@@ -25,6 +25,12 @@ class Engine {
     QStringList notes;                   ///< What it costs to fit the memory.
   };
 
+  struct Forecast {
+    Prediction prediction;
+    Precision precision = Precision::automatic;
+    int ranks = 1;
+  };
+
   explicit Engine(QString demo_model) : demo_model_(std::move(demo_model)) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -38,15 +44,22 @@ class Engine {
   /// The job in its final state, once.
   [[nodiscard]] std::optional<Job> poll();
 
+  /// From any thread. It opens the devices for that model, so it waits for a running job.
+  [[nodiscard]] Forecast predict(const RunSettings& settings);
+
  private:
   void load(const RunSettings& settings);
+  [[nodiscard]] Callbacks status_callbacks();
+  void show(const Frame& frame, const QImage& picture);
   void generate(Job& job);
   [[nodiscard]] Job run(Job job);
 
   QString demo_model_;
+  std::mutex pipeline_mutex_;
   QJsonObject loaded_;  ///< The settings that `pipeline_` was made for.
   std::unique_ptr<Model> model_;
   std::unique_ptr<Pipeline> pipeline_;
+  bool has_weights_ = false;
   std::atomic<bool> is_cancelled_{false};
   mutable std::mutex mutex_;
   Status status_;

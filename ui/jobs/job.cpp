@@ -7,7 +7,7 @@
 #include <QStringList>
 
 #include "sparsp/errors.hpp"
-#include "sparsp/image.hpp"
+#include "sparsp/names.hpp"
 
 namespace sparsp::ui {
 namespace {
@@ -63,6 +63,34 @@ QString quoted_for_shell(QString word) {
 
 }  // namespace
 
+QString Job::thumbnail_file() const {
+  return video.isEmpty()
+             ? folder + QString("/frames/%1.png")
+                            .arg(settings.request.frames.value_or(0) / 2, 4, 10, QChar('0'))
+             : folder + "/thumbnail.png";
+}
+
+QString Job::prompt() const {
+  const QString words = QString::fromStdString(settings.request.prompt).simplified();
+  return words.isEmpty() ? video : words;
+}
+
+QString Job::particulars() const {
+  if (state == JobState::done && comment.isEmpty()) return "no settings";
+  const Request& request = settings.request;
+  // A video's comment holds what a speed stands for, but not the speed.
+  const Speed speed = request.sparsity == "dense" ? Speed::exact
+                      : request.step_cache > 0    ? Speed::fast
+                                                  : request.speed;
+  QStringList parts{"seed " + QString::number(request.seed),
+                    QString::fromStdString(name_of(speed))};
+  if (!settings.extend.empty()) parts << "extended";
+  if (const auto ranks = settings.hardware.ranks; ranks > 1)
+    parts << QString("%1 ranks").arg(*ranks);
+  if (request.steps) parts << QString("%1 steps").arg(*request.steps);
+  return parts.join(", ");
+}
+
 QJsonObject to_json(const RunSettings& settings, bool is_run) {
   QJsonObject json;
   for (const Option& option : all_options()) {
@@ -109,12 +137,11 @@ QString command_line(const RunSettings& settings) {
   return words.join(' ') + " -o video.mp4";
 }
 
-Request whole_request(const RunSettings& settings) {
-  Request request = settings.request;
-  if (!settings.image.empty())
-    request.image =
-        std::make_shared<Image>(read_image(settings.image, request.convention_in_use()));
-  return request;
+void choose(RunSettings& settings, const Option& option, const std::string& text) {
+  option.set(settings, text);
+  for (const QString& other :
+       QString::fromStdString(option.supersedes).split(' ', Qt::SkipEmptyParts))
+    find_option(other.toStdString())->reset(settings);
 }
 
 QString name_of_path(const std::filesystem::path& path) { return QFile::decodeName(path.c_str()); }

@@ -2,6 +2,7 @@
 
 #include <QDateTime>
 #include <QDir>
+#include <QJsonArray>
 #include <QJsonDocument>
 #include <QSaveFile>
 #include <QStandardPaths>
@@ -13,6 +14,22 @@ namespace sparsp::ui {
 namespace {
 
 QStringList state_names() { return {"waiting", "running", "done", "failed", "cancelled"}; }
+
+ClipTimes times_in(const QJsonObject& json) {
+  return {{json["encode_text"].toDouble(), json["load"].toDouble(), json["denoise"].toDouble(),
+           json["decode"].toDouble()},
+          json["decoding_gain"].toDouble(1),
+          json["notes"].toVariant().toStringList()};
+}
+
+QJsonObject json_of(const ClipTimes& times) {
+  return {{"encode_text", times.stages.encode_text},
+          {"load", times.stages.load},
+          {"denoise", times.stages.denoise},
+          {"decode", times.stages.decode},
+          {"decoding_gain", times.decoding_gain},
+          {"notes", QJsonArray::fromStringList(times.notes)}};
+}
 
 std::optional<Job> read_job(const QString& folder) {
   QFile file(folder + "/job.json");
@@ -27,7 +44,12 @@ std::optional<Job> read_job(const QString& folder) {
           .error = json["error"].toString(),
           .comment = json["comment"].toString(),
           .seconds = json["seconds"].toDouble(),
-          .bytes_moved = static_cast<std::uint64_t>(json["bytes_moved"].toInteger())};
+          .bytes_moved = static_cast<std::uint64_t>(json["bytes_moved"].toInteger()),
+          .video = QFileInfo(json["video"].toString()).fileName(),
+          .fingerprint = json["fingerprint"].toString(),
+          .place = json["place"].toInteger(),
+          .is_starred = json["starred"].toBool(),
+          .times = times_in(json["times"].toObject())};
   if (json.contains("asked") || job.state == JobState::done) {
     job.asked = json.contains("asked") ? settings_from_json(json["asked"].toObject(), version)
                                        : job.settings;
@@ -52,7 +74,12 @@ void write_job(const Job& job) {
                    {"error", job.error},
                    {"comment", job.comment},
                    {"seconds", job.seconds},
-                   {"bytes_moved", static_cast<qint64>(job.bytes_moved)}};
+                   {"bytes_moved", static_cast<qint64>(job.bytes_moved)},
+                   {"video", job.video},
+                   {"fingerprint", job.fingerprint},
+                   {"place", job.place},
+                   {"starred", job.is_starred},
+                   {"times", json_of(job.times)}};
   if (job.asked) json["asked"] = to_json(*job.asked);
   QSaveFile file(job.folder + "/job.json");
   QDir().mkpath(job.folder);
@@ -89,19 +116,25 @@ const Job* Library::find(const QString& folder) const {
   return job != jobs_.end() ? &*job : nullptr;
 }
 
-const Job* Library::first_in_state(JobState state) const {
-  const auto job = std::ranges::find(jobs_, state, &Job::state);
-  return job != jobs_.end() ? &*job : nullptr;
+QString Library::make_folder() const {
+  QString folder;
+  for (QDateTime time = QDateTime::currentDateTimeUtc(); folder.isEmpty() || QFile::exists(folder);
+       time = time.addMSecs(1))
+    folder = folder_ + time.toString("/yyyy-MM-dd-HHmmss-zzz");
+  if (!QDir().mkpath(folder)) throw std::runtime_error(("cannot make " + folder).toStdString());
+  return folder;
 }
 
-QString Library::add(const RunSettings& settings) {
-  Job job{{}, settings};
-  for (QDateTime time = QDateTime::currentDateTimeUtc();
-       job.folder.isEmpty() || QFile::exists(job.folder); time = time.addMSecs(1)) {
-    job.folder = folder_ + time.toString("/yyyy-MM-dd-HHmmss-zzz");
+QString Library::add(Job job, const std::function<void(Job&)>& fill_folder) {
+  job.folder = make_folder();
+  try {
+    fill_folder(job);
+    write_job(job);
+  } catch (const std::exception&) {
+    QDir(job.folder).removeRecursively();
+    throw;
   }
-  write_job(job);
-  return jobs_.emplace_back(job).folder;
+  return jobs_.emplace_back(std::move(job)).folder;
 }
 
 void Library::update(const Job& job) {

@@ -7,7 +7,7 @@
 
 namespace sparsp::ui {
 
-/// The queue and the gallery, kept on disk with a folder for each job. Failures to write throw
+/// The queue and the clips, kept on disk with a folder for each job. Failures to write throw
 /// std::runtime_error.
 class Library {
  public:
@@ -16,12 +16,11 @@ class Library {
   /// Oldest first.
   [[nodiscard]] const std::vector<Job>& jobs() const { return jobs_; }
   [[nodiscard]] const Job* find(const QString& folder) const;
-  [[nodiscard]] const Job* first_in_state(JobState state) const;
   /// Folders whose job could not be read. They are left alone.
   [[nodiscard]] const QStringList& unreadable() const { return unreadable_; }
 
-  /// Returns the new job's folder.
-  QString add(const RunSettings& settings);
+  /// Gives the job a new folder, and returns that. If `fill_folder` throws, nothing is left.
+  QString add(Job job, const std::function<void(Job&)>& fill_folder);
   /// Changes the job in memory even where the disk refuses.
   void update(const Job& job);
   /// False, with the job left as it is, where the trash cannot be used.
@@ -29,6 +28,8 @@ class Library {
   void delete_for_good(const QString& folder);
 
  private:
+  [[nodiscard]] QString make_folder() const;
+
   QString folder_;
   std::vector<Job> jobs_;
   QStringList unreadable_;

@@ -25,7 +25,7 @@ void build_font_atlas(QFont font, double scale, Picture& atlas) {
   constexpr int kMargin = 2;
   std::vector<std::pair<QChar, int>> places;
   for (const auto& [first, last] :
-       {std::pair(0x20, 0x7E), {0xA1, 0x17F}, {0x386, 0x45F}, {0x2013, 0x2026}}) {
+       {std::pair(0x20, 0x7E), {0xA1, 0x17F}, {0x386, 0x45F}, {0x2013, 0x2026}, {0x2248, 0x2248}}) {
     for (int code = first; code <= last; ++code) {
       const int advance = metrics.horizontalAdvance(QChar(code));
       places.emplace_back(QChar(code),

@@ -14,6 +14,8 @@ Viewport::Viewport(QVulkanInstance& vulkan, FrameMailbox& mailbox, Handlers hand
   constexpr int kFrameMilliseconds = 16;
   setSurfaceType(VulkanSurface);
   setVulkanInstance(&vulkan);
+  // Tab could not lead out of it again. Its keys belong to the widgets around it.
+  setFlag(Qt::WindowDoesNotAcceptFocus);
   ImGui::SetCurrentContext(context_);
   ImGui::GetIO().IniFilename = nullptr;
   ImGui::GetIO().BackendFlags |= ImGuiBackendFlags_RendererHasVtxOffset;
@@ -27,8 +29,8 @@ Viewport::~Viewport() {
   ImGui::DestroyContext(context_);
 }
 
-void Viewport::wake() {
-  frames_due_ = 2;  // tooltips and linked views settle a frame late
+void Viewport::wake(int frames) {
+  frames_due_ = std::max(frames_due_, frames);
   if (!timer_.isActive() && !has_failed_) timer_.start();
 }
 

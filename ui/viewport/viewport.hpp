@@ -29,7 +29,8 @@ class Viewport : public QWindow {
   Viewport(QVulkanInstance& vulkan, FrameMailbox& mailbox, Handlers handlers);
   ~Viewport() override;
 
-  void wake();
+  /// Tooltips and linked views settle a frame late.
+  void wake(int frames = 2);
   [[nodiscard]] int frames_drawn() const { return frames_drawn_; }
 
  protected:

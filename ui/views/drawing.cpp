@@ -21,7 +21,8 @@ QPointF size_of_text(const QString& text) {
 }  // namespace
 
 QRgb rank_colour(int rank) {
-  constexpr std::array kColours{kSky, kOrange, kGreen, kPink, kYellow, kBlue, kVermilion, kGrey};
+  constexpr std::array kColours{0xFF56B4E9, 0xFF3F3FD9, 0xFFC9E9FF, 0xFF0072B2,
+                                0xFFA99BFF, 0xFF17406B, 0xFF6FF3FF, 0xFF6B21B8};
   return kColours[rank % kColours.size()];
 }
 
@@ -86,6 +87,8 @@ QPointF drag_in(const char* name, const QRectF& area) {
                                                             : QPointF();
 }
 
+double wheel_in(const QRectF& area) { return is_pointed_at(area) ? ImGui::GetIO().MouseWheel : 0; }
+
 QRectF fit(QSizeF shape, const QRectF& area) {
   QRectF result({}, shape.scaled(area.size(), Qt::KeepAspectRatio));
   result.moveCenter(area.center());
@@ -105,10 +108,15 @@ void line(QPointF from, QPointF to, QRgb colour, double width) {
   canvas().AddLine(to_imgui(from), to_imgui(to), packed(colour), static_cast<float>(width));
 }
 
-void arrowhead(QPointF tip, QPointF along, QRgb colour) {
-  const QPointF across(-along.y() / 2, along.x() / 2);
-  canvas().AddTriangleFilled(to_imgui(tip), to_imgui(tip - along + across),
-                             to_imgui(tip - along - across), packed(colour));
+void hatch(const QRectF& area, QRgb colour) {
+  canvas().PushClipRect(to_imgui(area.topLeft()), to_imgui(area.bottomRight()), true);
+  const double gap = 0.5 * em();
+  for (int stroke = 0; stroke * gap < area.width() + area.height(); ++stroke) {
+    const double x = area.left() + stroke * gap;
+    line({x - area.height(), area.bottom()}, {x, area.top()}, colour);
+  }
+  canvas().PopClipRect();
+  outline(area, colour);
 }
 
 void label(QPointF at, const QString& text, QRgb colour, QPointF anchor) {

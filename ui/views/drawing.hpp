@@ -13,15 +13,14 @@
 
 namespace sparsp::ui {
 
-// From Okabe and Ito's palette, which colour-blind readers can tell apart.
-constexpr QRgb kBlue = 0xFF0072B2;
-constexpr QRgb kSky = 0xFF56B4E9;
-constexpr QRgb kOrange = 0xFFE69F00;
-constexpr QRgb kGreen = 0xFF009E73;
-constexpr QRgb kVermilion = 0xFFD55E00;
-constexpr QRgb kPink = 0xFFCC79A7;
-constexpr QRgb kYellow = 0xFFF0E442;
-constexpr QRgb kGrey = 0xFF999999;
+// Each colour has one meaning, on every page. They are from Okabe and Ito's palette, which
+// colour-blind readers can tell apart, and leave the blues to the ranks.
+constexpr QRgb kComputing = 0xFF009E73;
+constexpr QRgb kWaiting = 0xFFD55E00;
+constexpr QRgb kTraffic = 0xFFE69F00;
+constexpr QRgb kSummaries = 0xFFCC79A7;  ///< And the guard.
+constexpr QRgb kDecoding = 0xFFF0E442;
+constexpr QRgb kLoading = 0xFF999999;
 
 [[nodiscard]] QRgb rank_colour(int rank);
 [[nodiscard]] QRgb themed(QPalette::ColorRole role);
@@ -44,13 +43,16 @@ void follow_theme();
 [[nodiscard]] bool is_pointed_at(const QRectF& area);
 /// Takes the pointer's drags in `area`, and returns how far it has moved in this frame of one.
 QPointF drag_in(const char* name, const QRectF& area);
+/// The turns of the wheel over `area`.
+[[nodiscard]] double wheel_in(const QRectF& area);
 /// The largest rectangle of this shape in the middle of `area`.
 [[nodiscard]] QRectF fit(QSizeF shape, const QRectF& area);
 
 void fill(const QRectF& area, QRgb colour, double rounding = 0);
 void outline(const QRectF& area, QRgb colour);
+/// What is predicted is drawn hatched, and what is measured solid.
+void hatch(const QRectF& area, QRgb colour);
 void line(QPointF from, QPointF to, QRgb colour, double width = 1);
-void arrowhead(QPointF tip, QPointF along, QRgb colour);
 /// `anchor` says which point of the text lies at `at`: (0, 0) is its top left, (1, 1) its bottom
 /// right.
 void label(QPointF at, const QString& text, QRgb colour, QPointF anchor = {0, 0.5});

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ui/format.hpp"
 #include "ui/views/drawing.hpp"
 #include "ui/views/views.hpp"
 
@@ -27,24 +28,32 @@ std::vector<std::array<int, 2>> count_row(const LayerPlan& layer, std::pair<int,
   return counts;
 }
 
+QRgb colour_of_skipped(const Scene& scene) {
+  return mix(themed(QPalette::AlternateBase), kSummaries, scene.summary().summarises() ? 0.3 : 0);
+}
+
+QString name_of_skipped(const Scene& scene) {
+  return scene.summary().summarises() ? "Summarised" : "Skipped";
+}
+
 }  // namespace
 
 void HeatmapView::paint(const Scene& scene) {
-  const QRgb skipped = themed(QPalette::AlternateBase);
-  const std::tuple wanted(scene.head, groups_by_rank_, skipped);
+  const QRgb skipped = colour_of_skipped(scene);
+  const std::tuple wanted(scene.head, scene.groups_by_rank, skipped);
   if (painted_plan_ == scene.plan && painted_as_ == wanted) return;
   painted_plan_ = scene.plan;
   painted_as_ = wanted;
   const int blocks = scene.summary().blocks();
   order_.resize(blocks);
   std::iota(order_.begin(), order_.end(), 0);
-  if (groups_by_rank_)
+  if (scene.groups_by_rank)
     std::ranges::stable_sort(order_, {}, [&](int block) { return scene.plan->plan.home[block]; });
 
   const int heads = scene.head_range().second - scene.head_range().first;
   const auto channel = [&](int (*of)(QRgb), const std::array<int, 2>& count) {
-    return static_cast<uchar>(((heads - count[0] - count[1]) * of(skipped) + count[0] * of(kBlue) +
-                               count[1] * of(kOrange)) /
+    return static_cast<uchar>(((heads - count[0] - count[1]) * of(skipped) +
+                               count[0] * of(kComputing) + count[1] * of(kTraffic)) /
                               heads);
   };
   picture_.image = QImage(blocks, blocks, QImage::Format_RGBA8888);
@@ -74,13 +83,14 @@ void HeatmapView::point(Scene& scene, QPointF cell) const {
   const int key = block_at(cell.x());
   const auto [local, fetched] = count_row(*scene.plan, scene.head_range(), query)[key];
   const QString state = scene.head != Scene::kAllHeads
-                            ? QString(local > 0     ? "Local"
-                                      : fetched > 0 ? "Fetched"
-                                                    : "Skipped")
-                            : QString("Heads: %1 local, %2 fetched, %3 skipped")
+                            ? local > 0     ? "Exact"
+                              : fetched > 0 ? "Exact, and fetched"
+                                            : name_of_skipped(scene)
+                            : QString("Heads: %1 exact, %2 exact and fetched, %3 %4")
                                   .arg(local)
                                   .arg(fetched)
-                                  .arg(scene.head_range().second - local - fetched);
+                                  .arg(scene.head_range().second - local - fetched)
+                                  .arg(name_of_skipped(scene).toLower());
   tooltip(
       QString("Queries of block %1, keys of block %2\n%3").arg(query + 1).arg(key + 1).arg(state));
   if (ImGui::IsMouseReleased(0) && ImGui::GetMouseDragDelta(0).x == 0 &&
@@ -95,29 +105,25 @@ void HeatmapView::draw(Scene& scene) {
     return;
   }
   paint(scene);
-  const auto entry = [&](QRgb colour, const char* name, int index) {
-    return std::pair(colour, QString("%1 %2%").arg(name).arg(qRound(100 * shares_[index])));
+  const auto entry = [&](QRgb colour, const QString& name, int index) {
+    return std::pair(colour, name + " " + format_share(shares_[index]));
   };
-  legend({entry(themed(QPalette::AlternateBase), "Skipped", 0), entry(kBlue, "Local", 1),
-          entry(kOrange, "Fetched", 2)});
-  ImGui::Checkbox("Group by rank", &groups_by_rank_);
-  ImGui::SameLine();
-  paragraph("Scroll to zoom, drag to pan.", faint_ink());
+  legend({entry(kComputing, "Exact", 1), entry(kTraffic, "Exact and fetched", 2),
+          entry(colour_of_skipped(scene), name_of_skipped(scene), 0)});
 
   const double edge = 0.6 * em();
   const QRectF area = fit({1, 1}, free_area().adjusted(edge, edge, 0, 0));
-  const QPointF dragged = drag_in("map", area);
-  const QPointF within = (pointer_place() - area.topLeft()) / area.width();
+  const QPointF moved = drag_in("map", area) / area.width() - std::exchange(scene.pan, {});
+  const QPointF within =
+      is_pointed_at(area) ? (pointer_place() - area.topLeft()) / area.width() : QPointF(0.5, 0.5);
   const QPointF cell = shown_.topLeft() + within * shown_.width();
-  if (is_pointed_at(area)) {
-    const double least = std::min(1.0, 8.0 / static_cast<double>(order_.size()));
-    const double side =
-        std::clamp(shown_.width() * std::pow(0.8, ImGui::GetIO().MouseWheel), least, 1.0);
-    const QPointF corner = cell - (within + dragged / area.width()) * side;
-    shown_ = {std::clamp(corner.x(), 0.0, 1 - side), std::clamp(corner.y(), 0.0, 1 - side), side,
-              side};
-    point(scene, cell);
-  }
+  const double least = std::min(1.0, 8.0 / static_cast<double>(order_.size()));
+  const double side = std::clamp(
+      shown_.width() * std::pow(0.8, wheel_in(area) + std::exchange(scene.zoom, 0)), least, 1.0);
+  const QPointF origin = cell - (within + moved) * side;
+  shown_ = {std::clamp(origin.x(), 0.0, 1 - side), std::clamp(origin.y(), 0.0, 1 - side), side,
+            side};
+  if (is_pointed_at(area)) point(scene, cell);
   draw_picture(picture_, area, shown_);
 
   // Along both edges, each block's home.

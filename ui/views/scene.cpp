@@ -33,7 +33,8 @@ BlockFacts facts_of(int block, const LayerPlan& layer, std::pair<int, int> heads
 void Scene::open_run(std::unique_ptr<RunFollower> follower) {
   run = std::move(follower);
   follows_run = true;
-  step = layer = 0;
+  step = layer = time = what_if_ranks = 0;
+  verdict.reset();
   head = kAllHeads;
   pointed_block = pinned_block = -1;
   plan.reset();
@@ -41,14 +42,18 @@ void Scene::open_run(std::unique_ptr<RunFollower> follower) {
   facts = {};
 }
 
+void Scene::follow() {
+  if (!has_run() || !follows_run) return;
+  const std::vector<StepSummary>& steps = summary().steps;
+  step = static_cast<int>(steps.size()) - 1;
+  while (step > 0 && steps[step].layers_seen == 0) --step;
+  layer = std::max(steps[step].layers_seen - 1, 0);
+}
+
 void Scene::settle() {
   if (!has_run()) return;
+  follow();
   const std::vector<StepSummary>& steps = summary().steps;
-  if (follows_run) {
-    step = static_cast<int>(steps.size()) - 1;
-    while (step > 0 && steps[step].layers_seen == 0) --step;
-    layer = std::max(steps[step].layers_seen - 1, 0);
-  }
   const std::array key{step, layer, layer < steps[step].layers_seen ? 1 : 0};
   if (std::exchange(plan_key_, key) != key) {
     plan = run->plan_at(step, layer);
@@ -68,8 +73,9 @@ std::pair<int, int> Scene::head_range() const {
 }
 
 QImage Scene::picture() const {
-  return clip.frames.empty() ? preview
-                             : clip.frames[std::min<std::size_t>(frame, clip.frames.size() - 1)];
+  if (clip.frames.empty()) return preview;
+  // An extended clip's own frames come last, but their number is not known here.
+  return clip.frames[(clip.frames.size() - 1) * time / std::max(summary().layout.grid[0] - 1, 1)];
 }
 
 }  // namespace sparsp::ui

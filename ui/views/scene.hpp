@@ -2,6 +2,7 @@
 
 #include "ui/jobs/clip.hpp"
 #include "ui/run/run_follower.hpp"
+#include "ui/run/verdict.hpp"
 
 namespace sparsp::ui {
 
@@ -13,40 +14,53 @@ struct BlockFacts {
   std::uint64_t fetchers = 0;   ///< And for each that fetches its keys.
 };
 
+enum class Page : std::uint8_t { video, overview, blocks, timeline, what_if };
+
 /// What the views show, and the choices that link them.
 struct Scene {
   static constexpr int kAllHeads = -1;
 
   /// Starts on another run, or on none.
   void open_run(std::unique_ptr<RunFollower> follower);
-  /// Brings `plan` and `facts` up to date. Call it with the run locked.
+  // Call these two with the run locked.
+  /// Moves to the latest layer, if `follows_run`.
+  void follow();
+  /// Brings `plan` and `facts` up to date.
   void settle();
 
   [[nodiscard]] const RunSummary& summary() const { return run->summary(); }
-  [[nodiscard]] bool has_run() const { return run && !summary().steps.empty(); }
+  [[nodiscard]] bool has_run() const { return run && summary().seconds > 0; }
   /// The chosen heads, as the first and the end.
   [[nodiscard]] std::pair<int, int> head_range() const;
-  /// The clip's frame, or else the preview.
+  /// The clip's frame at `time`, or else the preview.
   [[nodiscard]] QImage picture() const;
 
+  Page page = Page::video;
   Clip clip;
-  Clip other_clip;  ///< Shown beside it, if it has frames.
+  Clip other_clip;     ///< Shown beside it, if it has frames.
+  double seconds = 0;  ///< Into both.
   QImage preview;
   bool is_preview_shared = false;
   QString notice;  ///< What the player says while there is no clip.
-  int frame = 0;
-  bool is_playing = true;
-  bool loops = true;
 
   std::unique_ptr<RunFollower> run;
   bool follows_run = true;
   int step = 0;
   int layer = 0;
   int head = kAllHeads;
+  int time = 0;            ///< Along the grid of tokens.
   int pointed_block = -1;  ///< Set by a view in each frame in which the pointer is on a block.
   int pinned_block = -1;
   std::shared_ptr<const LayerPlan> plan;
   BlockFacts facts;
+  std::optional<Verdict> verdict;
+
+  bool groups_by_rank = false;
+  bool shows_whole_step = false;
+  int what_if_ranks = 0;  ///< 0 until the run is known.
+  /// From the keys, until a view has followed them: turns of the wheel, and shares of its size.
+  double zoom = 0;
+  QPointF pan;
 
  private:
   std::array<int, 3> plan_key_{-1};

@@ -16,20 +16,18 @@ constexpr double kRowsOfRank = kLanes + 0.5;
 QRgb colour_of(Activity activity) {
   switch (activity) {
     case Activity::wait:
-      return kVermilion;
-    case Activity::matmul:
-      return kBlue;
+      return kWaiting;
     case Activity::attention:
-      return kGreen;
+      return kComputing;
+    case Activity::matmul:
+      return mix(kComputing, qRgb(0, 0, 0), 0.45);
     case Activity::pack:
     case Activity::pointwise:
-      return kGrey;
-    case Activity::send_tiles:
-      return kOrange;
-    case Activity::receive_tiles:
-      return kSky;
+      return mix(kComputing, qRgb(255, 255, 255), 0.6);
+    case Activity::choose_mask:
+      return kSummaries;
     default:
-      return kPink;
+      return kTraffic;
   }
 }
 
@@ -100,52 +98,52 @@ void draw_spans(const Scene& scene, const QRectF& area, double begin, double len
 
 }  // namespace
 
-void TimelineView::draw(const Scene& scene) {
-  panel("Timeline", "Transfers that run beside compute cost no time; waits do.", {0, 0}, [&] {
-    legend({{kGreen, "Attention"},
-            {kBlue, "Matrix products"},
-            {kGrey, "Other kernels"},
-            {kPink, "Choosing the mask"},
-            {kVermilion, "Waiting"},
-            {kOrange, "Sending"},
-            {kSky, "Receiving"}});
-    ImGui::Checkbox("Whole step", &shows_step_);
-    ImGui::SameLine();
-    paragraph("Scroll to zoom, drag to pan.", faint_ink());
-    const StepSummary& step = scene.summary().steps[scene.step];
-    // Where both passes run on the same ranks, a layer comes twice; this takes the first time.
-    const int ranks_of_first = std::ranges::max(scene.summary().layout.home) + 1;
-    double begin = std::numeric_limits<double>::max();
-    double end = 0;
-    for (const Span& span : step.spans) {
-      if (!shows_step_ &&
-          (span.layer != scene.layer || (span.pass > 0 && span.rank < ranks_of_first)))
-        continue;
-      begin = std::min(begin, span.begin_seconds);
-      end = std::max(end, span.end_seconds);
-    }
-    if (end <= begin) {
-      placeholder("This layer has not finished yet.");
-      return;
-    }
-    QRectF area = free_area().adjusted(7.3 * em(), 0, 0, -1.2 * em());
-    area.setHeight(std::min(area.height(), 2.2 * em() * kRowsOfRank * scene.summary().ranks()));
-    const double dragged = drag_in("lanes", area).x() / area.width();
-    if (is_pointed_at(area)) {
-      const double within = (pointer_place().x() - area.left()) / area.width();
-      const double anchor = shown_from_ + within * shown_length_;
-      shown_length_ =
-          std::clamp(shown_length_ * std::pow(0.8, ImGui::GetIO().MouseWheel), 1e-5, 1.0);
-      shown_from_ = std::clamp(anchor - (within + dragged) * shown_length_, 0.0, 1 - shown_length_);
-    }
-    draw_lanes(scene, area);
-    draw_spans(scene, area, begin + shown_from_ * (end - begin), shown_length_ * (end - begin));
-    for (const double share : {0.0, 0.25, 0.5, 0.75, 1.0}) {
-      label({area.left() + share * area.width(), area.bottom()},
-            format_seconds((shown_from_ + share * shown_length_) * (end - begin)), faint_ink(),
-            {share, 0});
-    }
-  });
+void TimelineView::draw(Scene& scene) {
+  panel(
+      "Timeline",
+      "Transfers that run beside compute cost no time; waits do. Scroll to zoom, drag to pan.",
+      {0, 0}, [&] {
+        legend({{colour_of(Activity::attention), "Attention"},
+                {colour_of(Activity::matmul), "Matrix products"},
+                {colour_of(Activity::pointwise), "Other kernels"},
+                {kSummaries, "Mask, summaries and guard"},
+                {kWaiting, "Waiting"},
+                {kTraffic, "On the link"}});
+        const StepSummary& step = scene.summary().steps[scene.step];
+        // Where both passes run on the same ranks, a layer comes twice; this takes the first time.
+        const int ranks_of_first = scene.summary().ranks_of_first_pass();
+        double begin = std::numeric_limits<double>::max();
+        double end = 0;
+        for (const Span& span : step.spans) {
+          if (!scene.shows_whole_step &&
+              (span.layer != scene.layer || (span.pass > 0 && span.rank < ranks_of_first)))
+            continue;
+          begin = std::min(begin, span.begin_seconds);
+          end = std::max(end, span.end_seconds);
+        }
+        if (end <= begin) {
+          placeholder("This layer has not finished yet.");
+          return;
+        }
+        QRectF area = free_area().adjusted(7.3 * em(), 0, 0, -1.2 * em());
+        area.setHeight(std::min(area.height(), 2.2 * em() * kRowsOfRank * scene.summary().ranks()));
+        const double moved =
+            drag_in("lanes", area).x() / area.width() - std::exchange(scene.pan, {}).x();
+        const double within =
+            is_pointed_at(area) ? (pointer_place().x() - area.left()) / area.width() : 0.5;
+        const double anchor = shown_from_ + within * shown_length_;
+        shown_length_ =
+            std::clamp(shown_length_ * std::pow(0.8, wheel_in(area) + std::exchange(scene.zoom, 0)),
+                       1e-5, 1.0);
+        shown_from_ = std::clamp(anchor - (within + moved) * shown_length_, 0.0, 1 - shown_length_);
+        draw_lanes(scene, area);
+        draw_spans(scene, area, begin + shown_from_ * (end - begin), shown_length_ * (end - begin));
+        for (const double share : {0.0, 0.25, 0.5, 0.75, 1.0}) {
+          label({area.left() + share * area.width(), area.bottom()},
+                format_seconds((shown_from_ + share * shown_length_) * (end - begin)), faint_ink(),
+                {share, 0});
+        }
+      });
 }
 
 }  // namespace sparsp::ui

@@ -10,15 +10,14 @@ namespace sparsp::ui {
 
 class PlayerView {
  public:
-  /// Returns whether it is playing.
-  bool draw(Scene& scene);
+  void draw(const Scene& scene);
 
  private:
   std::array<Picture, 2> pictures_;
-  double spare_seconds_ = 0;
 };
 
-void draw_traffic(Scene& scene);
+/// Each rank's time and memory, and each link's traffic, over the whole clip.
+void draw_overview(const Scene& scene);
 
 class HeatmapView {
  public:
@@ -33,8 +32,7 @@ class HeatmapView {
   std::shared_ptr<const LayerPlan> painted_plan_;
   std::tuple<int, bool, QRgb> painted_as_;
   std::vector<int> order_;          ///< The block in each row and column.
-  std::array<double, 3> shares_{};  ///< Skipped, local and fetched.
-  bool groups_by_rank_ = false;
+  std::array<double, 3> shares_{};  ///< Skipped, exact and fetched.
   QRectF shown_{0, 0, 1, 1};
 };
 
@@ -43,10 +41,11 @@ class PlacementView {
   void draw(Scene& scene);
 
  private:
-  void paint(const Scene& scene, int time);
+  void paint(const Scene& scene, int half);
+  void draw_half(Scene& scene, int half, const QRectF& space);
 
   Picture frame_;
-  Picture overlay_{{}, false};
+  std::array<Picture, 2> overlays_{Picture{{}, false}, {{}, false}};  ///< By guidance pass.
   qint64 shown_picture_ = 0;
   int shown_block_ = -1;
 };
@@ -54,12 +53,14 @@ class PlacementView {
 /// Says where the block under the pointer lives, is computed and is fetched.
 void draw_block_facts(const Scene& scene);
 
+/// The guard's error for each head of the layer.
+void draw_errors(const Scene& scene);
+
 class TimelineView {
  public:
-  void draw(const Scene& scene);
+  void draw(Scene& scene);
 
  private:
-  bool shows_step_ = false;
   double shown_from_ = 0;  ///< As shares of the whole range.
   double shown_length_ = 1;
 };
@@ -67,8 +68,12 @@ class TimelineView {
 class WhatIfView {
  public:
   struct Row {
-    Strategy strategy = Strategy::automatic;
-    PlanCost cost;
+    QString name;
+    QString meaning;
+    double bytes = 0;
+    double busiest_link_bytes = 0;
+    double imbalance = 1;
+    double seconds = 0;
   };
 
   /// Returns whether it is still planning.
@@ -78,21 +83,17 @@ class WhatIfView {
  private:
   void draw_rows() const;
 
-  int ranks_ = 0;
   std::pair<std::shared_ptr<const LayerPlan>, int> planned_;
   std::vector<Row> rows_;
   QString error_;
   Background<std::vector<Row>> planner_;
 };
 
-enum class Page : std::uint8_t { video, traffic, blocks, timeline, what_if };
-
 /// The viewport's contents.
 struct Pages {
   /// Returns whether it wants another frame.
   bool draw(Scene& scene);
 
-  Page shown = Page::video;
   PlayerView player;
   HeatmapView heatmap;
   PlacementView placement;

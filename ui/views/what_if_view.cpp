@@ -8,8 +8,6 @@
 namespace sparsp::ui {
 namespace {
 
-constexpr int kMostRanks = 16;
-
 const char* meaning_of(Strategy strategy) {
   constexpr std::array kMeanings{
       "Any rank may compute any block; the plan that is predicted to be fastest.",
@@ -20,11 +18,31 @@ const char* meaning_of(Strategy strategy) {
   return kMeanings.at(static_cast<std::size_t>(strategy));
 }
 
+/// For all of a step's passes.
+std::vector<WhatIfView::Row> plan_rows(const BlockMask& mask, const RunLayout& run, int ranks) {
+  std::vector<WhatIfView::Row> rows;
+  const auto add = [&](const QString& name, const char* meaning, Strategy strategy, int groups) {
+    const Topology topology{std::vector(ranks / groups, run.topology.ranks[0]), {}};
+    const PlanCost cost =
+        evaluate_plan(make_plan(mask, run.shape, topology, strategy), mask, run.shape, topology);
+    const double turns = 1.0 * run.passes / groups;
+    rows.push_back({name, meaning, run.passes * static_cast<double>(total_of(cost.bytes)),
+                    turns * static_cast<double>(cost.busiest_link_bytes), cost.imbalance,
+                    turns * cost.predicted_seconds});
+  };
+  if (run.passes == 2 && ranks > 1)
+    add("guidance split", "Half of the ranks take the prompt, and half the negative prompt.",
+        Strategy::automatic, 2);
+  for (const auto& [name, strategy] : names_like(Strategy()))
+    add(QString::fromStdString(name), meaning_of(strategy), strategy, 1);
+  return rows;
+}
+
 }  // namespace
 
 void WhatIfView::draw_rows() const {
-  constexpr std::array kColumns{"Strategy",  "Traffic",        "Busiest link",
-                                "Imbalance", "Predicted time", "Against the slowest"};
+  constexpr std::array kColumns{"Strategy",  "Traffic", "Busiest link",
+                                "Imbalance", "Time",    "Against the slowest"};
   if (!ImGui::BeginTable("strategies", kColumns.size(),
                          ImGuiTableFlags_BordersInnerH | ImGuiTableFlags_SizingFixedFit |
                              ImGuiTableFlags_PadOuterX))
@@ -32,62 +50,44 @@ void WhatIfView::draw_rows() const {
   for (const char* name : kColumns)
     ImGui::TableSetupColumn(name, name == kColumns.back() ? ImGuiTableColumnFlags_WidthStretch : 0);
   ImGui::TableHeadersRow();
-  const double slowest = std::ranges::max(rows_, {}, [](const Row& row) {
-                           return row.cost.predicted_seconds;
-                         }).cost.predicted_seconds;
-  for (const auto& [strategy, cost] : rows_) {
-    for (const QString& text :
-         {QString::fromStdString(name_of(strategy)),
-          format_bytes(static_cast<double>(total_of(cost.bytes))),
-          format_bytes(static_cast<double>(cost.busiest_link_bytes)),
-          QString::number(cost.imbalance, 'f', 2), format_seconds(cost.predicted_seconds)}) {
+  const double slowest = std::max(std::ranges::max(rows_, {}, &Row::seconds).seconds, 1e-12);
+  for (const Row& row : rows_) {
+    for (const QString& text : {row.name, predicted(format_bytes(row.bytes)),
+                                predicted(format_bytes(row.busiest_link_bytes)),
+                                predicted(QString::number(row.imbalance, 'f', 2)),
+                                predicted(format_seconds(row.seconds))}) {
       ImGui::TableNextColumn();
       ImGui::TextUnformatted(qUtf8Printable(text));
     }
     ImGui::TableNextColumn();
     const QRectF cell = free_area();
-    fill({cell.left(), cell.top(), cell.width() * cost.predicted_seconds / std::max(slowest, 1e-12),
-          em()},
-         strategy == Strategy::automatic ? kSky : kGrey, 2);
+    hatch({cell.left(), cell.top(), cell.width() * row.seconds / slowest, em()}, faint_ink());
   }
   ImGui::EndTable();
-  ImGui::Dummy(to_imgui({1, em()}));
-  for (const Row& row : rows_)
-    paragraph(QString("%1: %2").arg(QString::fromStdString(name_of(row.strategy)),
-                                    meaning_of(row.strategy)),
-              faint_ink());
-  paragraph(
-      "The busiest link is the most that one rank sends or receives. Imbalance is the slowest "
-      "rank's work over an even share.",
-      faint_ink());
+  QStringList meanings;
+  for (const Row& row : rows_) meanings << row.name + ": " + row.meaning;
+  meanings
+      << "The busiest link is the most that one rank sends or receives. Imbalance is the slowest "
+         "rank's work over an even share.";
+  paragraph(meanings.join('\n'), faint_ink());
 }
 
 bool WhatIfView::draw(const Scene& scene) {
   const RunLayout& run = scene.summary().layout;
-  if (ranks_ == 0) ranks_ = std::clamp(2 * scene.summary().ranks(), 2, kMostRanks);
+  const int ranks = std::max(scene.what_if_ranks, 1);
   if (const auto outcome = planner_.poll()) {
     rows_ = outcome->result;
     error_ = outcome->error;
   }
-  if (scene.plan && planned_ != std::pair(scene.plan, ranks_)) {
-    planned_ = {scene.plan, ranks_};
-    planner_.start([mask = scene.plan->mask, shape = run.shape,
-                    topology = Topology{std::vector(ranks_, run.topology.ranks[0]), {}}] {
-      std::vector<Row> rows;
-      for (const auto& [name, strategy] : names_like(Strategy()))
-        rows.push_back({strategy, evaluate_plan(make_plan(*mask, shape, topology, strategy), *mask,
-                                                shape, topology)});
-      return rows;
-    });
+  if (scene.plan && planned_ != std::pair(scene.plan, ranks)) {
+    planned_ = {scene.plan, ranks};
+    planner_.start([mask = scene.plan->mask, run, ranks] { return plan_rows(*mask, run, ranks); });
   }
-  panel("What if", "Predicted, not measured: this layer's recorded mask, planned again.", {0, 0},
-        [&] {
-          ImGui::SetNextItemWidth(static_cast<float>(16 * em()));
-          ImGui::SliderInt("##ranks", &ranks_, 1, kMostRanks, "%d ranks", ImGuiSliderFlags_NoInput);
-          ImGui::SameLine();
-          paragraph("each like " + QString::fromStdString(run.devices[0]) +
-                        (planner_.is_busy() ? ". Planning…" : ""),
-                    faint_ink());
+  panel("What if",
+        QString("Predicted, not measured: this layer's attention%1, on ranks like %2.%3")
+            .arg(run.passes == 2 ? " in both passes" : "", QString::fromStdString(run.devices[0]),
+                 planner_.is_busy() ? " Planning…" : ""),
+        {0, 0}, [&] {
           if (!scene.plan) {
             placeholder("No mask is recorded for this layer.");
           } else if (rows_.empty()) {

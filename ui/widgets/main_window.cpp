@@ -1,318 +1,329 @@
 #include "ui/widgets/main_window.hpp"
 
-#include <QAction>
+#include <QAbstractSpinBox>
+#include <QApplication>
+#include <QClipboard>
 #include <QCloseEvent>
 #include <QFileDialog>
-#include <QLabel>
-#include <QMessageBox>
+#include <QMenuBar>
 #include <QMimeData>
-#include <QProgressBar>
-#include <QPushButton>
-#include <QStatusBar>
+#include <QScreen>
+#include <QStackedWidget>
 #include <QTabBar>
+#include <QVulkanInstance>
 
-#include "ui/format.hpp"
+#include "ui/cards/cards_place.hpp"
+#include "ui/create/create_place.hpp"
+#include "ui/library/library_place.hpp"
 #include "ui/viewport/viewport.hpp"
-#include "ui/widgets/gallery.hpp"
-#include "ui/widgets/job_form.hpp"
+#include "ui/widgets/controls.hpp"
+#include "ui/widgets/player_bar.hpp"
+#include "ui/widgets/progress_strip.hpp"
+#include "ui/widgets/theme.hpp"
 
 namespace sparsp::ui {
+namespace {
 
-MainWindow::MainWindow(const StudioPlaces& places, QVulkanInstance& vulkan)
-    : settings_(places.data_folder + "/settings.ini", QSettings::IniFormat),
-      library_(places.data_folder + "/videos"),
-      engine_(places.demo_model),
-      form_(new JobForm(places.demo_model, [this] { guarded([this] { generate(); }); })),
-      gallery_(new Gallery) {
+constexpr std::array kPlaceNames{"Create", "Library", "Cards"};
+
+bool holds_files(const QMimeData* data) {
+  return data != nullptr && (data->hasImage() || data->urls().value(0).isLocalFile());
+}
+
+bool takes_the_wheel_for_a_value(const QObject* control) {
+  return std::ranges::any_of(std::array{"QComboBox", "QAbstractSpinBox", "QSlider", "QTabBar"},
+                             [&](const char* kind) { return control->inherits(kind); });
+}
+
+}  // namespace
+
+MainWindow::MainWindow(const StudioFolders& folders, QVulkanInstance& vulkan)
+    : shell_{folders.data,
+             QSettings(folders.data + "/settings.ini", QSettings::IniFormat),
+             {folders.data + "/videos", folders.demo_model}},
+      tabs_(new QTabBar),
+      banner_(plain_label("banner", QPalette::BrightText)),
+      titles_{new LineLabel("title"), new LineLabel("other-title")},
+      stage_(new QStackedWidget) {
   constexpr int kTickMilliseconds = 50;
   constexpr int kRememberMilliseconds = 3000;  // so that a crash loses no prompt
+  shell_.go_to = [this](Place place) { tabs_->setCurrentIndex(static_cast<int>(place)); };
+  shell_.say = [this](const QString& message) { progress_->say(message); };
+  shell_.complain = [this](const QString& message) {
+    banner_->setText(message);
+    banner_->parentWidget()->setVisible(!message.isEmpty());
+  };
+  shell_.redraw = [this] {
+    if (viewport_ != nullptr) viewport_->wake(1);
+  };
+  const bool is_dark = shell_.settings.value("dark", true).toBool();
+  apply_theme(is_dark);
   setWindowTitle("SparSP Studio");
   setAcceptDrops(true);
-  make_menus();
-  make_status_bar();
-  make_centre(vulkan);
-  make_docks();
-  restore();
-  connect(gallery_, &Gallery::itemSelectionChanged, this, &MainWindow::show_selection);
-  gallery_->show_jobs(library_);
-  gallery_->setCurrentRow(0);
-  show_selection();
-  if (!library_.unreadable().isEmpty())
-    complain("Left alone, being damaged or from a later version: " +
-             library_.unreadable().join(", "));
-  connect(&timer_, &QTimer::timeout, this, [this] { guarded([this] { tick(); }); });
+
+  add_file_menu();
+  QMenu& making = *menuBar()->addMenu("&Make");
+  QMenu& clip = *menuBar()->addMenu("&Clip");
+  QMenu& view = *menuBar()->addMenu("&View");
+  progress_ = new ProgressStrip(shell_, making);
+  create_ = new CreatePlace(shell_, folders.demo_model, making, this);
+  library_ = new LibraryPlace(shell_, *create_, clip, this);
+  clip.addSeparator();
+  player_ = new PlayerBar(shell_, clip);
+  add_view_actions(view);
+  dark_->setChecked(is_dark);
+  cards_ = new CardsPlace(shell_, view);
+  parts_ = {create_->parts(), library_->parts(), cards_->parts()};
+  make_viewport(vulkan);
+  lay_out();
+  if (!restoreGeometry(shell_.settings.value("geometry").toByteArray()))
+    resize(QSize(1366, 768).boundedTo(screen()->availableSize()));
+
+  const Library& library = shell_.queue.library();
+  if (!library.jobs().empty()) shell_.selection.select({library.jobs().back().folder});
+  show_place(Place::create);
+  tick();
+  if (!library.unreadable().isEmpty())
+    shell_.complain("Left alone, being damaged or from a later version: " +
+                    library.unreadable().join(", "));
+  qApp->installEventFilter(this);
+  connect(&timer_, &QTimer::timeout, this, &MainWindow::tick);
   timer_.start(kTickMilliseconds);
   auto* saver = new QTimer(this);
   connect(saver, &QTimer::timeout, this, &MainWindow::remember);
   saver->start(kRememberMilliseconds);
-  show_progress();
 }
 
-// The widgets call back into members that go before QMainWindow's own destructor runs.
+// The places and widgets use members that go before QMainWindow's own destructor runs.
 MainWindow::~MainWindow() {
-  gallery_->disconnect(this);
+  qApp->removeEventFilter(this);
+  shell_.queue.engine().cancel();
+  tabs_->disconnect(this);
+  delete cards_;
+  delete library_;
+  delete create_;
   delete takeCentralWidget();
+}
+
+void MainWindow::add_file_menu() {
+  QMenu& file = *menuBar()->addMenu("&File");
+  shell_.add_action(file, "Open &model…", "open-model", {{"Ctrl+O"}},
+                    [this] { create_->pick_model(); });
+  shell_.add_action(file, "Open a &video or recording…", "open", {{"Ctrl+Shift+O"}}, [this] {
+    for (const QString& path : QFileDialog::getOpenFileNames(this, "Open a video or a recording"))
+      open_path(path);
+  });
+  shell_.add_action(file, "&Quit", "quit", {{"Ctrl+Q"}}, [this] { close(); });
+}
+
+void MainWindow::add_view_actions(QMenu& menu) {
+  for (int place = 0; place < std::ssize(kPlaceNames); ++place) {
+    tabs_->addTab(kPlaceNames.at(place));
+    shell_.add_action(menu, kPlaceNames.at(place), "", {{QString("Ctrl+%1").arg(place + 1)}},
+                      [this, place] { tabs_->setCurrentIndex(place); });
+  }
+  dark_ = shell_.add_action(menu, "&Dark", "dark", {{"Ctrl+D"}}, [this] {
+    apply_theme(dark_->isChecked());
+    shell_.redraw();
+  });
+  dark_->setCheckable(true);
+  menu.addSeparator();
+}
+
+void MainWindow::make_viewport(QVulkanInstance& vulkan) {
+  if (!vulkan.isValid()) {
+    explain_missing_vulkan("no Vulkan driver was found");
+    return;
+  }
+  viewport_ = new Viewport(vulkan, shell_.queue.engine().mailbox(),
+                           {[this] { return pages_.draw(shell_.selection.scene()); },
+                            [this](const QString& device) { display_device_ = device; },
+                            [this](const QString& reason) { explain_missing_vulkan(reason); }});
+  QWidget* container = createWindowContainer(viewport_);
+  container->setAcceptDrops(false);
+  container->setFocusPolicy(Qt::NoFocus);
+  stage_->addWidget(container);
+}
+
+void MainWindow::explain_missing_vulkan(const QString& reason) {
+  QLabel* advice = plain_label("no-vulkan", QPalette::WindowText);
+  advice->setText(
+      "The player and the live views need Vulkan, but " + reason +
+      ".\n\nInstall your card's Vulkan driver, or on Debian and Ubuntu:\nsudo apt install "
+      "libvulkan1 mesa-vulkan-drivers\n\nMaking and exporting videos works without it.");
+  advice->setAlignment(Qt::AlignCenter);
+  advice->setTextInteractionFlags(Qt::TextSelectableByMouse);
+  stage_->setCurrentIndex(stage_->addWidget(advice));
+  display_device_.clear();
+  progress_->set_resting_message("No Vulkan");
+}
+
+void MainWindow::lay_out() {
+  tabs_->setObjectName("places");
+  tabs_->setDrawBase(false);
+  tabs_->setExpanding(false);
+  connect(tabs_, &QTabBar::currentChanged, this,
+          [this](int index) { show_place(static_cast<Place>(index)); });
+  banner_->setTextInteractionFlags(Qt::TextSelectableByMouse);
+  QWidget* notice = row_of({banner_, small_button("close-banner", "×", "Close this message",
+                                                  [this] { shell_.complain({}); })});
+  notice->hide();
+
+  auto* names = new QHBoxLayout;
+  for (LineLabel* title : titles_) {
+    title->setAlignment(Qt::AlignCenter);
+    names->addWidget(title, 1);
+  }
+  auto* middle = new QVBoxLayout;
+  auto* across = new QHBoxLayout;
+  across->setSpacing(fontMetrics().height());
+  middle->setSpacing(fontMetrics().height() / 2);
+  auto* centre = new QWidget;
+  auto* column = new QVBoxLayout(centre);
+  column->addWidget(tabs_);
+  column->addWidget(notice);
+  column->addLayout(across, 1);
+  // In the order of the Tab key.
+  across->addWidget(parts_[0].side);
+  across->addWidget(parts_[1].side, 2);
+  across->addLayout(middle, 3);
+  middle->addWidget(parts_[2].head);
+  middle->addLayout(names);
+  middle->addWidget(stage_, 1);
+  middle->addWidget(player_);
+  middle->addWidget(parts_[0].foot);
+  middle->addWidget(parts_[1].foot);
+  column->addWidget(progress_);
+  setCentralWidget(centre);
+}
+
+void MainWindow::show_place(Place place) {
+  for (const PlaceParts& parts : parts_) {
+    for (QWidget* part : {parts.side, parts.head, parts.foot}) {
+      if (part != nullptr) part->setVisible(&parts == &parts_.at(static_cast<std::size_t>(place)));
+    }
+  }
+  player_->setVisible(place != Place::cards);
+  shell_.selection.scene().page = place == Place::cards ? cards_->page() : Page::video;
+  const PlaceParts& own = parts_.at(static_cast<std::size_t>(place));
+  (own.side != nullptr ? own.side : own.head)->setFocus();
+  seen_selection_ = -1;
+  tick();
+  shell_.redraw();
+}
+
+void MainWindow::tick() {
+  Selection& selection = shell_.selection;
+  shell_.guarded([&] {
+    const Job* running = shell_.queue.running();
+    // Whoever is watching the work goes on to the next job.
+    const bool is_watching =
+        tabs_->currentIndex() == static_cast<int>(Place::create) && running == nullptr;
+    if (const std::optional<Job> ended = shell_.queue.advance(); ended && !ended->error.isEmpty())
+      shell_.complain(ended->error);
+    if (is_watching && shell_.queue.running() != nullptr)
+      selection.select({shell_.queue.running()->folder});
+  });
+  shell_.guarded([&] {
+    if (selection.poll()) shell_.redraw();
+  });
+  const bool has_jobs = std::exchange(seen_jobs_, shell_.queue.changes()) != shell_.queue.changes();
+  if (std::exchange(seen_selection_, selection.changes()) != selection.changes() || has_jobs) {
+    const bool plays = selection.scene().page == Page::video;
+    const Job* other = selection.job(1);
+    titles_[0]->show_text(selection.title());
+    titles_[1]->show_text(other != nullptr ? other->title() : "");
+    titles_[0]->setVisible(plays);
+    titles_[1]->setVisible(plays && other != nullptr);
+    create_->show_jobs();
+    library_->show_jobs();
+    cards_->show_jobs();
+    shell_.redraw();
+  }
+  shell_.guarded([&] { create_->poll(); });
+  library_->poll();
+  cards_->poll();
+  player_->refresh();
+  progress_->refresh();
+  if (!display_device_.isEmpty())
+    progress_->set_resting_message(
+        (selection.scene().is_preview_shared ? "Live frames stay on " : "Frames are uploaded to ") +
+        display_device_);
+}
+
+void MainWindow::remember() {
+  constexpr int kSettingsVersion = 2;
+  shell_.settings.setValue("version", kSettingsVersion);
+  shell_.settings.setValue("dark", dark_->isChecked());
+  shell_.settings.setValue("geometry", saveGeometry());
+  create_->remember();
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {
   remember();
   timer_.stop();
-  engine_.cancel();
-  if (const Job* running = library_.first_in_state(JobState::running)) {
-    Job later = *running;
-    later.state = JobState::waiting;
-    guarded([&] { library_.update(later); });
-  }
+  shell_.guarded([this] { shell_.queue.suspend(); });
   event->accept();
 }
 
-void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
-  if (event->mimeData()->hasUrls() && event->mimeData()->urls()[0].isLocalFile())
-    event->acceptProposedAction();
-}
-
-void MainWindow::dropEvent(QDropEvent* event) {
-  for (const QUrl& url : event->mimeData()->urls()) open_path(url.toLocalFile());
-}
-
 void MainWindow::open_path(const QString& path) {
-  guarded([&] {
-    if (!RecordingReader::is_recording(path_of(path)) && form_->take_file(path)) return;
-    std::ignore = RecordingReader(path_of(path));
-    gallery_->clearSelection();
-    banner_->hide();
-    scene_.notice = "A recording holds no video.\nThe other pages show it.";
-    scene_.open_run(std::make_unique<RunFollower>(path_of(path)));
-    tabs_->setCurrentIndex(static_cast<int>(Page::traffic));
-    statusBar()->showMessage("Opened " + path, 5000);
+  shell_.guarded([&] {
+    shell_.complain({});
+    if (RecordingReader::is_recording(path_of(path))) {
+      shell_.selection.open_recording(path);
+      shell_.go_to(Place::cards);
+    } else if (!is_video(path) && create_->take_file(path)) {
+      shell_.go_to(Place::create);
+    } else {
+      shell_.selection.select({shell_.queue.import(path).folder});
+      shell_.go_to(Place::library);
+    }
   });
 }
 
-void MainWindow::wake() {
-  if (viewport_ != nullptr) viewport_->wake();
-}
-
-void MainWindow::guarded(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    complain(QString::fromUtf8(error.what()));
-  }
-}
-
-void MainWindow::complain(const QString& message) {
-  banner_->setText(message);
-  banner_->setVisible(!message.isEmpty());
-}
-
-void MainWindow::tick() {
-  form_->poll();
-  const int changes = scene_.run ? scene_.run->changes() : 0;
-  if (std::exchange(seen_changes_, changes) != changes && pages_.shown != Page::video) wake();
-  if (auto loaded = loader_.poll()) {
-    scene_.clip = std::move(loaded->result[0]);
-    scene_.other_clip = std::move(loaded->result[1]);
-    if (!scene_.clip.frames.empty()) scene_.preview = {};
-    if (!loaded->error.isEmpty()) complain(scene_.notice = loaded->error);
-    wake();
-  }
-  if (const auto exported = exporter_.poll()) {
-    exported->error.isEmpty() ? statusBar()->showMessage(exported->result, 5000)
-                              : complain(exported->error);
-    export_->setEnabled(!scene_.clip.frames.empty());
-  }
-  if (const std::optional<Job> job = engine_.poll()) finish(*job);
-  if (!engine_.is_busy()) start_next();
-  show_progress();
-}
-
-void MainWindow::generate() {
-  const QString folder = library_.add(form_->settings());
-  gallery_->show_jobs(library_);
-  if (!engine_.is_busy()) gallery_->select(folder);
-}
-
-void MainWindow::start_next() {
-  const Job* next = library_.first_in_state(JobState::waiting);
-  if (next == nullptr) return;
-  Job job = *next;
-  job.state = JobState::running;
-  QFile::remove(job.recording_file());  // of a try that was cut short
-  engine_.start(job);
-  guarded([&] { library_.update(job); });
-  gallery_->show_jobs(library_);
-  if (gallery_->selected() == QStringList{job.folder}) show_selection();
-}
-
-void MainWindow::finish(const Job& job) {
-  guarded([&] { library_.update(job); });
-  gallery_->show_jobs(library_);
-  if (gallery_->selected().contains(job.folder)) show_selection();
-  if (!job.error.isEmpty()) complain(job.error);
-}
-
-void MainWindow::cancel() { engine_.cancel(); }
-
-void MainWindow::show_progress() {
-  constexpr std::array kStages{"Reading the prompt", "Loading the model", "Step %1 of %2",
-                               "Decoding frame %1 of %2"};
-  const Job* running = library_.first_in_state(JobState::running);
-  progress_->setVisible(running != nullptr && statusBar()->currentMessage().isEmpty());
-  cancel_button_->setVisible(!progress_->isHidden());
-  cancel_->setEnabled(running != nullptr);
-  if (running == nullptr) {
-    stage_->setText("Ready");
+void MainWindow::take(const QMimeData& dropped) {
+  const bool is_creating = tabs_->currentIndex() == static_cast<int>(Place::create);
+  if (!dropped.urls().value(0).isLocalFile()) {
+    shell_.guarded(
+        [&] { open_path(create_->keep_picture(qvariant_cast<QImage>(dropped.imageData()))); });
     return;
   }
-  const Engine::Status status = engine_.status();
-  const auto [stage, done, total] = status.progress;
-  QString text = kStages.at(static_cast<std::size_t>(stage));
-  if (text.contains('%')) text = text.arg(std::min(done + 1, total)).arg(total);
-  if (status.seconds_left > 1.0)
-    text += ", " + format_seconds(std::round(status.seconds_left.value_or(0))) + " left";
-  progress_->setRange(0, status.download ? 1000 : total);
-  if (const auto& download = status.download) {
-    const auto here = static_cast<double>(download->done_bytes);
-    const auto all = static_cast<double>(download->total_bytes);
-    text = "Downloading the model, " + format_bytes(here) + " of " + format_bytes(all);
-    progress_->setValue(qRound(1000 * here / all));
-  } else {
-    progress_->setValue(done);
-  }
-  stage_->setText(text);
-  if (!status.notes.isEmpty() && banner_->isHidden())
-    complain("To fit the memory: " + status.notes.join("; "));
-  if (running->folder != shown_folder_ ||
-      (scene_.preview.cacheKey() == status.picture.cacheKey() && scene_.notice.startsWith(text)))
-    return;
-  scene_.preview = status.picture;
-  if (!status.picture.isNull()) scene_.is_preview_shared = status.is_shared;
-  show_display();
-  scene_.notice =
-      text +
-      (stage == Stage::denoise && done > 0 ? ". This is the latest guess at the first frame." : "");
-  wake();
-}
-
-void MainWindow::show_display() {
-  if (display_device_.isEmpty()) return;
-  display_->setText(
-      (scene_.is_preview_shared ? "Live frames stay on " : "Frames are uploaded to ") +
-      display_device_);
-}
-
-const Job* MainWindow::selected_job() const { return library_.find(gallery_->selected().value(0)); }
-
-void MainWindow::show_selection() {
-  const Job* job = selected_job();
-  for (QAction* action : job_actions_) action->setEnabled(job != nullptr);
-  export_->setEnabled(job != nullptr && job->state == JobState::done && !exporter_.is_busy());
-  resume_->setEnabled(job != nullptr && job->state > JobState::done);
-  const QString folder = job != nullptr ? job->folder : "";
-  if (std::exchange(shown_folder_, folder) != folder || job == nullptr) {
-    scene_.open_run(nullptr);
-    scene_.preview = {};
-  }
-  if (job != nullptr && job->state != JobState::waiting && !scene_.run)
-    scene_.open_run(std::make_unique<RunFollower>(path_of(job->recording_file())));
-  constexpr std::array kNotices{"Waiting for its turn", "Starting", "Opening",
-                                "It failed. Resume goes on from its last saved step.",
-                                "Cancelled. Resume goes on from where it stopped."};
-  scene_.notice = job != nullptr ? kNotices.at(static_cast<std::size_t>(job->state))
-                                 : "Describe a video on the left, and press Generate.";
-  scene_.clip = scene_.other_clip = {};
-  scene_.frame = 0;
-  scene_.is_playing = true;
-  complain(job != nullptr ? job->error : "");
-
-  std::vector<Job> wanted;
-  for (const QString& picked : gallery_->selected().mid(0, 2)) {
-    if (library_.find(picked)->state != JobState::done) break;
-    wanted.push_back(*library_.find(picked));
-  }
-  loader_.start([wanted] {
-    std::array<Clip, 2> clips;
-    std::ranges::transform(wanted, clips.begin(), load_clip);
-    return clips;
-  });
-  wake();
-}
-
-void MainWindow::resume_selected() {
-  Job job = *selected_job();
-  job.state = JobState::waiting;
-  job.error.clear();
-  library_.update(job);
-  scene_.open_run(nullptr);  // its recording starts again
-  gallery_->show_jobs(library_);
-  show_selection();
-}
-
-void MainWindow::export_selected() {
-  auto* dialog = new QFileDialog(this, "Export the video", settings_.value("exported").toString());
-  dialog->setAttribute(Qt::WA_DeleteOnClose);
-  dialog->setAcceptMode(QFileDialog::AcceptSave);
-  dialog->setOption(QFileDialog::DontConfirmOverwrite);  // what is there is moved aside
-  dialog->setNameFilters({"H.264 (*.mp4)", "HEVC (*.mp4)", "VP9 (*.webm)", "Animated GIF (*.gif)",
-                          "One PNG a frame (*.png)", "Uncompressed (*.y4m)"});
-  dialog->setDefaultSuffix("mp4");
-  connect(dialog, &QFileDialog::filterSelected, dialog, [dialog](const QString& filter) {
-    dialog->setDefaultSuffix(filter.section("*.", 1).chopped(1));
-  });
-  connect(dialog, &QFileDialog::fileSelected, this,
-          [this, dialog, job = *selected_job()](const QString& file) {
-            settings_.setValue("exported", QFileInfo(file).path());
-            export_->setEnabled(false);
-            std::vector<Job> jobs = library_.jobs();
-            jobs.push_back({job.folder, form_->settings()});
-            exporter_.start(
-                [job, jobs, file,
-                 codec = QString(dialog->selectedNameFilter().startsWith("HEVC") ? "hevc" : "")] {
-                  const QString moved = export_clip(job, file, codec, jobs);
-                  return "Wrote " + file +
-                         (moved.isEmpty() ? "" : ", and moved the earlier one to " + moved);
-                });
-          });
-  dialog->open();
-}
-
-void MainWindow::remove_selected() {
-  const QStringList folders = gallery_->selected();
-  gallery_->clearSelection();
-  QStringList untrashed;
-  for (const QString& folder : folders) {
-    if (library_.find(folder)->state == JobState::running) {
-      cancel();
-    } else if (!library_.move_to_trash(folder)) {
-      untrashed << folder;
+  for (const QUrl& url : dropped.urls()) {
+    if (is_creating && is_video(url.toLocalFile())) {
+      shell_.guarded([&] { create_->take_file(url.toLocalFile()); });
+    } else {
+      open_path(url.toLocalFile());
     }
   }
-  gallery_->show_jobs(library_);
-  if (!untrashed.isEmpty()) ask_to_delete(untrashed);
 }
 
-void MainWindow::ask_to_delete(const QStringList& folders) {
-  const QString what = folders.size() == 1 ? "the video" : QString("%1 videos").arg(folders.size());
-  auto* question = new QMessageBox(QMessageBox::Warning, "Remove",
-                                   "The trash cannot be used here. Delete " + what + " for good?",
-                                   QMessageBox::Yes | QMessageBox::Cancel, this);
-  question->setAttribute(Qt::WA_DeleteOnClose);
-  question->setDefaultButton(QMessageBox::Cancel);
-  question->button(QMessageBox::Yes)->setText("Delete");
-  connect(question->button(QMessageBox::Yes), &QPushButton::clicked, this, [this, folders] {
-    gallery_->clearSelection();
-    for (const QString& folder : folders) {
-      // The queue has gone on while the question was open.
-      const Job* job = library_.find(folder);
-      if (job != nullptr && job->state == JobState::running) {
-        cancel();
-      } else {
-        guarded([&] { library_.delete_for_good(folder); });
-      }
-    }
-    gallery_->show_jobs(library_);
-  });
-  question->open();
+void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
+  if (!holds_files(event->mimeData())) return;
+  event->setDropAction(Qt::CopyAction);
+  event->accept();
+}
+
+void MainWindow::dropEvent(QDropEvent* event) { take(*event->mimeData()); }
+
+bool MainWindow::eventFilter(QObject* target, QEvent* event) {
+  if (event->type() == QEvent::Wheel && takes_the_wheel_for_a_value(target)) {
+    event->ignore();  // on to what scrolls around it
+    return true;
+  }
+  if (event->type() != QEvent::KeyPress && event->type() != QEvent::ShortcutOverride) return false;
+  const auto* key = static_cast<QKeyEvent*>(event);
+  if (!target->isWidgetType() || static_cast<QWidget*>(target)->window() != this) return false;
+  // Text fields would take Ctrl+U, Ctrl+E and Ctrl+Z for their own editing.
+  if (event->type() == QEvent::ShortcutOverride) {
+    return key->modifiers().testFlag(Qt::ControlModifier) &&
+           std::ranges::any_of(menuBar()->findChildren<QAction*>(), [&](const QAction* action) {
+             return action->shortcuts().contains(key->keyCombination());
+           });
+  }
+  if (!key->matches(QKeySequence::Paste) || !holds_files(QApplication::clipboard()->mimeData()))
+    return false;
+  take(*QApplication::clipboard()->mimeData());
+  return true;
 }
 
 }  // namespace sparsp::ui

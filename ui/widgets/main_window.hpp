@@ -1,41 +1,44 @@
 #pragma once
 
 #include <QMainWindow>
-#include <QSettings>
 #include <QTimer>
 
-#include "ui/jobs/engine.hpp"
-#include "ui/jobs/library.hpp"
 #include "ui/views/views.hpp"
+#include "ui/widgets/place.hpp"
 
 class QLabel;
-class QProgressBar;
 class QStackedWidget;
 class QTabBar;
 class QVulkanInstance;
 
+class QMimeData;
+
 namespace sparsp::ui {
 
-class Gallery;
-class JobForm;
+class CardsPlace;
+class CreatePlace;
+class LibraryPlace;
+class LineLabel;
+class PlayerBar;
+class ProgressStrip;
 class Viewport;
 
-struct StudioPlaces {
+struct StudioFolders {
   QString demo_model;
-  QString data_folder;  ///< Holds the videos and the settings.
+  QString data;  ///< Holds the videos and the settings.
 };
 
+/// Create, Library and Cards, around one viewport.
 class MainWindow : public QMainWindow {
  public:
   /// Without a valid `vulkan`, everything works but the viewport.
-  MainWindow(const StudioPlaces& places, QVulkanInstance& vulkan);
+  MainWindow(const StudioFolders& folders, QVulkanInstance& vulkan);
   ~MainWindow() override;
 
-  /// A recording, or a model's folder.
+  /// A recording, a video for the library, or what the form takes.
   void open_path(const QString& path);
 
-  [[nodiscard]] const Library& library() const { return library_; }
-  [[nodiscard]] const Scene& scene() const { return scene_; }
+  [[nodiscard]] Shell& shell() { return shell_; }
   [[nodiscard]] const Pages& pages() const { return pages_; }
   /// Null without Vulkan.
   [[nodiscard]] Viewport* viewport() const { return viewport_; }
@@ -44,62 +47,39 @@ class MainWindow : public QMainWindow {
   void closeEvent(QCloseEvent* event) override;
   void dragEnterEvent(QDragEnterEvent* event) override;
   void dropEvent(QDropEvent* event) override;
+  bool eventFilter(QObject* target, QEvent* event) override;
 
  private:
-  // In main_window_layout.cpp.
-  void make_centre(QVulkanInstance& vulkan);
-  void make_docks();
-  void make_menus();
-  void make_status_bar();
+  void add_file_menu();
+  void add_view_actions(QMenu& menu);
+  void make_viewport(QVulkanInstance& vulkan);
   void explain_missing_vulkan(const QString& reason);
-  void restore();
+  void lay_out();
+  void show_place(Place place);
+  /// What is dropped or pasted.
+  void take(const QMimeData& dropped);
+  void tick();
   void remember();
 
-  void tick();
-  void wake();
-  /// Shows what `action` throws in the banner.
-  void guarded(const std::function<void()>& action);
-  void complain(const QString& message);
-  void generate();
-  void start_next();
-  void finish(const Job& job);
-  void cancel();
-  void show_progress();
-  void show_display();
-  void show_selection();
-  [[nodiscard]] const Job* selected_job() const;
-  void resume_selected();
-  void export_selected();
-  void remove_selected();
-  void ask_to_delete(const QStringList& folders);
-
-  QSettings settings_;
-  Library library_;
-  Engine engine_;
-  Scene scene_;
+  Shell shell_;
   Pages pages_;
-  Background<std::array<Clip, 2>> loader_;
-  Background<QString> exporter_;
-  QString shown_folder_;
   QString display_device_;
-  int seen_changes_ = 0;
+  int seen_jobs_ = -1;
+  int seen_selection_ = -1;
   QTimer timer_;
 
-  JobForm* form_;
-  Gallery* gallery_;
+  QTabBar* tabs_;
+  QLabel* banner_;
+  std::array<LineLabel*, 2> titles_;
+  QStackedWidget* stage_;
   Viewport* viewport_ = nullptr;
-  QTabBar* tabs_ = nullptr;
-  QStackedWidget* stack_ = nullptr;
-  QLabel* banner_ = nullptr;
-  QLabel* stage_ = nullptr;
-  QLabel* display_ = nullptr;
-  QProgressBar* progress_ = nullptr;
-  QWidget* cancel_button_ = nullptr;
-  QAction* cancel_ = nullptr;
   QAction* dark_ = nullptr;
-  QAction* export_ = nullptr;
-  QAction* resume_ = nullptr;
-  QList<QAction*> job_actions_;
+  PlayerBar* player_ = nullptr;
+  ProgressStrip* progress_ = nullptr;
+  CreatePlace* create_ = nullptr;
+  LibraryPlace* library_ = nullptr;
+  CardsPlace* cards_ = nullptr;
+  std::array<PlaceParts, 3> parts_;
 };
 
 }  // namespace sparsp::ui

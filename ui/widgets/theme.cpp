@@ -28,11 +28,11 @@ void apply_theme(bool is_dark) {
   qApp->setStyleSheet(R"(
     QPushButton#generate { background: palette(highlight); color: white; border: none; border-radius: 4px; padding: 9px; font-weight: bold; }
     QPushButton#generate:disabled { background: palette(button); color: palette(mid); }
-    QTabBar#pages::tab { background: none; padding: 8px 16px; border-bottom: 2px solid transparent; }
-    QTabBar#pages::tab:selected { border-bottom-color: palette(highlight); }
+    QPushButton#generate:focus { border: 2px solid palette(text); padding: 7px; }
+    QTabBar::tab { background: none; padding: 6px 14px; border-bottom: 2px solid transparent; }
+    QTabBar::tab:selected { border-bottom-color: palette(highlight); }
+    QTabBar#places { font-weight: bold; }
     QLabel#banner { background: palette(base); color: palette(bright-text); padding: 8px; }
-    QListWidget { border: none; }
-    QListWidget::item { padding: 4px; }
   )");
 }
 

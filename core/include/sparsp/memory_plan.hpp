@@ -42,6 +42,7 @@ struct MemoryPlan {
   int decoding_rounds = 1;    ///< The picture is decoded in this many strips, one after another.
   bool keeps_weights = true;  ///< Otherwise each stage frees the weights of the one before.
   std::vector<std::string> notes;  ///< For the user: what fitting costs.
+  double decoding_gain = 1;        ///< Predicted, over the fewest cards that could decode.
 };
 
 }  // namespace sparsp

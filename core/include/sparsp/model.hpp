@@ -128,6 +128,15 @@ class SPARSP_API Model {
   std::shared_ptr<const State> state_;
 };
 
+struct FoundWeights {
+  std::vector<std::filesystem::path> models;  ///< Transformers' files, and Diffusers folders.
+  std::vector<std::filesystem::path> loras;
+};
+
+/// What lies where ComfyUI's folder, or its `models`, keeps such files. None is opened. Throws
+/// InvalidArgument for an unreadable extra_model_paths.yaml.
+[[nodiscard]] SPARSP_API FoundWeights find_weights(const std::filesystem::path& folder);
+
 struct WeightFileInfo {
   std::string contents;         ///< What its tensors show it to be, in words.
   bool is_transformer = false;  ///< One that Model opens.

@@ -69,6 +69,8 @@ struct RunLayout {
   std::uint64_t ring_bytes = 0;
   /// The options that decide the result, by name, but for prompts and files.
   std::map<std::string, std::string> settings;
+  /// [rank]: its link's bytes a second each way, or 0 where that was not measured.
+  std::vector<double> link_capacities;
 };
 
 struct LayerPlan {
@@ -89,15 +91,24 @@ struct MemorySample {
   std::uint64_t bytes = 0;
 };
 
+/// What the guard measured of one head in an AttentionCall.
+struct HeadError {
+  int step = 0;
+  int layer = 0;
+  int head = 0;
+  float error = 0;
+};
+
 /// The events since the last of these. Spans of different lanes come in no particular order.
 struct Telemetry {
   std::optional<RunLayout> layout;  ///< In the first of a run's alone.
   std::vector<Span> spans;
   std::vector<AttentionCall> calls;
   std::vector<MemorySample> memory;
+  std::vector<HeadError> errors;
 
   [[nodiscard]] bool is_empty() const {
-    return !layout && spans.empty() && calls.empty() && memory.empty();
+    return !layout && spans.empty() && calls.empty() && memory.empty() && errors.empty();
   }
 };
 

@@ -195,6 +195,7 @@ BlockMask DistributedAttention::await_mask(int rank) {
   MadeMask made = ranks_[rank].mask_maker->finish();
   totals_.kept_mass.add(made.kept_mass);
   totals_.error.add(made.errors);
+  latest_errors_ = std::move(made.errors);
   return std::move(made.mask);
 }
 
@@ -209,6 +210,7 @@ void DistributedAttention::attend_without_waiting(int rank, const LayerWork& wor
     totals_.planning_seconds += planning.seconds();
     return best;
   });
+  note_wait(team_.device(rank), Lane::compute);
   const Plan& plan = prepared->plan->plan;
   std::shared_ptr<const BlockMask> mask;
   std::uint64_t bytes = prepared->one_call.planned_bytes;
@@ -278,7 +280,10 @@ void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& wor
 void DistributedAttention::attend(int rank, const MaskRule& rule, const LayerWork& work,
                                   const Matrix& output) {
   reserve(rank, rule);
-  if (team_.leads(rank)) plan_ahead(layer_ + 1);
+  if (team_.leads(rank)) {
+    plan_ahead(layer_ + 1);
+    latest_errors_.clear();
+  }
   if (const auto* fixed = std::get_if<FixedMask>(&rule)) {
     const SharedSchedule schedule =
         team_.share<Schedule>(rank, [&] { return schedule_for(*fixed); });

@@ -85,6 +85,8 @@ class DistributedAttention {
   [[nodiscard]] const AttentionSetup& setup() const { return setup_; }
   /// That of the latest call. For the leading rank's thread.
   [[nodiscard]] const std::shared_ptr<const LayerPlan>& latest_plan() const { return latest_plan_; }
+  /// [head], or empty if the guard did not run.
+  [[nodiscard]] std::span<const float> latest_errors() const { return latest_errors_; }
   [[nodiscard]] const AttentionTotals& totals() const { return totals_; }
 
  private:
@@ -130,6 +132,7 @@ class DistributedAttention {
   std::map<int, std::shared_ptr<const BlockMask>> earlier_masks_;  ///< By layer.
   std::map<std::string, Prepared> cache_;
   std::shared_ptr<const LayerPlan> latest_plan_;
+  std::vector<float> latest_errors_;
   AttentionTotals totals_;
   std::map<int, std::future<Prepared>> planned_;  ///< By layer. They read what lies above.
 };

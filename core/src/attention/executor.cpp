@@ -133,6 +133,7 @@ void Executor::fetch_missed(int launch, const FromData& from_data) {
   device_.order(Lane::compute, Lane::outgoing);
   summarise(launch, resident_->ranks[rank_].launch_starts[launch], Lane::compute);
   exchanges_ = from_data.complete();
+  note_wait(device_, Lane::compute);
   transport_.amend(rank_, Channel::tiles, *exchanges_);
 }
 

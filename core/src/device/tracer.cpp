@@ -46,8 +46,10 @@ void TelemetryQueue::add(std::span<const Span> spans) {
   events_.spans.insert(events_.spans.end(), spans.begin(), spans.end());
 }
 
-void TelemetryQueue::add(AttentionCall call) {
+void TelemetryQueue::add(AttentionCall call, std::span<const float> errors) {
   const std::scoped_lock lock(mutex_);
+  for (int head = 0; const float error : errors)
+    events_.errors.push_back({call.step, call.layer, head++, error});
   events_.calls.push_back(std::move(call));
 }
 

@@ -14,7 +14,7 @@ class TelemetryQueue {
   void restart_clock() { clock_ = {}; }
   [[nodiscard]] double seconds() const { return clock_.seconds(); }
   void add(std::span<const Span> spans);
-  void add(AttentionCall call);
+  void add(AttentionCall call, std::span<const float> errors);
   [[nodiscard]] Telemetry take();
 
  private:

@@ -163,6 +163,7 @@ bool MemoryPlanner::choose_steps(const ResolvedRequest& resolved, FittedRun& run
 // The bands are equal, so a slow card or a small one may only hold up the others.
 bool MemoryPlanner::choose_decoding(const Axes& grid, FittedRun& run) {
   std::optional<FittedRun> best;
+  double seconds_on_fewest = 0;
   for (std::vector<int> cards = cards_; !cards.empty();) {
     std::ranges::stable_sort(cards, std::greater(), [&](int card) {
       return runtime_.devices.wholes()[card]->info().flops;
@@ -178,12 +179,15 @@ bool MemoryPlanner::choose_decoding(const Axes& grid, FittedRun& run) {
       return std::pair(one.decoding.is_blended, one.time.decoding);
     };
     if (fits && (!best || cost(run) < cost(*best))) best = run;
+    if (fits) seconds_on_fewest = run.time.decoding;
     const bool is_roomy = fits && run.plan.decoding_rounds == 1;
     const auto limit_of = [&](int card) { return run.plan.cards[card].limit_bytes; };
     std::erase(cards, is_roomy ? int{cards.back()} : std::ranges::min(cards, {}, limit_of));
   }
-  if (best) run = *best;
-  return best.has_value();
+  if (!best) return false;
+  run = *best;
+  run.plan.decoding_gain = seconds_on_fewest / run.time.decoding;
+  return true;
 }
 
 // Previews take the room that the steps leave, or else make a little more of the weights stream.

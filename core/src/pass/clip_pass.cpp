@@ -99,7 +99,8 @@ ClipPass::ClipPass(const Fabric& fabric, const Architecture& model, Arithmetic a
                   .shape = pass.attention,
                   .grid = shape.grid,
                   .tokens = order.tokens,
-                  .home = layouts[0].home};
+                  .home = layouts[0].home,
+                  .link_capacities = fabric.link_capacities()};
     run.ulysses_bytes = bytes_of_baseline(Strategy::ulysses, run);
     run.ring_bytes = bytes_of_baseline(Strategy::ring, run);
     options_.on_telemetry({run});

@@ -181,7 +181,7 @@ void PassTeam::run_block(int rank, int step, int pass, int layer) {
   if (worker.search) work = worker.search->watched(work, pass, layer);
   attention_.attend(rank, setup_.pattern.rule(step, layer), work, work.output);
   if (events_ != nullptr && team_.leads(rank) && pass == 0)
-    events_->add({step, layer, attention_.latest_plan()});
+    events_->add({step, layer, attention_.latest_plan()}, attention_.latest_errors());
 }
 
 void PassTeam::predict(const PassInput& input, std::span<std::vector<float>> velocities,

@@ -93,6 +93,27 @@ ModelFiles locate_files(const std::filesystem::path& model, ModelFiles files,
   return files;
 }
 
+FoundWeights find_weights(const std::filesystem::path& folder) {
+  const ModelFolders near(folder);
+  const auto files_of = [&](const ModelFolders::Kinds& kinds) {
+    Paths all;
+    for (const Paths& group : near.weights(kinds))
+      all.insert(all.end(), group.begin(), group.end());
+    std::ranges::sort(all);
+    return all;
+  };
+  FoundWeights found{files_of({"diffusion_models", "unet"}), files_of({"loras", "Lora"})};
+  for (const Paths& group : near.folders({"diffusers"})) {
+    for (const std::filesystem::path& place : group) {
+      std::error_code error;
+      for (const auto& entry : std::filesystem::directory_iterator(place, error)) {
+        if (exists(index_in(entry), error)) found.models.push_back(entry);
+      }
+    }
+  }
+  return found;
+}
+
 const ModelInfo& Model::info() const { return state_->files->info; }
 
 Image Model::frame_of(const Image& picture, const Request& request) const {

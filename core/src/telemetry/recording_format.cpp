@@ -69,6 +69,7 @@ std::uint32_t checksum_of(std::string_view bytes) {
 std::string encode(const RunLayout& layout) {
   Json json = layout;
   json["settings"] = layout.settings;
+  json["link_capacities"] = layout.link_capacities;
   json["shape"]["is_int8"] = layout.shape.format == TileFormat::int8;
   for (int rank = 0; rank < count_of(layout.topology.ranks); ++rank)
     json["topology"]["ranks"][rank]["int8_speedup"] = layout.topology.ranks[rank].int8_speedup;
@@ -80,6 +81,8 @@ RunLayout decode_layout(std::string_view bytes, const std::string& origin) {
     const Json json = parse_json(bytes, origin);
     auto run = json.get<RunLayout>();
     run.settings = json.value("settings", run.settings);
+    run.link_capacities = json.value("link_capacities", run.link_capacities);
+    run.link_capacities.resize(run.devices.size());
     if (json.at("shape").value("is_int8", false)) run.shape.format = TileFormat::int8;
     if (json.at("shape").value("wire", 0) != 0) run.settings["wire"] = "fp8";  // from version 1
     for (int rank = 0; RankSpeed& speed : run.topology.ranks)

@@ -15,7 +15,7 @@ constexpr std::string_view kMagic = "SPARSREC";
 constexpr std::uint32_t kVersion = 2;
 constexpr std::int64_t kFirstChunk = kMagic.size() + sizeof kVersion;
 
-enum class ChunkKind : std::uint8_t { layout = 1, spans, end, plan, calls, memory };
+enum class ChunkKind : std::uint8_t { layout = 1, spans, end, plan, calls, memory, errors };
 
 struct ChunkHeader {
   std::uint32_t kind;
@@ -45,7 +45,7 @@ struct StoredCall {
   std::int64_t plan_offset;  ///< Of an earlier chunk, or 0.
 };
 
-static_assert(sizeof(StoredSpan) == 40 && sizeof(MemorySample) == 16);
+static_assert(sizeof(StoredSpan) == 40 && sizeof(MemorySample) == 16 && sizeof(HeadError) == 16);
 
 [[nodiscard]] std::uint32_t checksum_of(std::string_view bytes);
 

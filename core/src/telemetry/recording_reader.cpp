@@ -89,6 +89,12 @@ struct RecordingReader::State {
                is_below(sample.rank, count_of(layout.devices)));
         events.memory.push_back(sample);
       }
+    } else if (header.is(Kind::errors)) {
+      for (const auto& one : values_after<HeadError>(header)) {
+        expect(is_below(one.step, layout.steps) && is_below(one.layer, layout.layers) &&
+               is_below(one.head, layout.shape.heads));
+        events.errors.push_back(one);
+      }
     } else if (header.is(Kind::end)) {
       is_complete = true;
     }

@@ -100,6 +100,7 @@ void RecordingWriter::write(const Telemetry& events) {
   if (!calls.empty()) state_->add(ChunkKind::calls, raw_bytes(calls));
   state_->add_spans(events.spans);
   if (!events.memory.empty()) state_->add(ChunkKind::memory, raw_bytes(events.memory));
+  if (!events.errors.empty()) state_->add(ChunkKind::errors, raw_bytes(events.errors));
 }
 
 void RecordingWriter::finish() { state_->add(ChunkKind::end, {}); }

@@ -60,6 +60,7 @@ Fabric::Fabric(const Fabric& all, const std::vector<int>& ranks)
   for (const int to : ranks) {
     devices_.push_back(all.devices_[to]);
     names_.push_back(devices_.back()->info().name);
+    if (!all.link_capacities_.empty()) link_capacities_.push_back(all.link_capacities_[to]);
     std::uint64_t& direct = direct_from_.emplace_back();
     for (int from = 0; from < count_of(ranks); ++from)
       direct |= (all.direct_from_[to] & bit(ranks[from])) != 0 ? bit(from) : 0;
@@ -75,7 +76,7 @@ void Fabric::measure_topology() {
     if (!is_worth_measuring || !has_room_for_tests(device)) device = nullptr;
   }
   Team measured(roomy);
-  const std::vector<double> rates = measure_links(measured);
+  const std::vector<double>& rates = link_capacities_ = measure_links(measured);
   names_.resize(everyone.size());
   for (const int rank : everyone.local_ranks()) {
     const DeviceInfo& info = devices_[rank]->info();

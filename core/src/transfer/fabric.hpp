@@ -31,6 +31,8 @@ class Fabric {
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   /// Link rates are measured, but rounded so that noise does not change plans from run to run.
   [[nodiscard]] const Topology& topology() const { return topology_; }
+  /// [rank]: those rates as they were measured, or 0. Empty for a dry run.
+  [[nodiscard]] const std::vector<double>& link_capacities() const { return link_capacities_; }
   /// "staged", "peer", "peer and staged", "nccl" or "sockets"; "none" for one rank.
   [[nodiscard]] std::string routes() const;
 
@@ -58,6 +60,7 @@ class Fabric {
   Cluster* cluster_;
   std::vector<std::string> names_;
   Topology topology_;
+  std::vector<double> link_capacities_;
   std::vector<std::uint64_t> direct_from_;
   std::unique_ptr<NcclWorld> nccl_;
 };

@@ -85,7 +85,10 @@ void Transport::receive(int rank, Channel channel, int exchange, Lane lane) {
 }
 
 void Transport::end(int rank) {
-  if (team_.size() > 1) release_sources(rank);
+  if (team_.size() > 1) {
+    release_sources(rank);
+    note_wait(team_.device(rank), Lane::compute);
+  }
   ranks_[rank].latest = nullptr;
 }
 

@@ -75,6 +75,11 @@ struct VideoFileInfo {
   int frames = 0;
 };
 
+struct SoundTrack {
+  int sample_rate = 0;  ///< 0 if there is none.
+  std::vector<float> left, right;
+};
+
 /// Decodes the formats that VideoWriter writes, and takes the same paths.
 class SPARSP_API VideoReader {
  public:
@@ -88,6 +93,8 @@ class SPARSP_API VideoReader {
   /// The next frame, upright, as packed 8-bit RGB, top row first, or nothing after the last. Throws
   /// InvalidArgument where the file is damaged.
   [[nodiscard]] std::vector<std::uint8_t> read();
+  /// All of it, if it is as VideoWriter writes it.
+  [[nodiscard]] SoundTrack read_sound() const;
 
   class SPARSP_HIDDEN Source;
 
