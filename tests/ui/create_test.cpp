@@ -2,9 +2,20 @@
 #include <QScrollBar>
 
 #include "tests/ui/studio_window.hpp"
+#include "ui/jobs/clip.hpp"
 
 namespace sparsp::ui {
 namespace {
+
+void write_lora(const QString& path, char filling = 0x3C) {
+  const QByteArray header =
+      R"({"proj_out.diff_b": {"dtype": "F32", "shape": [64], "data_offsets": [0, 256]}})";
+  QDir().mkpath(QFileInfo(path).path());
+  QFile file(path);
+  ASSERT_TRUE(file.open(QIODevice::WriteOnly));
+  file.write(QByteArray(1, static_cast<char>(header.size())) + QByteArray(7, 0) + header +
+             QByteArray(256, filling));
+}
 
 TEST_F(Studio, TheFirstRunGivesAnMp4WithTheKeysAlone) {
   auto& prompt = find<QPlainTextEdit>("prompt");
@@ -127,13 +138,7 @@ TEST_F(Studio, AJobKeepsItsStartImageAndAPictureCanBePasted) {
 
 TEST_F(Studio, ADroppedLoraReachesTheRunAndSurvivesARestart) {
   const QString lora = home_.filePath("my 风格.safetensors");
-  const QByteArray header =
-      R"({"proj_out.diff_b": {"dtype": "F32", "shape": [64], "data_offsets": [0, 256]}})";
-  QFile file(lora);
-  ASSERT_TRUE(file.open(QIODevice::WriteOnly));
-  file.write(QByteArray(1, static_cast<char>(header.size())) + QByteArray(7, 0) + header +
-             QByteArray(256, 0x3C));
-  file.close();
+  write_lora(lora);
   drop(lora);
   type("lora-strength", "0.5");
   const Job job = make_video();
@@ -143,6 +148,50 @@ TEST_F(Studio, ADroppedLoraReachesTheRunAndSurvivesARestart) {
               HasSubstr("--lora '" + lora.toStdString() + ":0.5'"));
   start(vulkan_);
   EXPECT_EQ(find<QWidget>("lora-strength").property("value").toDouble(), 0.5);
+}
+
+TEST_F(Studio, ALoraThatIsSavedAgainMakesAnotherVideo) {
+  const QString lora = home_.filePath("style.safetensors");
+  write_lora(lora);
+  drop(lora);
+  const Job first = make_video();
+  write_lora(lora, 0x3E);
+  const Job second = make_video();
+  EXPECT_THAT(compare_clips(first, second).toStdString(), HasSubstr("The worst is frame"));
+}
+
+TEST_F(Studio, ThePickersListComfyUisFoldersWithWhatEachFileLacks) {
+  const QString whole = image_model("ComfyUI/models/diffusers/toy");
+  const QDir models(home_.filePath("ComfyUI/models"));
+  models.mkpath("diffusion_models");
+  QFile::copy(whole + "/transformer/diffusion_pytorch_model.safetensors",
+              models.filePath("diffusion_models/bare.safetensors"));
+  write_lora(models.filePath("loras/wan/style.safetensors"));
+  QFile::copy(whole + "/vae/diffusion_pytorch_model.safetensors",
+              models.filePath("loras/misplaced.safetensors"));
+  start(vulkan_);
+  const auto row_of = [&](const char* name) {
+    auto& offers = find<QListWidget>("offers");
+    EXPECT_TRUE(eventually([&] { return offers.count() > 0; }));
+    offers.setCurrentItem(offers.findItems(name, Qt::MatchStartsWith).value(0));
+    return offers.currentItem() != nullptr ? offers.currentItem()->text().toStdString() : "";
+  };
+  const auto accept = [&] {
+    find<QDialog>("picker").accept();
+    EXPECT_TRUE(eventually([&] { return window_->findChild<QDialog*>("picker") == nullptr; }));
+    activate();
+  };
+  click("pick-model");
+  EXPECT_THAT(row_of("bare.safetensors"), HasSubstr("VAE"));
+  EXPECT_THAT(row_of("diffusers/toy"), HasSubstr("Wan"));
+  accept();
+  click("pick-lora");
+  EXPECT_THAT(row_of("misplaced.safetensors"), HasSubstr("It is no LoRA"));
+  EXPECT_THAT(row_of("style.safetensors"), HasSubstr("loras/wan"));
+  accept();
+  const Job job = make_video();
+  EXPECT_EQ(name_of_path(job.settings.model), whole);
+  EXPECT_THAT(job.comment.toStdString(), HasSubstr("style.safetensors"));
 }
 
 TEST_F(Studio, SaysWhatToInstallWithoutVulkanAndStillMakesVideos) {

@@ -64,33 +64,44 @@ void time_library(const StudioFolders& folders, QVulkanInstance& vulkan) {
             << " ms\n";
 }
 
+void print_median(const char* name, std::vector<double> values) {
+  std::ranges::sort(values);
+  const auto quartile = [&](std::size_t which) { return values[(values.size() - 1) * which / 4]; };
+  std::cout << name << ": " << quartile(2) << " (quartiles " << quartile(1) << " and "
+            << quartile(3) << ")\n";
+}
+
+/// In pairs, since a computer's speed drifts by more than the views cost.
 void time_views(MainWindow& window) {
+  constexpr int kPairs = 41;
   window.shell().go_to(Place::cards);
-  std::array<std::vector<double>, 2> seconds;
-  for (const int watched : {0, 1, 1, 0, 0, 1, 1, 0, 0, 1}) {
-    window.setVisible(watched == 1);
-    seconds.at(watched).push_back(make(window, clip_on(2, 12), watched == 1).times.stages.denoise);
+  std::vector<double> ratios(kPairs);
+  for (bool is_watched = false; double& ratio : ratios) {
+    const auto seconds = [&] {
+      window.setVisible(is_watched);
+      return make(window, clip_on(2, 12), is_watched).times.stages.denoise;
+    };
+    const double first = seconds();
+    is_watched = !is_watched;
+    ratio = is_watched ? seconds() / first : first / seconds();
   }
-  for (auto& own : seconds) std::ranges::sort(own);
-  for (const int watched : {0, 1}) {
-    const auto& own = seconds.at(watched);
-    std::cout << (watched == 1 ? "Cards in sight: " : "hidden: ") << own[2] << " s (" << own[0]
-              << " to " << own[4] << ")\n";
-  }
+  print_median("steps with Cards in sight, over hidden", ratios);
 }
 
 void check_verdict(MainWindow& window) {
-  const ui::Job both = make(window, clip_on(2, 8), true);
   const Scene& scene = window.shell().selection.scene();
-  QTest::qWait(500);
-  wait_until([&] { return scene.verdict && scene.verdict->decoding > 0; });
-  if (scene.verdict) std::cout << scene.verdict->sentence.toStdString() << '\n';
-  const StageSeconds alone = make(window, clip_on(1, 8), false).times.stages;
-  for (const StageSeconds& own : {both.times.stages, alone}) {
-    std::cout << "steps " << own.denoise << " s, decoding " << own.decode << " s, the rest "
-              << own.encode_text + own.load << " s\n";
+  constexpr int kPairs = 9;
+  std::vector<double> said(kPairs);
+  std::vector<double> measured(kPairs);
+  for (std::size_t i = 0; i < said.size(); ++i) {
+    const double both = make(window, clip_on(2, 8), true).times.stages.total();
+    QTest::qWait(500);
+    wait_until([&] { return scene.verdict && scene.verdict->decoding > 0; });
+    if (scene.verdict) said.at(i) = scene.verdict->seconds_alone / scene.verdict->seconds();
+    measured.at(i) = make(window, clip_on(1, 8), false).times.stages.total() / both;
   }
-  std::cout << "measured: " << alone.total() / both.times.stages.total() << '\n';
+  print_median("verdict", said);
+  print_median("measured", measured);
 }
 
 }  // namespace

@@ -93,8 +93,7 @@ void Advisor::read_inputs_once(RunSettings& settings, const ModelInfo& model) {
 }
 
 void Advisor::check_into(RunSettings settings, Advice& advice) {
-  if (const QJsonObject wanted = to_json({.model = settings.model, .files = settings.files});
-      !model_ || wanted != model_settings_) {
+  if (const QJsonObject wanted = weights_of(settings); !model_ || wanted != model_settings_) {
     const std::string name = settings.model.empty() ? path_of(demo_model_) : settings.model;
     if (needs_pull(name)) return;
     model_ = Model(locate_model(name), settings.files);

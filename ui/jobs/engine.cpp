@@ -63,8 +63,8 @@ std::optional<Job> Engine::poll() {
 }
 
 void Engine::load(const RunSettings& settings) {
-  const QJsonObject wanted =
-      to_json({.model = settings.model, .files = settings.files, .hardware = settings.hardware});
+  const QJsonObject wanted{{"weights", weights_of(settings)},
+                           {"hardware", to_json({.hardware = settings.hardware})}};
   if (pipeline_ && wanted == loaded_) return;
   pipeline_.reset();  // first, or both models would need the cards at once
   const auto on_progress = [&](const PullProgress& progress) {

@@ -1,6 +1,7 @@
 #include "ui/jobs/job.hpp"
 
-#include <QFile>
+#include <QDateTime>
+#include <QFileInfo>
 #include <QJsonArray>
 #include <QLocale>
 #include <QRegularExpression>
@@ -106,6 +107,18 @@ QJsonObject to_json(const RunSettings& settings, bool is_run) {
     loras << entry;
   }
   if (!loras.isEmpty()) json["loras"] = loras;
+  return json;
+}
+
+QJsonObject weights_of(const RunSettings& settings) {
+  QJsonObject json = to_json({.model = settings.model, .files = settings.files});
+  QJsonArray saved;
+  const auto note = [&](const QString& file) {
+    saved << QFileInfo(file).lastModified().toUTC().toString(Qt::ISODateWithMs);
+  };
+  for (const QString& key : json.keys()) note(json[key].toString());
+  for (const Lora& lora : settings.files.loras) note(name_of_path(lora.file));
+  json["saved"] = saved;
   return json;
 }
 

@@ -48,6 +48,9 @@ struct Job {
 
 /// The options that do not have their defaults, and for a run all that change its result.
 [[nodiscard]] QJsonObject to_json(const RunSettings& settings, bool is_run = false);
+/// The model and its files, with the times at which they were saved: people train a LoRA again
+/// under the same name.
+[[nodiscard]] QJsonObject weights_of(const RunSettings& settings);
 /// A form's. What this release does not know keeps its default.
 [[nodiscard]] RunSettings settings_from_json(const QJsonObject& json, int version);
 /// Throws InvalidArgument for what this release does not know.

@@ -27,6 +27,7 @@ QString fingerprint_of(RunSettings settings) {
     settings.*input = (settings.*input).filename();
   }
   hash.addData(QJsonDocument(to_json(settings)).toJson());
+  hash.addData(QJsonDocument(weights_of(settings)).toJson());
   return hash.result().toHex();
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <deque>
+#include <future>
 
 #include "device/non_finite_watch.hpp"
 #include "support/numbers.hpp"
@@ -70,6 +71,12 @@ class BandDecoder {
   std::vector<Slot> slots_;
 };
 
+bool are_distinct(std::span<const DecodingDevice> devices) {
+  return std::ranges::all_of(devices, [&](const DecodingDevice& place) {
+    return std::ranges::count(devices, place.device, &DecodingDevice::device) == 1;
+  });
+}
+
 /// Hands over those rows of every frame as if they were the whole.
 void stream_band(std::span<const DecodingDevice> devices, const Latents& latents, Band rows,
                  const std::function<void(const Frame&)>& on_frame) {
@@ -90,13 +97,20 @@ void stream_band(std::span<const DecodingDevice> devices, const Latents& latents
   for (Buffer& run : pinned)
     run = devices[0].device->allocate_pinned(weights.longest_run * frame_bytes);
 
+  // A CPU computes on the thread that queues, and one device takes one thread at a time.
+  const bool needs_threads = count > 1 && devices[0].device->is_cpu() && are_distinct(devices);
+  const std::launch launch = needs_threads ? std::launch::async : std::launch::deferred;
   std::array<int, 2> lengths{};
   try {
     for (int index = 0; index == 0 || lengths[(index + 1) % 2] > 0; ++index) {
       const int next = index % 2;
       const int ready = 1 - next;
+      std::vector<std::future<int>> started;
+      started.reserve(count);
       for (BandDecoder& band : bands)
-        lengths[next] = band.start(next, pinned[next].data(), frame_bytes);
+        started.push_back(
+            std::async(launch, &BandDecoder::start, &band, next, pinned[next].data(), frame_bytes));
+      for (std::future<int>& length : started) lengths[next] = length.get();
       for (const BandDecoder& band : bands) band.await(ready);
       for (int i = 0; i < lengths[ready]; ++i, ++frame.index) {
         frame.rgb = {pinned[ready].as<std::uint8_t>() + i * frame_bytes, frame_bytes};
