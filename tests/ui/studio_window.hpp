@@ -149,7 +149,7 @@ class Studio : public WithValidatedVulkan {
   }
 
   /// Returns the newest job, once the queue is through.
-  Job finish() const {
+  Job finish() const {  // NOLINT(modernize-use-nodiscard): some tests only wait
     EXPECT_TRUE(eventually([&] {
       return std::ranges::all_of(jobs(),
                                  [](const Job& job) { return job.state >= JobState::done; });
@@ -185,6 +185,7 @@ class Studio : public WithValidatedVulkan {
   }
 
   /// Returns the viewport's part. With SPARSP_SCREENSHOTS=FOLDER, the whole is kept there.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): some are only kept
   QImage screenshot(const QString& name) const {
     QTest::qWait(100);
     draw();

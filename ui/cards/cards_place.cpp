@@ -4,6 +4,7 @@
 #include <QMenu>
 #include <QSpinBox>
 #include <QTabBar>
+#include <ranges>
 
 #include "ui/widgets/controls.hpp"
 
@@ -169,10 +170,9 @@ void CardsPlace::show_jobs() {
   const Selection& selection = shell_.selection;
   clips_->clear();
   if (!selection.recording().isEmpty()) clips_->addItem(selection.title(), "");
-  const std::vector<Job>& jobs = shell_.queue.library().jobs();
-  for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
-    if (job->state != JobState::waiting || &*job == selection.job())
-      clips_->addItem(job->title(), job->folder);
+  for (const Job& job : std::views::reverse(shell_.queue.library().jobs())) {
+    if (job.state != JobState::waiting || &job == selection.job())
+      clips_->addItem(job.title(), job.folder);
   }
   clips_->setCurrentIndex(clips_->findData(selection.folders().value(0, "")));
 }

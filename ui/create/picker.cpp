@@ -30,8 +30,10 @@ Picker::Picker(QWidget* parent, const QString& title, std::function<void(const Q
   offers_->setSpacing(2);
   offers_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   auto* column = new QVBoxLayout(this);
-  for (QWidget* widget : std::initializer_list<QWidget*>{search_, offers_, state_, buttons_})
-    column->addWidget(widget);
+  column->addWidget(search_);
+  column->addWidget(offers_);
+  column->addWidget(state_);
+  column->addWidget(buttons_);
   connect(search_, &QLineEdit::textChanged, this, &Picker::search);
   connect(offers_, &QListWidget::itemDoubleClicked, this, &QDialog::accept);
   connect(buttons_, &QDialogButtonBox::accepted, this, &QDialog::accept);

@@ -86,8 +86,8 @@ QString Job::particulars() const {
   QStringList parts{"seed " + QString::number(request.seed),
                     QString::fromStdString(name_of(speed))};
   if (!settings.extend.empty()) parts << "extended";
-  if (const auto ranks = settings.hardware.ranks; ranks > 1)
-    parts << QString("%1 ranks").arg(*ranks);
+  if (const int ranks = settings.hardware.ranks.value_or(1); ranks > 1)
+    parts << QString("%1 ranks").arg(ranks);
   if (request.steps) parts << QString("%1 steps").arg(*request.steps);
   return parts.join(", ");
 }

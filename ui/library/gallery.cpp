@@ -2,6 +2,7 @@
 
 #include <QPixmapCache>
 #include <QStyledItemDelegate>
+#include <ranges>
 
 #include "ui/widgets/controls.hpp"
 
@@ -87,15 +88,15 @@ void Gallery::show_jobs(const Library& library, const QString& words, bool only_
   std::vector<const Job*> jobs;
   QStringList folders;
   has_clips_ = false;
-  for (auto job = library.jobs().rbegin(); job != library.jobs().rend(); ++job) {
-    if (job->state != JobState::done) continue;
+  for (const Job& job : std::views::reverse(library.jobs())) {
+    if (job.state != JobState::done) continue;
     has_clips_ = true;
-    if ((only_starred && !job->is_starred) ||
+    if ((only_starred && !job.is_starred) ||
         (!words.isEmpty() &&
-         !has_all_words(job->title() + " " + name_of_path(job->settings.model.filename()), words)))
+         !has_all_words(job.title() + " " + name_of_path(job.settings.model.filename()), words)))
       continue;
-    jobs.push_back(&*job);
-    folders << job->folder;
+    jobs.push_back(&job);
+    folders << job.folder;
   }
   while (count() > folders.size()) delete takeItem(count() - 1);
   for (int row = 0; const Job* job : jobs) {

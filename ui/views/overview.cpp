@@ -58,9 +58,8 @@ void draw_bars(const std::vector<Bar>& bars) {
 }
 
 QString name_of_rank(const RunSummary& run, int rank) {
-  const QString name = QString("Rank %1").arg(rank);
-  if (!run.splits_guidance()) return name;
-  return name + (rank < run.ranks_of_first_pass() ? ", prompt" : ", negative");
+  const char* pass = rank < run.ranks_of_first_pass() ? ", prompt" : ", negative";
+  return QString("Rank %1").arg(rank) + (run.splits_guidance() ? pass : "");
 }
 
 void draw_times(const RunSummary& run, const Verdict& clip) {

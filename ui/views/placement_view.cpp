@@ -79,6 +79,7 @@ void PlacementView::draw(Scene& scene) {
   // The second half's homes are not recorded, but equal halves have the same.
   const int halves = 2 * run.ranks_of_first_pass() == run.ranks() ? 2 : 1;
   std::vector<std::pair<QRgb, QString>> entries;
+  entries.reserve(run.ranks());
   for (int rank = 0; rank < halves * run.ranks_of_first_pass(); ++rank)
     entries.emplace_back(rank_colour(rank),
                          (rank == 0 || run.ranks() <= 4 ? "Rank " : "") + QString::number(rank));
