@@ -108,7 +108,8 @@ def test_a_second_card_adds_memory_under_guidance(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("share", [1, 0.6])
 def test_the_second_expert_loads_beside_the_first(share, models, pretend, device, tmp_path):
-    settings = SMALL | {"model": models["wan-a14b"], "device": device, "steps": 4, "ranks": 2}
+    # The first expert's steps must far outlast the loading, on a busy computer too.
+    settings = SMALL | {"model": models["wan-a14b"], "device": device, "steps": 40, "ranks": 2}
     pretend((1, 6), (1, 6))
     expected = Denoised(tmp_path, **settings)
     plan = expected.report["memory_plan"]
