@@ -25,6 +25,11 @@ namespace sparsp::ui {
   return QString::number(qRound(100 * share)) + "%";
 }
 
+/// A device's name without what tells its ranks apart.
+[[nodiscard]] inline QString name_of_card(const std::string& device) {
+  return QString::fromStdString(device).section(" (", 0, 0).section(',', 0, 0);
+}
+
 /// Every figure that was not measured is marked so.
 [[nodiscard]] inline QString predicted(const QString& figure) { return "≈" + figure; }
 

@@ -142,7 +142,8 @@ void CreatePlace::add_to_queue(const std::vector<RunSettings>& videos) {
                  : QString("Queued %1").arg(added));
 }
 
-void CreatePlace::choose_model(const QString& model) {
+void CreatePlace::choose_model(const QString& path) {
+  const QString model = path.endsWith("model_index.json") ? QFileInfo(path).path() : path;
   form_->edit([&](Draft& draft) {
     if (draft.settings.model == path_of(model)) return;
     const Request old = draft.settings.request;
@@ -153,16 +154,16 @@ void CreatePlace::choose_model(const QString& model) {
   });
 }
 
+void CreatePlace::add_lora(const QString& file) {
+  form_->edit([&](Draft& draft) { draft.settings.files.loras.push_back({path_of(file)}); });
+}
+
 bool CreatePlace::take_file(const QString& path) {
   const QFileInfo file(path);
   const auto weights = file.isFile() ? inspect_weights(path_of(path)) : std::nullopt;
   if (weights && weights->is_lora) {
-    form_->edit([&](Draft& draft) {
-      draft.settings.files.loras.push_back({path_of(file.absoluteFilePath())});
-    });
-  } else if (file.fileName().endsWith("model_index.json")) {
-    choose_model(file.absolutePath());
-  } else if (weights || file.isDir()) {
+    add_lora(file.absoluteFilePath());
+  } else if (weights || file.isDir() || path.endsWith("model_index.json")) {
     choose_model(file.absoluteFilePath());
   } else if (is_video(path)) {
     form_->pictures().take_clip(file.absoluteFilePath());
@@ -201,7 +202,7 @@ void CreatePlace::offer_comfyui(Picker& picker, const std::function<void()>& lis
 
 void CreatePlace::pick_model() {
   auto* picker = new Picker(window_, "Choose a model", [this](const QString& path) {
-    choose_model(path.endsWith("model_index.json") ? QFileInfo(path).path() : path);
+    choose_model(path);
     shell_.go_to(Place::create);
   });
   const auto list = [this, picker] { picker->list(std::bind_front(list_models, shelves_)); };
@@ -220,9 +221,7 @@ void CreatePlace::pick_model() {
 }
 
 void CreatePlace::pick_lora() {
-  auto* picker = new Picker(window_, "Add a LoRA", [this](const QString& path) {
-    form_->edit([&](Draft& draft) { draft.settings.files.loras.push_back({path_of(path)}); });
-  });
+  auto* picker = new Picker(window_, "Add a LoRA", std::bind_front(&CreatePlace::add_lora, this));
   picker->add_button("lora-file", "File…", [picker] {
     picker->choose_file(
         QFileDialog::getOpenFileName(picker, "Add a LoRA", {}, "LoRAs (*.safetensors)"));

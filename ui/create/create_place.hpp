@@ -42,7 +42,8 @@ class CreatePlace : public QObject {
   void restore();
   void go_in_history(int steps);
   /// Sizes and steps go back to the model's own, and LoRAs go.
-  void choose_model(const QString& model);
+  void choose_model(const QString& path);
+  void add_lora(const QString& file);
   void pick_lora();
   void offer_comfyui(Picker& picker, const std::function<void()>& list);
   void check();

@@ -16,8 +16,7 @@ struct UsedCard {
 std::vector<UsedCard> cards_of(const RunLayout& layout) {
   std::vector<UsedCard> cards;
   for (std::size_t rank = 0; rank < layout.devices.size(); ++rank) {
-    const QString name =
-        QString::fromStdString(layout.devices[rank]).section(" (", 0, 0).section(',', 0, 0);
+    const QString name = name_of_card(layout.devices[rank]);
     const RankSpeed& speed = layout.topology.ranks[rank];
     // Several hosts each have a cuda:0.
     const bool is_part = speed.shared_link >= 0 || name == "cpu";

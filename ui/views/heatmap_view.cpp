@@ -113,13 +113,13 @@ void HeatmapView::draw(Scene& scene) {
 
   const double edge = 0.6 * em();
   const QRectF area = fit({1, 1}, free_area().adjusted(edge, edge, 0, 0));
-  const QPointF moved = drag_in("map", area) / area.width() - std::exchange(scene.pan, {});
+  const QPointF moved = drag_in("map", area) / area.width() - scene.pan;
   const QPointF within =
       is_pointed_at(area) ? (pointer_place() - area.topLeft()) / area.width() : QPointF(0.5, 0.5);
   const QPointF cell = shown_.topLeft() + within * shown_.width();
   const double least = std::min(1.0, 8.0 / static_cast<double>(order_.size()));
-  const double side = std::clamp(
-      shown_.width() * std::pow(0.8, wheel_in(area) + std::exchange(scene.zoom, 0)), least, 1.0);
+  const double side =
+      std::clamp(shown_.width() * std::pow(0.8, wheel_in(area) + scene.zoom), least, 1.0);
   const QPointF origin = cell - (within + moved) * side;
   shown_ = {std::clamp(origin.x(), 0.0, 1 - side), std::clamp(origin.y(), 0.0, 1 - side), side,
             side};

@@ -161,10 +161,7 @@ void draw_memory(const RunSummary& run) {
     }
     bars.push_back({QString("Rank %1").arg(rank),
                     {{most, rank_colour(rank)}},
-                    format_bytes(most) + " on " +
-                        QString::fromStdString(run.layout.devices[rank])
-                            .section(" (", 0, 0)
-                            .section(',', 0, 0)});
+                    format_bytes(most) + " on " + name_of_card(run.layout.devices[rank])});
   }
   draw_bars(bars);
 }

@@ -58,7 +58,7 @@ struct Scene {
   bool groups_by_rank = false;
   bool shows_whole_step = false;
   int what_if_ranks = 0;  ///< 0 until the run is known.
-  /// From the keys, until a view has followed them: turns of the wheel, and shares of its size.
+  /// From the keys, for one frame: turns of the wheel, and shares of its size.
   double zoom = 0;
   QPointF pan;
 

@@ -6,7 +6,7 @@ namespace sparsp::ui {
 
 void Selection::select(const QStringList& folders) {
   if (folders == folders_ && recording_.isEmpty()) return;
-  if (folders.value(0) != folders_.value(0) || !std::exchange(recording_, {}).isEmpty()) {
+  if (folders.value(0) != folders_.value(0) || !recording_.isEmpty()) {
     recording_.clear();
     scene_.open_run(nullptr);
     scene_.preview = {};

@@ -98,7 +98,7 @@ void draw_spans(const Scene& scene, const QRectF& area, double begin, double len
 
 }  // namespace
 
-void TimelineView::draw(Scene& scene) {
+void TimelineView::draw(const Scene& scene) {
   panel(
       "Timeline",
       "Transfers that run beside compute cost no time; waits do. Scroll to zoom, drag to pan.",
@@ -127,14 +127,12 @@ void TimelineView::draw(Scene& scene) {
         }
         QRectF area = free_area().adjusted(7.3 * em(), 0, 0, -1.2 * em());
         area.setHeight(std::min(area.height(), 2.2 * em() * kRowsOfRank * scene.summary().ranks()));
-        const double moved =
-            drag_in("lanes", area).x() / area.width() - std::exchange(scene.pan, {}).x();
+        const double moved = drag_in("lanes", area).x() / area.width() - scene.pan.x();
         const double within =
             is_pointed_at(area) ? (pointer_place().x() - area.left()) / area.width() : 0.5;
         const double anchor = shown_from_ + within * shown_length_;
         shown_length_ =
-            std::clamp(shown_length_ * std::pow(0.8, wheel_in(area) + std::exchange(scene.zoom, 0)),
-                       1e-5, 1.0);
+            std::clamp(shown_length_ * std::pow(0.8, wheel_in(area) + scene.zoom), 1e-5, 1.0);
         shown_from_ = std::clamp(anchor - (within + moved) * shown_length_, 0.0, 1 - shown_length_);
         draw_lanes(scene, area);
         draw_spans(scene, area, begin + shown_from_ * (end - begin), shown_length_ * (end - begin));

@@ -58,7 +58,7 @@ void draw_errors(const Scene& scene);
 
 class TimelineView {
  public:
-  void draw(Scene& scene);
+  void draw(const Scene& scene);
 
  private:
   double shown_from_ = 0;  ///< As shares of the whole range.
