@@ -9,6 +9,7 @@ import torch
 from reference.checkpoints import read_weights, write_weights
 from reference.single_files import save, to_fp8
 from safetensors import safe_open
+from safetensors.numpy import load_file
 from support.program import DEMO, Denoised, psnr, read_y4m, relative_error, run_json
 
 HERE = Path(__file__).parent
@@ -73,9 +74,30 @@ def test_a_video_of_version_1_shows_its_request(ffmpeg):
     assert (request["version"], request["prompt"], request["seed"]) == (1, "a red ring", 3)
 
 
-def test_a_recording_of_version_1_opens_whole():
-    shown = run_json("inspect", HERE / "version-1.rec")
-    assert (shown["complete"], shown["spans"], shown["bytes_moved"]) == (True, 408, 1_310_720)
+@pytest.mark.parametrize("version, spans, moved", [(1, 408, 1_310_720), (2, 744, 4_587_520)])
+def test_a_recording_opens_whole(version, spans, moved):
+    shown = run_json("inspect", HERE / f"version-{version}.rec")
+    assert (shown["complete"], shown["spans"], shown["bytes_moved"]) == (True, spans, moved)
+
+
+def test_a_checkpoint_of_version_2_ends_as_its_run_did(tmp_path):
+    # It has a LoRA, a solver's history and a step cache.
+    resumed = resume("version-2.checkpoint", tmp_path, **adapted_demo(tmp_path))
+    assert resumed.report["first_step"] == 5 and resumed.report["cached_steps"] > 0
+    assert relative_error(resumed.latents, load_file(HERE / "version-2.latents")["latents"]) < 1e-3
+
+
+def test_latents_of_version_2_decode(tmp_path):
+    arguments = (HERE / "version-2.latents", "-o", tmp_path / "a.y4m", "--device", "cpu")
+    request = run_json("decode", *arguments, "--model", adapted_demo(tmp_path)["model"])["request"]
+    assert (request["sampler"], request["loras"][0]["strength"]) == ("uni_pc", 0.7)
+    assert psnr(read_y4m(tmp_path / "a.y4m"), read_y4m(HERE / "version-2.y4m")) > 50
+
+
+def test_a_video_of_version_2_is_made_again(ffmpeg, tmp_path):
+    (stored,) = HERE.glob("version-2-studio/videos/*/*.mp4")
+    run_json("generate", "--from", stored, "-o", tmp_path / "a.mp4", "--device", "cpu")
+    assert run_json("compare", stored, tmp_path / "a.mp4")["psnr"] > 38
 
 
 @pytest.mark.parametrize("sparsity", ["auto", "sta", "top-p:p=0.5"])

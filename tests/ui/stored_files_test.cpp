@@ -3,12 +3,37 @@
 namespace sparsp::ui {
 namespace {
 
-TEST_F(Studio, OpensItsFilesOfVersion1Whole) {
-  window_.reset();
-  QDir(data_).removeRecursively();
-  std::filesystem::copy(SPARSP_STORED_FILES "/version-1-studio", path_of(data_),
-                        std::filesystem::copy_options::recursive);
-  start(vulkan_);
+class StoredStudio : public Studio {
+ protected:
+  void start_with(const char* stored) {
+    window_.reset();
+    QDir(data_).removeRecursively();
+    std::filesystem::copy(std::filesystem::path(SPARSP_STORED_FILES) / stored, path_of(data_),
+                          std::filesystem::copy_options::recursive);
+    start(vulkan_);
+  }
+};
+
+TEST_F(StoredStudio, OpensItsFilesOfVersion2Whole) {
+  start_with("version-2-studio");
+  EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), R"(a "green" cross, moving up)");
+  EXPECT_EQ(find<QLineEdit>("seed").text(), "7");
+  const Job& job = jobs().at(0);
+  EXPECT_EQ(std::tuple(job.state, job.seconds, job.times.stages.decode),
+            std::tuple(JobState::done, 1.973, 0.729232742));
+  EXPECT_EQ(command_line(job.asked.value_or(RunSettings{})).toStdString(),
+            R"(sparsp generate --prompt 'a "green" cross, moving up' --width 160 --height 128 )"
+            "--frames 17 --steps 2 --seed 7 --ranks 2 -o video.mp4");
+  EXPECT_EQ(job.settings.request.guidance, 1.5);
+  await_clip();
+  EXPECT_EQ(scene().clip.frames.size(), 17);
+  press("Ctrl+4");
+  EXPECT_TRUE(comes_to_say("verdict", "These 2 ranks share cpu"));
+  EXPECT_EQ(text("banner"), "");
+}
+
+TEST_F(StoredStudio, OpensItsFilesOfVersion1Whole) {
+  start_with("version-1-studio");
   EXPECT_EQ(find<QPlainTextEdit>("prompt").toPlainText(), R"(a "green" cross, moving up)");
   EXPECT_EQ(find<QLineEdit>("frames").text(), "17");
   const Job& job = jobs().at(0);
