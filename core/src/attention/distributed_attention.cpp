@@ -28,12 +28,8 @@ std::size_t table_bytes_for(const AttentionShape& shape, std::size_t blocks, int
 void round_demand_up(const Plan& plan, const AttentionShape& shape, Routing& routing) {
   constexpr double kLeastShareSaved = 0.1;
   Routing all = routing;
-  all.key_ranks = Table<RankSet>(plan.site.size(), plan.home.size());
-  for (std::size_t head = 0; head < plan.site.size(); ++head) {
-    RankSet sites = 0;
-    for (const int rank : plan.site[head]) sites |= bit(rank);
-    std::ranges::fill(all.key_ranks[head], sites);
-  }
+  for (int head = 0; head < shape.heads; ++head)
+    std::ranges::fill(all.key_ranks[head], sites_of(plan, head));
   if (static_cast<double>(total_bytes(plan, routing, shape)) >
       (1 - kLeastShareSaved) * static_cast<double>(total_bytes(plan, all, shape)))
     routing = all;
@@ -66,8 +62,8 @@ DistributedAttention::DistributedAttention(Team& team, Transport& transport, Att
 Plan DistributedAttention::unsplit_plan(const BlockMask& mask, Strategy strategy) const {
   AttentionShape shape = setup_.shape;
   shape.text_blocks = 0;
-  // At home a head also pays for what the prediction misses or sends in vain, and for the wait.
-  constexpr double kMostAtHome = 0.85;
+  // At home a head also pays for shorter copies, and for what the prediction sends in vain.
+  constexpr double kMostAtHome = 0.9;
   return direct_plan(mask, shape, setup_.topology, strategy, setup_.home,
                      {.most_at_home = kMostAtHome});
 }

@@ -53,7 +53,9 @@ class RoutedSchedule {
   }
 
   void build() {
-    const Parcels keys = place_at_homes(Load::keys, routing_.key_ranks, chunks_.of_keys);
+    const Parcels keys = place_at_homes(
+        Load::keys, builder_.masking.is_predicted ? keys_sent_ahead() : routing_.key_ranks,
+        chunks_.of_keys);
     const Parcels queries = place_at_homes(Load::rows, routing_.query_ranks, chunks_.of_queries);
     scatter(Load::keys, keys);
     scatter(Load::rows, queries);
@@ -86,6 +88,31 @@ class RoutedSchedule {
   [[nodiscard]] int exchange_of_result(const ChunkRow& row) const {
     return pipelining_.has_lead && !builder_.is_lead(row.block) ? late_results()
                                                                 : results_of(row.chunk);
+  }
+
+  /// Where a head may miss keys, a prediction sends only those that leave before the mask is made,
+  /// and that several rows wanted: one row's choice is often gone by the next pass.
+  [[nodiscard]] Table<RankSet> keys_sent_ahead() const {
+    Table<RankSet> ahead = routing_.key_ranks;
+    for (int head = 0; head < builder_.shape.heads; ++head) {
+      const std::span<RankSet> ranks = ahead[head];
+      const RankSet sites = sites_of(plan_, head);
+      if (std::ranges::count(ranks, sites) == count_of(ranks)) continue;
+      std::vector<RankSet> once(ranks.size());
+      std::ranges::fill(ranks, 0);
+      for (int query = 0; query < count_of(ranks); ++query) {
+        const RankSet site = bit(plan_.site[head][query]);
+        for_each_bit(builder_.mask.row(head, query), [&](int key) {
+          ranks[key] |= once[key] & site;
+          once[key] |= site;
+        });
+      }
+      for (int key = 0; key < count_of(ranks); ++key) {
+        if (exchange_of_input(Load::keys, key, chunks_.of_keys[head][key]) > kFirstKeys)
+          ranks[key] = 0;
+      }
+    }
+    return ahead;
   }
 
   [[nodiscard]] std::vector<Parcel> parcels_of(Load load, int home, const Table<RankSet>& wanted_by,

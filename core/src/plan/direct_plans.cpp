@@ -5,6 +5,7 @@
 
 #include "plan/cost.hpp"
 #include "plan/routing.hpp"
+#include "plan/search_problem.hpp"
 #include "support/numbers.hpp"
 
 namespace sparsp {
@@ -57,7 +58,9 @@ void keep_cheap_heads_at_home(std::vector<Head>& heads, const std::vector<double
 /// Gives each rank whole heads, largest first, as long as one fits.
 void place_whole_heads(std::vector<Head>& heads, const std::vector<double>& targets,
                        std::vector<double>& room, Plan& plan) {
-  std::ranges::stable_sort(heads, std::greater(), &Head::work);
+  std::ranges::stable_sort(heads, std::greater(), [](const Head& head) {
+    return std::pair(head.work, head.volume_at_home);
+  });
   std::erase_if(heads, [&](const Head& head) {
     const auto rank = static_cast<int>(std::ranges::max_element(room) - room.begin());
     if (head.work > room[rank] + kSlack * targets[rank]) return false;
@@ -106,6 +109,7 @@ void choose_sites(const BlockMask& mask, const AttentionShape& shape, const Topo
   if (heads.empty()) return;
 
   // A head that is cut evens the work, but sends its keys to each part.
+  const Plan at_home = plan;
   Plan uncut = plan;
   for (std::vector<double> left = room; const Head& head : heads) {
     const auto roomiest = std::ranges::max_element(left);
@@ -113,10 +117,18 @@ void choose_sites(const BlockMask& mask, const AttentionShape& shape, const Topo
     std::ranges::fill(uncut.site[head.index], roomiest - left.begin());
   }
   for (const Head& head : heads) cut_head(head, targets, room, plan);
-  const auto seconds = [&](const Plan& one) {
-    return evaluate_in_detail(one, mask, shape, topology, hints.share).predicted_seconds;
+  const auto cost_of = [&](const Plan& one) {
+    return evaluate_in_detail(one, mask, shape, topology, hints.share);
   };
-  if (seconds(uncut) < seconds(plan)) plan = uncut;
+  DetailedCost best = cost_of(plan);
+  if (DetailedCost whole = cost_of(uncut); whole.predicted_seconds < best.predicted_seconds) {
+    plan = uncut;
+    best = std::move(whole);
+  }
+  const DetailedCost staying = cost_of(at_home);
+  if (staying.volume < best.volume && staying.imbalance <= kWorkLimit &&
+      staying.predicted_seconds <= kPredictionTie * best.predicted_seconds)
+    plan = at_home;
 }
 
 }  // namespace

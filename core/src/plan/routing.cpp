@@ -39,6 +39,12 @@ Routing::Routing(const Plan& plan, const BlockMask& mask)
   }
 }
 
+RankSet sites_of(const Plan& plan, int head) {
+  RankSet sites = 0;
+  for (const int rank : plan.site[head]) sites |= bit(rank);
+  return sites;
+}
+
 Table<std::uint64_t> blocks_by_rank(const std::vector<int>& rank_of_block, int ranks) {
   Table<std::uint64_t> blocks(ranks, ceil_div(count_of(rank_of_block), 64));
   for (int block = 0; block < count_of(rank_of_block); ++block) {

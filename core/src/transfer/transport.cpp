@@ -24,13 +24,18 @@ void Transport::begin(int rank, std::byte* memory, std::span<const Exchange> exc
   if (team_.size() == 1) return;
   Round& round = ranks_[rank].rounds[static_cast<std::size_t>(channel)];
   round.memory = memory;
+  amend(rank, channel, exchanges);
+  round.arrived.assign(exchanges.size(), nullptr);
+  team_.device(rank).order(Lane::compute, Lane::incoming);
+}
+
+void Transport::amend(int rank, Channel channel, std::span<const Exchange> exchanges) {
+  Round& round = ranks_[rank].rounds[static_cast<std::size_t>(channel)];
   round.exchanges = exchanges;
   round.bytes = 0;
   for (const Exchange& exchange : exchanges) {
     for (const Copy& copy : exchange.copies) round.bytes += copy.bytes;
   }
-  round.arrived.assign(exchanges.size(), nullptr);
-  team_.device(rank).order(Lane::compute, Lane::incoming);
 }
 
 void Transport::send(int rank, Channel channel, int exchange, Lane lane) {

@@ -55,9 +55,7 @@ class Transport : public Supervised {
   /// `exchanges` must outlive the round.
   void begin(int rank, std::byte* memory, std::span<const Exchange> exchanges, Channel channel);
   /// Replaces the round's exchanges by as many, of which those that were sent are the same.
-  void amend(int rank, Channel channel, std::span<const Exchange> exchanges) {
-    ranks_[rank].rounds[static_cast<std::size_t>(channel)].exchanges = exchanges;
-  }
+  void amend(int rank, Channel channel, std::span<const Exchange> exchanges);
   /// Starts the exchange once `lane` has done what is queued so far.
   void send(int rank, Channel channel, int exchange, Lane lane = Lane::compute);
   /// What is queued on `lane` from now on sees the data of this exchange and the earlier ones.

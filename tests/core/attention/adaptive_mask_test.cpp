@@ -195,11 +195,14 @@ TEST_P(AdaptiveMask, APredictionSavesBytesAndChangesNoBit) {
   auto local = structured_problem();
   local.queries = local.keys;  // so that each block's best key is its own
   auto far = structured_problem();
+  auto sink = local;  // all rows want the first block, which is then sent before the mask is made
+  for (std::size_t i = 0; i < sink.queries.size(); ++i)
+    sink.queries[i] = local.keys[i % local.block_values()];
   const std::vector<int> home = contiguous_homes(kBlocks, equal_ranks(3));
   for (const MaskRule& rule :
        {MaskRule(PooledSelection{Selection::top_k, 0.08}), MaskRule(GuardedSelection{0.08})}) {
     for (const TileFormat format : {TileFormat::exact, TileFormat::int8}) {
-      local.shape.format = far.shape.format = format;
+      local.shape.format = far.shape.format = sink.shape.format = format;
       // The output and the bytes of the last pass.
       const auto after = [&](const std::vector<const AttentionProblem*>& passes) {
         SpreadProblem spread(open(3), local, home);
@@ -226,6 +229,8 @@ TEST_P(AdaptiveMask, APredictionSavesBytesAndChangesNoBit) {
       EXPECT_EQ(foreseen, unpredicted);
       EXPECT_EQ(after({&far, &local}).first, unpredicted);
       EXPECT_EQ(surprised, after({&far}).first);
+      EXPECT_EQ(after({&sink, &local}).first, unpredicted);
+      EXPECT_EQ(after({&sink, &sink}).first, after({&sink}).first);
       EXPECT_LT(few_bytes, all_bytes / 2);
       EXPECT_GT(more_bytes, few_bytes);
     }

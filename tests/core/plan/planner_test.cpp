@@ -157,6 +157,17 @@ TEST(DirectPlan, CutsHeadsOfVeryDifferentDensityUnlessTheLinkIsTheLimit) {
   EXPECT_LE(cost_with(1e9).volume, 5 * 4 * 75);  // as Ulysses
 }
 
+TEST(DirectPlan, LeavesAHeadAtHomeWhereCuttingItWouldMoveMore) {
+  // Each rank needs 12 keys of others, which costs a head as much as going to one rank.
+  BlockMask band(1, 32);
+  for (int i = 0; i < 32 * 13; ++i) band.keep(0, i / 13, (i / 13 + i % 13 + 26) % 32);
+  const Topology topology = equal_ranks(4);
+  const Plan plan = direct_plan(band, {6}, topology, Strategy::automatic,
+                                contiguous_homes(32, topology), {.most_at_home = 0.9});
+  EXPECT_EQ(std::ranges::count(plan.site, plan.home), 2);
+  EXPECT_EQ(evaluate_plan(plan, band, {6}, topology).volume, 6 * 96);
+}
+
 TEST(Planner, RefusesArgumentsThatDisagree) {
   const BlockMask mask = random_mask(3, 10, 0.5, 1);
   EXPECT_THAT([&] { return make_plan(mask, {4}, equal_ranks(2), Strategy::ring); },
