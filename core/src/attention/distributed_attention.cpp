@@ -35,14 +35,6 @@ void round_demand_up(const Plan& plan, const AttentionShape& shape, Routing& rou
     routing = all;
 }
 
-std::uint64_t bytes_in(const std::vector<Exchange>& exchanges) {
-  std::uint64_t bytes = 0;
-  for (const Exchange& exchange : exchanges) {
-    for (const Copy& copy : exchange.copies) bytes += copy.bytes;
-  }
-  return bytes;
-}
-
 }  // namespace
 
 DistributedAttention::DistributedAttention(Team& team, Transport& transport, AttentionSetup setup)

@@ -9,6 +9,14 @@
 
 namespace sparsp {
 
+std::uint64_t bytes_in(std::span<const Exchange> exchanges) {
+  std::uint64_t bytes = 0;
+  for (const Exchange& exchange : exchanges) {
+    for (const Copy& copy : exchange.copies) bytes += copy.bytes;
+  }
+  return bytes;
+}
+
 Transport::Transport(Team& team) : team_(team), ranks_(team.size()) {
   for (Rank& rank : ranks_) {
     rank.receiving.resize(team.size());
@@ -32,10 +40,7 @@ void Transport::begin(int rank, std::byte* memory, std::span<const Exchange> exc
 void Transport::amend(int rank, Channel channel, std::span<const Exchange> exchanges) {
   Round& round = ranks_[rank].rounds[static_cast<std::size_t>(channel)];
   round.exchanges = exchanges;
-  round.bytes = 0;
-  for (const Exchange& exchange : exchanges) {
-    for (const Copy& copy : exchange.copies) round.bytes += copy.bytes;
-  }
+  round.bytes = bytes_in(exchanges);
 }
 
 void Transport::send(int rank, Channel channel, int exchange, Lane lane) {

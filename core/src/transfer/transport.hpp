@@ -35,6 +35,8 @@ struct Exchange {
   }
 };
 
+[[nodiscard]] std::uint64_t bytes_in(std::span<const Exchange> exchanges);
+
 enum class Channel : std::uint8_t {
   tiles,     ///< Q, K, V and O, or the layer's input.
   mask_data  ///< What the ranks share to choose a mask.

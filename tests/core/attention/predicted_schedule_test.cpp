@@ -32,10 +32,7 @@ double keys_moved(const BlockMask& predicted, const BlockMask& made) {
       make_schedule(plan, Routing(plan, predicted), std::make_shared<BlockMask>(predicted),
                     kSinkShape, std::vector(kSinkBlocks, kSinkShape.block_size), {.chunks = 3},
                     {.is_made_on_the_way = true, .is_predicted = true});
-  double bytes = 0;
-  for (const Exchange& exchange : with_missed_keys(schedule, plan, made)) {
-    for (const Copy& copy : exchange.copies) bytes += static_cast<double>(copy.bytes);
-  }
+  const auto bytes = static_cast<double>(bytes_in(with_missed_keys(schedule, plan, made)));
   return bytes / (2 * tile_bytes(kSinkShape));
 }
 
