@@ -34,9 +34,11 @@ def test_a_planted_mistake_is_caught(probe, mistake):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_runs_on_two_and_three(probe, family, models, tmp_path):
+    side = 256 if family == "wan-5b" else 128  # for more than one block of tokens
+
     def generate(cards, last_bytes, strategy):
         file = tmp_path / f"{cards}.safetensors"
-        options = {"model": models[family], "prompt": "a fox", "width": 128, "height": 128}
+        options = {"model": models[family], "prompt": "a fox", "width": side, "height": side}
         options |= {"frames": 9, "steps": 3, "precision": "fp32", "sparsity": "auto:keep=0.5"}
         options |= {"ranks": cards, "strategy": strategy, "save_latents": file}
         result = probe(cards, last_bytes, **options)

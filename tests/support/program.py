@@ -124,9 +124,31 @@ def assert_agrees_in_fp32(video, expected):
     assert psnr(video.frames, expected.frames) > (55 if video.is_lossless else 50)
 
 
+def cap_for(card, share, stage):
+    libraries, wanted = (card[name + "_bytes"] for name in ("library", stage))
+    margin = 1.02 if libraries else 1
+    return f"{(libraries + share * (wanted - libraries)) * margin / 1024:.0f}KiB"
+
+
 def cap_at(share, stage, *arguments, **settings):
     """A --max-vram that leaves that share of what SparSP's buffers would like in the stage."""
     plan = run_json("generate", *arguments, *as_options(settings), "--dry-run")["memory_plan"]
-    libraries, wanted = (plan["cards"][0][name + "_bytes"] for name in ("library", stage))
-    margin = 1.02 if libraries else 1
-    return f"{(libraries + share * (wanted - libraries)) * margin / 1024:.0f}KiB"
+    return cap_for(plan["cards"][0], share, stage)
+
+
+def cap_that_streams(**settings):
+    """A --max-vram under which weights stream. The range is narrow, and differs by device."""
+    dry_run = ("generate", *as_options(settings), "--dry-run")
+    card = run_json(*dry_run)["memory_plan"]["cards"][0]
+    refused, roomy = 0, 1
+    for _ in range(8):
+        share = (refused + roomy) / 2
+        cap = cap_for(card, share, "denoise")
+        result = run(*dry_run, "--max-vram", cap, "--json")
+        if result.returncode != 0:
+            refused = share
+        elif json.loads(result.stdout)["memory_plan"]["streamed_bytes"] == 0:
+            roomy = share
+        else:
+            return cap
+    raise AssertionError(f"no cap makes it stream; the last gave: {result.stderr}")

@@ -12,6 +12,7 @@ from support.program import (
     as_options,
     assert_refused,
     cap_at,
+    cap_that_streams,
     psnr,
     relative_error,
     run,
@@ -42,7 +43,7 @@ def test_streamed_weights_and_pieces_change_nothing(family, device, tmp_path):
     for ranks, strategy, sparsity in ((1, "auto", "dense"), (2, "sparsp", "top-k:keep=0.5")):
         settings |= {"ranks": ranks, "strategy": strategy, "sparsity": sparsity}
         roomy = Denoised(tmp_path, **settings)
-        tight = Denoised(tmp_path, **settings, max_vram=cap_at(0.7, "denoise", **settings))
+        tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(**settings))
         plan = tight.report["memory_plan"]
         assert plan["streamed_bytes"] > 0 and plan["pieces"] > 1
         assert relative_error(tight.latents, roomy.latents) < 1e-5

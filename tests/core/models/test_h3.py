@@ -14,7 +14,7 @@ from support.program import (
     Denoised,
     as_options,
     assert_refused,
-    cap_at,
+    cap_that_streams,
     psnr,
     relative_error,
     run,
@@ -90,9 +90,7 @@ def test_patterns_do_not_depend_on_the_ranks(clip, sparsity, tmp_path):
 
 def test_streamed_weights_give_the_same(clip, device, tmp_path):
     options = clip[0] | EXACT | {"device": device}
-    cap = cap_at(
-        0.62 if device == "cpu" else 0.8, "denoise", "--save-latents", tmp_path / "a", **options
-    )
+    cap = cap_that_streams(**options, save_latents=tmp_path / "a")
     made = Denoised(tmp_path, **options, max_vram=cap)
     assert made.report["memory_plan"]["cards"][0]["streamed_bytes"] > 0
     assert error_of(made.file, clip[1]) < 1e-3

@@ -16,7 +16,7 @@ from support.program import (
     Video,
     as_options,
     assert_refused,
-    cap_at,
+    cap_that_streams,
     psnr,
     relative_error,
     run,
@@ -127,7 +127,7 @@ def test_streaming_changes_no_bit(form, model, convrot, device, tmp_path):
     if form == "adapted":
         settings["lora"] = save(draw_lora(linear_layers_of(model), 0), tmp_path / "a.safetensors")
     roomy = Denoised(tmp_path, **settings)
-    tight = Denoised(tmp_path, **settings, max_vram=cap_at(0.85, "denoise", **settings))
+    tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(**settings))
     assert tight.report["memory_plan"]["streamed_bytes"] > 0
     assert np.array_equal(tight.latents, roomy.latents)
 

@@ -13,7 +13,7 @@ from support.program import (
     Video,
     assert_agrees_in_fp32,
     assert_refused,
-    cap_at,
+    cap_that_streams,
     relative_error,
     run,
 )
@@ -145,7 +145,7 @@ def test_streaming_keeps_a_lora_on_any_base(form, device, tmp_path):
     settings = SETTINGS | {"model": folder, "model_2": tmp_path / form, "lora": lora}
     settings |= {"device": device, "precision": "fp32", "ranks": 2}
     roomy = Denoised(tmp_path, **settings)
-    tight = Denoised(tmp_path, **settings, max_vram=cap_at(0.55, "denoise", **settings))
+    tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(**settings))
     assert tight.report["memory_plan"]["streamed_bytes"] > 0
     assert relative_error(tight.latents, roomy.latents) < 1e-5
 

@@ -10,7 +10,7 @@ from comfy_kitchen.tensor import TensorWiseINT8Layout
 from reference.adapters import draw_lora, linear_layers_of
 from reference.checkpoints import read_weights, write_tiny_model, write_weights
 from reference.single_files import save
-from support.program import Denoised, assert_refused, cap_at, relative_error, run
+from support.program import Denoised, assert_refused, cap_that_streams, relative_error, run
 
 SETTINGS = {"prompt": "a fox", "width": 32, "height": 32, "frames": 5, "steps": 2, "guidance": 1}
 SETTINGS |= {"sparsity": "dense", "precision": "fp32"}
@@ -88,7 +88,7 @@ def test_convrot_takes_a_lora_and_streams(model, device, tmp_path):
     settings = SETTINGS | {"device": device, "lora": lora, "ranks": 2}
     expected = Denoised(tmp_path, model=unpacked, **settings)
     if device != "cpu":  # the CPU reads quantised weights where they lie
-        settings["max_vram"] = cap_at(0.8, "denoise", model=packed, **settings)
+        settings["max_vram"] = cap_that_streams(model=packed, **settings)
     ours = Denoised(tmp_path, model=packed, **settings)
     assert relative_error(ours.latents, expected.latents) < 1e-5
 
