@@ -41,12 +41,11 @@ Head measure(const BlockMask& mask, int index, const Plan& plan, const Table<std
 
 /// Takes the heads that stay at home out of `heads`, and their work out of `room`.
 void keep_cheap_heads_at_home(std::vector<Head>& heads, const std::vector<double>& targets,
-                              std::vector<double>& room, double most) {
+                              std::vector<double>& room, double most_volume) {
   const int ranks = count_of(room);
-  const double volume_on_one_rank = 4.0 * count_of(heads[0].row_work) * (ranks - 1) / ranks;
   std::ranges::stable_sort(heads, {}, &Head::volume_at_home);
   std::erase_if(heads, [&](const Head& head) {
-    if (head.volume_at_home > most * volume_on_one_rank) return false;
+    if (head.volume_at_home > most_volume) return false;
     for (int rank = 0; rank < ranks; ++rank) {
       if (head.work_at_home[rank] > room[rank] + 2 * kSlack * targets[rank]) return false;
     }
@@ -102,9 +101,13 @@ void choose_sites(const BlockMask& mask, const AttentionShape& shape, const Topo
     work += heads.back().work;
   }
   std::vector<double> targets = speed_shares(topology);
+  // Ranks take heads as they take tokens, so this share of a head's blocks is on its rank already.
+  const double share_in_place =
+      std::inner_product(targets.begin(), targets.end(), targets.begin(), 0.0);
+  const double volume_on_one_rank = 4 * (1 - share_in_place) * mask.blocks();
   for (double& target : targets) target *= work;
   std::vector<double> room = targets;
-  keep_cheap_heads_at_home(heads, targets, room, hints.most_at_home);
+  keep_cheap_heads_at_home(heads, targets, room, hints.most_at_home * volume_on_one_rank);
   place_whole_heads(heads, targets, room, plan);
   if (heads.empty()) return;
 

@@ -168,6 +168,16 @@ TEST(DirectPlan, LeavesAHeadAtHomeWhereCuttingItWouldMoveMore) {
   EXPECT_EQ(evaluate_plan(plan, band, {6}, topology).volume, 6 * 96);
 }
 
+TEST(DirectPlan, SplitsDenseHeadsAmongUnequalRanks) {
+  Topology topology = equal_ranks(2);
+  topology.ranks[0].flops *= 3;
+  const BlockMask dense = BlockMask::dense(16);
+  const Plan plan =
+      direct_plan(dense, {4}, topology, Strategy::automatic, contiguous_homes(16, topology));
+  // Q, K, V and O of 4 blocks for three heads, and of 12 for one. At home, K and V of all 16.
+  EXPECT_EQ(evaluate_plan(plan, dense, {4}, topology).volume, 4 * (3 * 4 + 12));
+}
+
 TEST(Planner, RefusesArgumentsThatDisagree) {
   const BlockMask mask = random_mask(3, 10, 0.5, 1);
   EXPECT_THAT([&] { return make_plan(mask, {4}, equal_ranks(2), Strategy::ring); },
