@@ -179,12 +179,12 @@ DistributedAttention::SharedSchedule DistributedAttention::schedule_for(const Fi
   return use(cache_[rule.key]);
 }
 
-BlockMask DistributedAttention::await_mask(int rank) {
+MadeMask DistributedAttention::await_mask(int rank) {
   MadeMask made = ranks_[rank].mask_maker->finish();
   totals_.kept_mass.add(made.kept_mass);
   totals_.error.add(made.errors);
-  latest_errors_ = std::move(made.errors);
-  return std::move(made.mask);
+  latest_errors_ = made.errors;
+  return made;
 }
 
 // The routes are those of a prediction, or else a dense mask's, so transfers start before the mask
@@ -203,13 +203,12 @@ void DistributedAttention::attend_without_waiting(int rank, const LayerWork& wor
   std::shared_ptr<const BlockMask> mask;
   std::uint64_t bytes = prepared->one_call.planned_bytes;
   const auto complete = [&] {
-    ranks_[rank].mask_maker->await_result();
-    const Stopwatch planning;
-    mask = std::make_shared<const BlockMask>(await_mask(rank));
+    MadeMask made = await_mask(rank);
+    mask = std::make_shared<const BlockMask>(std::move(made.mask));
     auto exchanges =
         std::make_shared<std::vector<Exchange>>(with_missed_keys(*prepared->schedule, plan, *mask));
     bytes = bytes_in(*exchanges);
-    totals_.planning_seconds += planning.seconds();
+    totals_.planning_seconds += made.since_arrival.seconds();
     return exchanges;
   };
   Rank& self = ranks_[rank];
@@ -217,7 +216,7 @@ void DistributedAttention::attend_without_waiting(int rank, const LayerWork& wor
                      {self.mask_maker.get(), self.mask_maker->summaries(),
                       [&] { return team_.share<std::vector<Exchange>>(rank, complete); }});
   if (!team_.leads(rank)) return;
-  if (!mask) mask = std::make_shared<const BlockMask>(await_mask(rank));
+  if (!mask) mask = std::make_shared<const BlockMask>(await_mask(rank).mask);
   use({nullptr,
        std::make_shared<LayerPlan>(LayerPlan{mask, plan}),
        {.calls = 1, .density = mask->density(), .planned_bytes = bytes}});
@@ -244,7 +243,6 @@ void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& wor
     packer.pack(kernels::TileRole::value, {values}, rows.first);
   });
   self.mask_maker->pool(tiles);
-  self.mask_maker->pool_values(tiles);
   self.mask_maker->choose(tiles);
   // Otherwise the device projects the values while the host plans. Pieces leave no room to keep any
   // of the three, so those are projected when the plan asks for them.
@@ -252,8 +250,8 @@ void DistributedAttention::attend_with_own_routes(int rank, const LayerWork& wor
   const bool has_guests = dense_.schedule->gathers;
   if (all.count <= work.piece_rows && !has_guests)
     projected.take(queries, keys, needs_values ? values : work.values(all, 0, output.columns));
-  const SharedSchedule schedule =
-      team_.share<Schedule>(rank, [&] { return use(prepare(await_mask(rank), false, false)); });
+  const SharedSchedule schedule = team_.share<Schedule>(
+      rank, [&] { return use(prepare(await_mask(rank).mask, false, false)); });
   note_wait(team_.device(rank), Lane::compute);
 
   const RankSchedule& mine = schedule->ranks[rank];

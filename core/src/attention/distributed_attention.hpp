@@ -109,7 +109,7 @@ class DistributedAttention {
   void set_memory_limits();
   void attend_without_waiting(int rank, const LayerWork& work, const Matrix& output);
   void attend_with_own_routes(int rank, const LayerWork& work, const Matrix& output);
-  [[nodiscard]] BlockMask await_mask(int rank);
+  [[nodiscard]] MadeMask await_mask(int rank);
   [[nodiscard]] SharedSchedule schedule_for(const FixedMask& rule);
   [[nodiscard]] Prepared prepare(BlockMask mask, bool is_known, bool searches);
   [[nodiscard]] Prepared prepare(const Plan& plan, const std::shared_ptr<const BlockMask>& mask,

@@ -201,9 +201,6 @@ void Executor::follow(const Instruction& instruction, const LayerWork& work,
     case Kind::pool:
       if (maker != nullptr) maker->pool(packer_.tiles);
       break;
-    case Kind::pool_values:
-      if (maker != nullptr) maker->pool_values(packer_.tiles);
-      break;
     case Kind::choose_mask:
       if (maker != nullptr) maker->choose(packer_.tiles);
       break;

@@ -83,9 +83,7 @@ void build_gather(ScheduleBuilder& builder) {
     }
     builder.emit(Kind::send_input, piece);
   }
-  for (const Kind kind : {Kind::pack_keys, Kind::pack_queries, Kind::pool}) builder.emit(kind);
-  builder.emit(Kind::pack_values, builder.shape.heads);
-  builder.emit(Kind::pool_values);
+  builder.emit_packing();
   for (int piece = 0; piece < pieces; ++piece) {
     builder.emit(Kind::receive, piece);
     builder.emit(Kind::pack_guests, piece);

@@ -52,24 +52,22 @@ class GuardedMaskMaker final : public MaskMaker {
 
   void pool(const RankTiles& tiles) override {
     begin_round();
-    const std::int64_t rows = std::ssize(own_samples()) * shape_.heads;
-    device_.kernels().launch(kernels::ReadQueries{
-        tiles,
-        sample_rows_.as<std::int32_t>(),
-        {at<void>(queries_, first_sample_[rank_]), type_, rows, shape_.head_size}});
-    transport_.send(rank_, Channel::mask_data, kKeys);
-  }
-
-  void pool_values(const RankTiles& tiles) override {
+    transport_.send(rank_, Channel::mask_data, kMoments);
     device_.kernels().launch(kernels::MeasureCovariance{
         tiles, keys_.as<kernels::KeyBlock>(), own_moments_, scored(nullptr).first_exact_row,
         covariance_scale_, covariance_from(rank_), covariance_parts_.floats()});
-    transport_.send(rank_, Channel::mask_data, kValues);
+    transport_.send(rank_, Channel::mask_data, kCovariances);
   }
 
   void choose(const RankTiles& tiles) override {
     kernels::Kernels& kernels = device_.kernels();
-    transport_.receive(rank_, Channel::mask_data, kValues);
+    const std::int64_t rows = std::ssize(own_samples()) * shape_.heads;
+    kernels.launch(kernels::ReadQueries{
+        tiles,
+        sample_rows_.as<std::int32_t>(),
+        {at<void>(queries_, first_sample_[rank_]), type_, rows, shape_.head_size}});
+    transport_.send(rank_, Channel::mask_data, kSamples);
+    transport_.receive(rank_, Channel::mask_data, kCovariances);
     for (int rank = 1; rank < ranks_; ++rank) {
       kernels.elementwise({kernels::Operation::add, rank == 1 ? covariance_from(0) : covariance_,
                            covariance_from(rank), covariance_});
@@ -84,7 +82,7 @@ class GuardedMaskMaker final : public MaskMaker {
     kernels.launch(kernels::FindBudgets{scored(scores_.floats()), sample_places_.as<std::int32_t>(),
                                         count_of(own_samples()), budgets_,
                                         at<std::uint8_t>(first_budgets_, first_sample_[rank_])});
-    exchange(kFirstBudgets);
+    transport_.send(rank_, Channel::mask_data, kFirstBudgets);
     probe(tiles);
     judge();
     select({.scored = scored(scores_.floats()), .verdicts = at<kernels::Verdict>(verdicts_)});
@@ -92,15 +90,15 @@ class GuardedMaskMaker final : public MaskMaker {
   }
 
   [[nodiscard]] MadeMask finish() const override {
-    MadeMask made{await_mask()};
+    MadeMask made = await_mask();
     for (int head = 0; head < shape_.heads; ++head)
       made.errors.push_back(fetched<kernels::Verdict>(verdicts_)[head].error);
     return made;
   }
 
  private:
-  static constexpr int kKeys = 0, kValues = 1, kFirstBudgets = 2, kSums = 3, kVerdicts = 4,
-                       kExchanges = 5;
+  static constexpr int kMoments = 0, kCovariances = 1, kSamples = 2, kFirstBudgets = 3, kSums = 4,
+                       kVerdicts = 5, kExchanges = 6;
 
   /// SampleSums, with a row for each head.
   struct SumRegions {
@@ -162,13 +160,12 @@ class GuardedMaskMaker final : public MaskMaker {
   }
 
   void list_exchanges() {
-    add_gather(kKeys, mean_keys_, first_column_);
-    add_gather(kKeys, key_variances_, first_column_);
-    add_gather(kKeys, queries_, first_sample_);
-    add_gather(kValues, mean_values_, first_column_);
+    for (const Region& moment : {mean_keys_, key_variances_, mean_values_})
+      add_gather(kMoments, moment, first_column_);
     std::vector<int> one_each(ranks_ + 1);
     std::iota(one_each.begin(), one_each.end(), 0);
-    add_gather(kValues, covariances_, one_each);
+    add_gather(kCovariances, covariances_, one_each);
+    add_gather(kSamples, queries_, first_sample_);
     add_gather(kFirstBudgets, first_budgets_, first_sample_);
     for (int from = 0; from < ranks_; ++from) {
       for (int to = 0; to < ranks_; ++to) {
@@ -196,6 +193,14 @@ class GuardedMaskMaker final : public MaskMaker {
     sample_rows_ = device_.upload_table(rows);
   }
 
+  /// The first of the heads that are probed together with this one.
+  [[nodiscard]] int batch_start(int head) const {
+    const int start = head >= first_head_[rank_ + 1] ? first_head_[rank_ + 1]
+                      : head >= first_head_[rank_]   ? first_head_[rank_]
+                                                     : 0;
+    return head - (head - start) % heads_at_once_;
+  }
+
   /// A probe is a head's samples against one block. The first spare tiles hold the samples, and the
   /// others the results of a few heads at a time.
   void list_probes() {
@@ -207,7 +212,7 @@ class GuardedMaskMaker final : public MaskMaker {
              .head = head,
              .mask_row = block,
              .filter_row = block,
-             .result_tile = shape_.heads + head % heads_at_once_ * own_blocks() + block});
+             .result_tile = shape_.heads + (head - batch_start(head)) * own_blocks() + block});
       }
     }
     Table<std::uint64_t> diagonal(own_blocks(), ceil_div(own_blocks(), 64));
@@ -220,6 +225,7 @@ class GuardedMaskMaker final : public MaskMaker {
   }
 
   void probe(const RankTiles& tiles) {
+    transport_.receive(rank_, Channel::mask_data, kSamples);
     kernels::TileArray spare = tiles.from(tiles.first_spare);
     if (tiles.int8_inputs != nullptr) spare.int8_inputs = spare.data;
     const Matrix queries = matrix_in(queries_, count_of(samples_));
@@ -231,8 +237,16 @@ class GuardedMaskMaker final : public MaskMaker {
                               .output = shifts.column_range(0, shape_.head_size),
                               .scale = 1 / std::sqrt(static_cast<float>(shape_.head_size)),
                               .repeats = shape_.heads});
-    for (int first = 0; first < shape_.heads; first += heads_at_once_) {
-      const int heads = std::min(heads_at_once_, shape_.heads - first);
+    // The heads that this rank judges come last, while the others' sums travel.
+    probe_heads(tiles, spare, 0, first_head_[rank_]);
+    probe_heads(tiles, spare, first_head_[rank_ + 1], shape_.heads);
+    transport_.send(rank_, Channel::mask_data, kSums);
+    probe_heads(tiles, spare, first_head_[rank_], first_head_[rank_ + 1]);
+  }
+
+  void probe_heads(const RankTiles& tiles, const kernels::TileArray& spare, int begin, int end) {
+    for (int first = begin; first < end; first += heads_at_once_) {
+      const int heads = std::min(heads_at_once_, end - first);
       device_.kernels().attend(
           {.tiles = spare,
            .key_tiles = tiles.int8_inputs != nullptr ? tiles.int8_inputs : tiles.data,
@@ -243,12 +257,13 @@ class GuardedMaskMaker final : public MaskMaker {
            .mask = diagonal_.as<std::uint64_t>(),
            .filters = diagonal_.as<std::uint64_t>(),
            .row_words = ceil_div(own_blocks(), 64)});
+      transport_.receive(rank_, Channel::mask_data, kFirstBudgets);
       device_.kernels().launch(kernels::SumSamples{
           .probes = spare.from(shape_.heads),
           .first_head = first,
           .head_count = heads,
-          .samples = queries,
-          .shifts = shifts,
+          .samples = matrix_in(queries_, count_of(samples_)),
+          .shifts = matrix_in(shifts_, count_of(samples_)),
           .moments = own_moments_,
           .lengths = block_lengths_.as<std::int32_t>(),
           .first_budgets = at<std::uint8_t>(first_budgets_) + first_column_[rank_],
@@ -262,7 +277,7 @@ class GuardedMaskMaker final : public MaskMaker {
       if (own.source != own.destination && own.bytes > 0)
         device_.copy(at<void>({own.destination}), at<void>({own.source}), own.bytes, Lane::compute);
     });
-    exchange(kSums);
+    transport_.receive(rank_, Channel::mask_data, kSums);
     device_.kernels().launch(
         kernels::ChooseBudgets{.sums = sums_in(judged_sums_),
                                .parts = ranks_,

@@ -3,8 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "support/bits.hpp"
-
 namespace sparsp {
 namespace {
 
@@ -139,17 +137,19 @@ void MaskMaker::fetch_result() {
   device_.record(*result_ready_, Lane::outgoing);
 }
 
-BlockMask MaskMaker::await_mask() const {
-  BlockMask mask(shape_.heads, blocks_);
-  await_result();
-  for (int head = 0; head < shape_.heads; ++head) {
-    for (int block = 0; block < blocks_; ++block) {
+// A layer may wait for this, so the memory is taken first, and the result is read in its own order.
+MadeMask MaskMaker::await_mask() const {
+  MadeMask made{BlockMask(shape_.heads, blocks_)};
+  device_.await(*result_ready_);
+  made.since_arrival = {};
+  for (int block = 0; block < blocks_; ++block) {
+    for (int head = 0; head < shape_.heads; ++head) {
       const std::ptrdiff_t row = column_of_block_[block] * shape_.heads + head;
-      unite(mask.row(head, block),
-            Bits(fetched<std::uint64_t>(rows_) + row * row_words_, row_words_));
+      std::copy_n(fetched<std::uint64_t>(rows_) + row * row_words_, row_words_,
+                  made.mask.row(head, block).begin());
     }
   }
-  return mask;
+  return made;
 }
 
 }  // namespace sparsp

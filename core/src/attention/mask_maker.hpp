@@ -4,6 +4,7 @@
 #include "attention/schedule.hpp"
 #include "attention/tile_packer.hpp"
 #include "sparsity/pattern.hpp"
+#include "support/numbers.hpp"
 
 namespace sparsp {
 
@@ -13,6 +14,7 @@ struct MadeMask {
   /// and the relative error of the output.
   std::vector<float> kept_mass;
   std::vector<float> errors;
+  Stopwatch since_arrival;  ///< Of the device's result on the host.
 };
 
 /// One rank's part in making a mask from the data. The ranks share a few vectors for each block and
@@ -37,13 +39,12 @@ class MaskMaker {
   virtual void set_rule(const MaskRule& rule) = 0;
   /// Fills the tiles that it reads: queries and keys, and values too if it has summaries.
   [[nodiscard]] TilePacker packer(const RankTiles& tiles) const;
-  /// These three queue the work, within a round that the caller ends. What is queued between them
-  /// runs while their data travels. Values need not be packed before the second.
+  /// These two queue the work, within a round that the caller ends. What is queued between them
+  /// runs while the data travels. The first needs the keys, and the values if it has summaries, or
+  /// else the queries.
   virtual void pool(const RankTiles& tiles) = 0;
-  virtual void pool_values(const RankTiles& /*tiles*/) {}
   virtual void choose(const RankTiles& tiles) = 0;
-  /// These two wait for the result, and are for the team's leading rank alone.
-  void await_result() const { device_.await(*result_ready_); }
+  /// Waits for the result. For the team's leading rank alone.
   [[nodiscard]] virtual MadeMask finish() const = 0;
 
   /// If set, the packer must measure the rank's blocks into these.
@@ -83,7 +84,7 @@ class MaskMaker {
   void select(kernels::SelectBlocks args);
   void fetch_result();
   /// Waits for the result, and returns the gathered rows.
-  [[nodiscard]] BlockMask await_mask() const;
+  [[nodiscard]] MadeMask await_mask() const;
 
   [[nodiscard]] kernels::BlockScores scored(const float* scores) const;
   [[nodiscard]] int own_blocks() const { return count_of(own_lengths_); }

@@ -71,7 +71,7 @@ class PooledMaskMaker final : public MaskMaker {
   }
 
   [[nodiscard]] MadeMask finish() const override {
-    MadeMask made{await_mask()};
+    MadeMask made = await_mask();
     const auto* choice = std::get_if<HeadChoice>(&rule_);
     for (int head = 0; choice != nullptr && head < shape_.heads; ++head) {
       const auto mass_of = [&](int slot) {

@@ -237,7 +237,7 @@ class RoutedSchedule {
     builder_.emit(Kind::send, kFirstKeys);
     builder_.emit(Kind::send, inputs_of(0));
     builder_.emit(Kind::leave_link);
-    emit_chunk(0, Lane::compute);
+    emit_chunk(0);
   }
 
   // A norm across all heads keeps queries and keys from being projected a few heads at a time.
@@ -253,48 +253,58 @@ class RoutedSchedule {
     const Part part = pipelining_.sends_lead_early ? Part::rest : Part::all;
     builder_.emit(Kind::finish_earlier);
     builder_.emit(Kind::pack_keys, part);
-    builder_.emit(Kind::pack_values, part, 2 * first_heads_ <= heads ? first_heads_ : heads);
+    const bool pools_values = builder_.masking.skipped == Skipped::summarised;
+    builder_.emit(Kind::pack_values, part,
+                  !pools_values && 2 * first_heads_ <= heads ? first_heads_ : heads);
+    if (pools_values) builder_.emit(Kind::pool);
     builder_.emit(Kind::send, kFirstKeys);
     builder_.emit(Kind::pack_queries, part);
-    builder_.emit(Kind::pool);
+    if (!pools_values) builder_.emit(Kind::pool);
     builder_.emit(Kind::send, inputs_of(0));
     builder_.emit(Kind::pack_values, part, heads);
-    builder_.emit(Kind::pool_values);
     builder_.emit(Kind::choose_mask);
   }
 
-  void send_later_inputs(Lane lane) {
-    for (int chunk = 1; chunk < count_; ++chunk) builder_.emit(Kind::send, inputs_of(chunk), lane);
+  void send_inputs_from(int first, Lane lane) {
+    for (int chunk = first; chunk < count_; ++chunk)
+      builder_.emit(Kind::send, inputs_of(chunk), lane);
     builder_.emit(Kind::leave_link);
   }
 
   void emit_pipeline() {
     emit_chunk_inputs();
-    if (!may_miss_) send_later_inputs(Lane::compute);
+    if (!may_miss_) send_inputs_from(1, Lane::compute);
     builder_.emit(Kind::attend, 0);
-    // On alternate lanes, a chunk takes the multiprocessors that the one before leaves idle.
     builder_.emit(Kind::catch_up, 0, Lane::second_compute);
-    may_miss_ ? emit_first_chunk_with_missed() : emit_chunk(0, Lane::compute);
-    // But rounding a chunk's results for the wire would wait for all of the next chunk.
-    const bool alternates = builder_.shape.format == TileFormat::exact;
-    for (int chunk = 1; chunk < count_; ++chunk)
-      emit_chunk(chunk, alternates && chunk % 2 == 1 ? Lane::second_compute : Lane::compute);
+    if (may_miss_) emit_two_chunks_with_missed();
+    for (int chunk = may_miss_ ? 2 : 0; chunk < count_; ++chunk) emit_chunk(chunk);
     builder_.emit(Kind::catch_up);
   }
 
-  // The device has summaries to add while the host reads the mask, and a chunk while it queues the
-  // other transfers. Those need not wait for either.
-  void emit_first_chunk_with_missed() {
+  // On alternate lanes, a chunk takes the multiprocessors that the one before leaves idle. But
+  // rounding a chunk's results for the wire would wait for all of the next chunk.
+  [[nodiscard]] Lane lane_of(int chunk) const {
+    return builder_.shape.format == TileFormat::exact && chunk % 2 == 1 ? Lane::second_compute
+                                                                        : Lane::compute;
+  }
+
+  // The device has summaries to add while the host reads the mask, and two chunks while it queues
+  // the other transfers, which are many short copies. Those need not wait for either.
+  void emit_two_chunks_with_missed() {
     builder_.emit(Kind::receive, inputs_of(0));
     builder_.emit(Kind::fetch_missed, 1);
     builder_.emit(Kind::send, first_missed(), Lane::outgoing);
     builder_.emit(Kind::receive, first_missed());
     builder_.emit(Kind::attend, 1);
-    send_later_inputs(Lane::outgoing);
-    builder_.emit(Kind::send, results_of(0));
+    builder_.emit(Kind::send, inputs_of(1), Lane::outgoing);
+    builder_.emit(Kind::receive, inputs_of(1), lane_of(1));
+    builder_.emit(Kind::attend, 2, lane_of(1));
+    send_inputs_from(2, Lane::outgoing);
+    for (const int chunk : {0, 1}) builder_.emit(Kind::send, results_of(chunk), lane_of(chunk));
   }
 
-  void emit_chunk(int chunk, Lane lane) {
+  void emit_chunk(int chunk) {
+    const Lane lane = lane_of(chunk);
     builder_.emit(Kind::receive, inputs_of(chunk), lane);
     builder_.emit(Kind::attend, 1 + chunk, lane);
     builder_.emit(Kind::send, results_of(chunk), lane);

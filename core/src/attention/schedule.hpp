@@ -48,8 +48,7 @@ struct Instruction {
     receive,
     attend,
     catch_up,  ///< `lane` waits for the other compute lane.
-    pool,      ///< These three make the mask, unless it is known.
-    pool_values,
+    pool,      ///< These two make the mask, unless it is known.
     choose_mask,
     /// The host waits for the mask, and adds the keys that were not predicted to the exchanges.
     /// Meanwhile the device begins the launch `index` with its summaries.

@@ -126,11 +126,17 @@ void ScheduleBuilder::emit(Instruction::Kind kind, Instruction::Part part, int i
   schedule_.program.push_back({kind, index, Lane::compute, part});
 }
 
+void ScheduleBuilder::emit_packing() {
+  const bool pools_values = masking.skipped == Skipped::summarised;
+  emit(Kind::pack_keys);
+  emit(pools_values ? Kind::pack_values : Kind::pack_queries, shape.heads);
+  emit(Kind::pool);
+  emit(pools_values ? Kind::pack_queries : Kind::pack_values, shape.heads);
+}
+
 void ScheduleBuilder::emit_inputs() {
-  for (const Kind kind : {Kind::finish_earlier, Kind::pack_keys, Kind::pack_queries, Kind::pool})
-    emit(kind);
-  emit(Kind::pack_values, shape.heads);
-  emit(Kind::pool_values);
+  emit(Kind::finish_earlier);
+  emit_packing();
   emit(Kind::choose_mask);
 }
 

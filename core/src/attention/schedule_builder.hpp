@@ -47,7 +47,9 @@ class ScheduleBuilder {
   void add_return(int exchange, int rank, int head, int block, int result_tile);
   void emit(Instruction::Kind kind, int index = 0, Lane lane = Lane::compute);
   void emit(Instruction::Kind kind, Instruction::Part part, int index = 0);
-  /// Packs all of the rank's tokens, and makes the mask.
+  /// Packs all of the rank's tokens, in an order that lets what the mask needs travel meanwhile.
+  void emit_packing();
+  /// Finishes the layer before, packs, and makes the mask.
   void emit_inputs();
   /// Makes half of each rank's blocks its lead.
   void choose_leads();

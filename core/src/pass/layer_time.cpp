@@ -5,24 +5,17 @@
 namespace sparsp {
 namespace {
 
-/// What the ranks trade to make a guarded mask, on the slowest link. Summaries may travel beside
-/// other work, but the ranks wait for the rest.
-struct MaskTraffic {
-  MaskTraffic(const PassShape& pass, const Topology& topology, int blocks) {
-    constexpr double kSumsForASample = 10;  // under each budget, with the mask's bits and the like
-    const AttentionShape& shape = pass.attention;
-    const int ranks = count_of(topology.ranks);
-    const double slowest = std::ranges::min(topology.ranks, {}, &RankSpeed::link_bytes_per_second)
-                               .link_bytes_per_second;
-    const double row_seconds =
-        1.0 * shape.heads * shape.head_size * shape.element_bytes * (ranks - 1) / ranks / slowest;
-    summaries = row_seconds * (3 * blocks + ranks * shape.head_size);
-    awaited = row_seconds * kSumsForASample * shape.block_size;
-  }
-
-  double summaries = 0;
-  double awaited = 0;
-};
+/// What the ranks trade to make a guarded mask, on the slowest link. It travels beside their work.
+double mask_data_seconds(const PassShape& pass, const Topology& topology, int blocks) {
+  constexpr double kSumsForASample = 10;  // under each budget, with the mask's bits and the like
+  const AttentionShape& shape = pass.attention;
+  const int ranks = count_of(topology.ranks);
+  const double slowest =
+      std::ranges::min(topology.ranks, {}, &RankSpeed::link_bytes_per_second).link_bytes_per_second;
+  const double row_seconds =
+      1.0 * shape.heads * shape.head_size * shape.element_bytes * (ranks - 1) / ranks / slowest;
+  return row_seconds * (3 * blocks + ranks * shape.head_size + kSumsForASample * shape.block_size);
+}
 
 /// What shows of a routed layer's transfers. The lead's inputs hide behind half of the work outside
 /// attention, the other inputs, streamed weights and the lead's results behind attention, and the
@@ -51,9 +44,8 @@ LayerTime::LayerTime(const PassShape& pass, const Topology& topology, const Plan
     local = std::max(local, own);
     together = std::max(together, own + attention.rank_seconds[rank]);
   }
-  MaskTraffic traded(pass, topology, mask.mask.blocks());
-  if (mask.making == 0) traded.summaries = traded.awaited = 0;
-  const double wire = attention.wire_seconds + pass.streaming_seconds;
+  const double wire = attention.wire_seconds + pass.streaming_seconds +
+                      (mask.making > 0 ? mask_data_seconds(pass, topology, mask.mask.blocks()) : 0);
   if (plan.strategy == Strategy::gather) {
     // Each piece's kernels end in a partial wave, and the guests' tiles are packed twice.
     constexpr double kCostOfPieces = 1.06;
@@ -63,8 +55,8 @@ LayerTime::LayerTime(const PassShape& pass, const Topology& topology, const Plan
     const double resting =
         pass.streaming_seconds > 0 ? kShareBeforeWeights : 1.0 / gather_pieces(plan);
     // The first layer has none to hide behind.
-    seconds = std::max(compute_seconds, wire + traded.summaries + resting * compute_seconds) +
-              traded.awaited + attention.wire_seconds / pass.layers;
+    seconds = std::max(compute_seconds, wire + resting * compute_seconds) +
+              attention.wire_seconds / pass.layers;
     return;
   }
   compute_seconds = local + attention.compute_seconds;
@@ -76,7 +68,7 @@ LayerTime::LayerTime(const PassShape& pass, const Topology& topology, const Plan
     seconds = std::min(
         seconds, compute_seconds + exposed_seconds(local, attention.compute_seconds,
                                                    attention.wire_seconds, pass.streaming_seconds));
-  seconds = std::max(seconds, wire) + traded.summaries + traded.awaited;
+  seconds = std::max(seconds, wire);
 }
 
 }  // namespace sparsp
