@@ -136,9 +136,9 @@ def cap_at(share, stage, *arguments, **settings):
     return cap_for(plan["cards"][0], share, stage)
 
 
-def cap_that_streams(**settings):
-    """A --max-vram under which weights stream. The range is narrow, and differs by device."""
-    dry_run = ("generate", *as_options(settings), "--dry-run")
+def cap_that_streams(folder, **settings):
+    """A --max-vram under which Denoised streams weights. The range differs by device."""
+    dry_run = ("generate", *as_options(settings), "--save-latents", folder / "none", "--dry-run")
     card = run_json(*dry_run)["memory_plan"]["cards"][0]
     refused, roomy = 0, 1
     for _ in range(8):

@@ -23,11 +23,15 @@ SMALL = {"prompt": "a fox", "width": 160, "height": 128, "frames": 17, "steps": 
 SMALL |= {"precision": "fp32"}
 
 
-def assert_as_planned(report):
-    card = report["memory_plan"]["cards"][0]
+def assert_as_planned(report, prefetches=False):
+    plan = report["memory_plan"]
+    card = plan["cards"][0]
     measured = sum(report["peak_memory_bytes"])
     assert measured + card["library_bytes"] <= card["limit_bytes"]
-    assert card["peak_bytes"] - card["library_bytes"] == pytest.approx(measured, rel=0.06)
+    planned = card["peak_bytes"] - card["library_bytes"]
+    # A card may finish the first expert's steps before the second has begun to load.
+    unused = 9 / 8 * plan["resident_bytes"] if prefetches else 0
+    assert 0.94 * measured <= planned <= 1.06 * measured + unused
 
 
 @pytest.mark.parametrize("family", ["wan-a14b", "wan-i2v", "hunyuan", "cogvideox-2b"])
@@ -43,12 +47,12 @@ def test_streamed_weights_and_pieces_change_nothing(family, device, tmp_path):
     for ranks, strategy, sparsity in ((1, "auto", "dense"), (2, "sparsp", "top-k:keep=0.5")):
         settings |= {"ranks": ranks, "strategy": strategy, "sparsity": sparsity}
         roomy = Denoised(tmp_path, **settings)
-        tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(**settings))
+        tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(tmp_path, **settings))
         plan = tight.report["memory_plan"]
         assert plan["streamed_bytes"] > 0 and plan["pieces"] > 1
         assert relative_error(tight.latents, roomy.latents) < 1e-5
-        assert_as_planned(roomy.report)
-        assert_as_planned(tight.report)
+        for made in (roomy, tight):
+            assert_as_planned(made.report, prefetches=family == "wan-a14b" and device != "cpu")
 
 
 def test_wans_strips_join_without_a_seam(device, tmp_path):

@@ -90,8 +90,7 @@ def test_patterns_do_not_depend_on_the_ranks(clip, sparsity, tmp_path):
 
 def test_streamed_weights_give_the_same(clip, device, tmp_path):
     options = clip[0] | EXACT | {"device": device}
-    cap = cap_that_streams(**options, save_latents=tmp_path / "a")
-    made = Denoised(tmp_path, **options, max_vram=cap)
+    made = Denoised(tmp_path, **options, max_vram=cap_that_streams(tmp_path, **options))
     assert made.report["memory_plan"]["cards"][0]["streamed_bytes"] > 0
     assert error_of(made.file, clip[1]) < 1e-3
 

@@ -127,7 +127,7 @@ def test_streaming_changes_no_bit(form, model, convrot, device, tmp_path):
     if form == "adapted":
         settings["lora"] = save(draw_lora(linear_layers_of(model), 0), tmp_path / "a.safetensors")
     roomy = Denoised(tmp_path, **settings)
-    tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(**settings))
+    tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(tmp_path, **settings))
     assert tight.report["memory_plan"]["streamed_bytes"] > 0
     assert np.array_equal(tight.latents, roomy.latents)
 

@@ -145,7 +145,7 @@ def test_streaming_keeps_a_lora_on_any_base(form, device, tmp_path):
     settings = SETTINGS | {"model": folder, "model_2": tmp_path / form, "lora": lora}
     settings |= {"device": device, "precision": "fp32", "ranks": 2}
     roomy = Denoised(tmp_path, **settings)
-    tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(**settings))
+    tight = Denoised(tmp_path, **settings, max_vram=cap_that_streams(tmp_path, **settings))
     assert tight.report["memory_plan"]["streamed_bytes"] > 0
     assert relative_error(tight.latents, roomy.latents) < 1e-5
 

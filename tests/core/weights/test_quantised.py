@@ -88,7 +88,7 @@ def test_convrot_takes_a_lora_and_streams(model, device, tmp_path):
     settings = SETTINGS | {"device": device, "lora": lora, "ranks": 2}
     expected = Denoised(tmp_path, model=unpacked, **settings)
     if device != "cpu":  # the CPU reads quantised weights where they lie
-        settings["max_vram"] = cap_that_streams(model=packed, **settings)
+        settings["max_vram"] = cap_that_streams(tmp_path, model=packed, **settings)
     ours = Denoised(tmp_path, model=packed, **settings)
     assert relative_error(ours.latents, expected.latents) < 1e-5
 
