@@ -44,10 +44,14 @@ def sparsp():
 def models(tmp_path_factory):
     """A tiny model of each family, with four heads."""
     from reference.checkpoints import write_tiny_model
+    from reference.h3 import write_tiny_h3
 
     class Models(dict):
         def __missing__(self, family):
-            self[family] = write_tiny_model(tmp_path_factory.mktemp(family), 3, 4, family)
+            folder = tmp_path_factory.mktemp(family)
+            self[family] = (
+                write_tiny_h3(folder) if family == "h3" else write_tiny_model(folder, 3, 4, family)
+            )
             return self[family]
 
     return Models()

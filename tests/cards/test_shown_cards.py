@@ -32,7 +32,7 @@ def test_a_planted_mistake_is_caught(probe, mistake):
     assert "on card 1 is given something of card 0" in result.stderr
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "h3"])
 def test_every_family_runs_on_two_and_three(probe, family, models, tmp_path):
     side = 256 if family == "wan-5b" else 128  # for more than one block of tokens
 

@@ -55,7 +55,7 @@ def add_small_card(pretend, others, settings):
     raise AssertionError("it does not fit what its own plan takes")
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "h3"])
 def test_every_family_runs_beside_a_small_card(family, models, pretend, device, tmp_path):
     settings = SMALL | {"model": models[family], "device": device, "sparsity": "auto:keep=0.5"}
     if "i2v" in family:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from reference.adapters import draw_lora
 from reference.checkpoints import read_weights
-from reference.h3 import run_h3, write_tiny_h3
+from reference.h3 import run_h3
 from reference.pictures import draw_picture
 from reference.single_files import renamed, save
 from safetensors.numpy import load_file
@@ -27,8 +27,8 @@ EXACT = {"speed": "exact", "precision": "fp32"}
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return write_tiny_h3(tmp_path_factory.mktemp("h3"))
+def model(models):
+    return models["h3"]
 
 
 def with_pictures(settings, names, folder):
