@@ -130,9 +130,9 @@ def cap_for(card, share, stage):
     return f"{(libraries + share * (wanted - libraries)) * margin / 1024:.0f}KiB"
 
 
-def cap_at(share, stage, *arguments, **settings):
+def cap_at(share, stage, **settings):
     """A --max-vram that leaves that share of what SparSP's buffers would like in the stage."""
-    plan = run_json("generate", *arguments, *as_options(settings), "--dry-run")["memory_plan"]
+    plan = run_json("generate", *as_options(settings), "--dry-run")["memory_plan"]
     return cap_for(plan["cards"][0], share, stage)
 
 

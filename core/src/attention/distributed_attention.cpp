@@ -29,7 +29,7 @@ void round_demand_up(const Plan& plan, const AttentionShape& shape, Routing& rou
   constexpr double kLeastShareSaved = 0.1;
   Routing all = routing;
   for (int head = 0; head < shape.heads; ++head)
-    std::ranges::fill(all.key_ranks[head], sites_of(plan, head));
+    std::ranges::fill(all.key_ranks[head], ranks_among(plan.site[head]));
   if (static_cast<double>(total_bytes(plan, routing, shape)) >
       (1 - kLeastShareSaved) * static_cast<double>(total_bytes(plan, all, shape)))
     routing = all;

@@ -96,7 +96,7 @@ class RoutedSchedule {
     Table<RankSet> ahead = routing_.key_ranks;
     for (int head = 0; head < builder_.shape.heads; ++head) {
       const std::span<RankSet> ranks = ahead[head];
-      const RankSet sites = sites_of(plan_, head);
+      const RankSet sites = ranks_among(plan_.site[head]);
       if (std::ranges::count(ranks, sites) == count_of(ranks)) continue;
       std::vector<RankSet> once(ranks.size());
       std::ranges::fill(ranks, 0);

@@ -92,12 +92,6 @@ double input_block_bytes(const AttentionShape& shape) {
   return static_cast<double>(shape.block_size * (input_row_bytes(shape) + scale_bytes));
 }
 
-RankSet homes_of(const Plan& plan) {
-  RankSet homes = 0;
-  for (const int home : plan.home) homes |= bit(home);
-  return homes;
-}
-
 Crossings count_crossings(const Plan& plan, const Routing& routing) {
   Crossings crossings;
   for (int head = 0; head < count_of(plan.site); ++head) {
@@ -161,7 +155,7 @@ void evaluate_ring(const Plan& plan, const BlockMask& mask, const AttentionShape
 void evaluate_gather(const Plan& plan, const AttentionShape& shape, const Topology& topology,
                      DetailedCost& cost) {
   Traffic traffic(plan.ranks);
-  const RankSet homes = homes_of(plan);
+  const RankSet homes = ranks_among(plan.home);
   for (const int home : plan.home) {
     traffic.add(home, homes, input_block_bytes(shape));
     for_each_bit(homes & ~bit(home), [&](int rank) {
@@ -274,7 +268,7 @@ double total_link_rate(const Topology& topology) {
 
 std::uint64_t total_bytes(const Plan& plan, const Routing& routing, const AttentionShape& shape) {
   if (plan.strategy == Strategy::gather)
-    return plan.home.size() * (std::popcount(homes_of(plan)) - 1) *
+    return plan.home.size() * (std::popcount(ranks_among(plan.home)) - 1) *
            static_cast<std::uint64_t>(input_block_bytes(shape));
   const Crossings crossings = count_crossings(plan, routing);
   return crossings.tiles * static_cast<std::uint64_t>(tile_bytes(shape)) +

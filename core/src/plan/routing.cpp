@@ -39,10 +39,10 @@ Routing::Routing(const Plan& plan, const BlockMask& mask)
   }
 }
 
-RankSet sites_of(const Plan& plan, int head) {
-  RankSet sites = 0;
-  for (const int rank : plan.site[head]) sites |= bit(rank);
-  return sites;
+RankSet ranks_among(const std::vector<int>& rank_of_block) {
+  RankSet ranks = 0;
+  for (const int rank : rank_of_block) ranks |= bit(rank);
+  return ranks;
 }
 
 Table<std::uint64_t> blocks_by_rank(const std::vector<int>& rank_of_block, int ranks) {

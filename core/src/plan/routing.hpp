@@ -19,7 +19,7 @@ struct Routing {
   std::vector<bool> is_split;  ///< [block]
 };
 
-[[nodiscard]] RankSet sites_of(const Plan& plan, int head);
+[[nodiscard]] RankSet ranks_among(const std::vector<int>& rank_of_block);
 
 /// [rank]: the blocks `i` with `rank_of_block[i] == rank`, as a row of a mask.
 [[nodiscard]] Table<std::uint64_t> blocks_by_rank(const std::vector<int>& rank_of_block, int ranks);
