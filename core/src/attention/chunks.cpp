@@ -53,8 +53,13 @@ Table<HeadGroup> group_rows(const Plan& plan, const Routing& routing, const Bloc
 
 /// Heads that need little come first, so that the wire gets ahead. The first head starts with rows
 /// that need no query sent, and the others end with rows that send no result.
-std::vector<ChunkRow> put_in_order(std::span<HeadGroup> groups) {
+std::vector<ChunkRow> put_in_order(std::span<HeadGroup> groups, bool is_predicted) {
   std::ranges::stable_sort(groups, {}, &HeadGroup::cost_class);
+  // The first chunk's data travels while the mask is made. A head with visiting rows needs it all
+  // for certain, whereas one at home would leave the wire idle, and then miss keys.
+  const auto certain =
+      std::ranges::find_if(groups, [](const HeadGroup& group) { return !group.visiting.empty(); });
+  if (is_predicted && certain != groups.end()) std::rotate(groups.begin(), certain, certain + 1);
   std::vector<ChunkRow> rows;
   for (HeadGroup& group : groups) {
     if (!rows.empty()) group.own.swap(group.visiting);
@@ -98,9 +103,8 @@ void choose_early_work(std::vector<ChunkRow>& rows, const Plan& plan, const Rout
   }
 }
 
-/// AttentionChunks are short at both ends, where the wire shows, and end with a head where one is
-/// near.
-void cut_into_chunks(std::span<ChunkRow> rows, int count) {
+/// Chunks are short at both ends, where the wire shows, and end with a head where one is near.
+void cut_into_chunks(std::span<ChunkRow> rows, int count, int first_width) {
   std::vector<std::int64_t> head_ends;
   std::int64_t total = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
@@ -109,7 +113,7 @@ void cut_into_chunks(std::span<ChunkRow> rows, int count) {
   }
   std::vector<int> widths(count);
   for (int chunk = 0; chunk < count; ++chunk)
-    widths[chunk] = std::min({chunk + 1, count - chunk, 3});
+    widths[chunk] = std::min({chunk + first_width, count - chunk, 3});
   const std::int64_t all_widths = std::accumulate(widths.begin(), widths.end(), 0);
   std::int64_t passed_widths = 0;
   std::int64_t done = 0;
@@ -141,10 +145,14 @@ AttentionChunks::AttentionChunks(const Plan& plan, const Routing& routing, const
   const Table<std::uint64_t> held = blocks_by_rank(plan.home, plan.ranks);
   const BlockMask dense = BlockMask::dense(mask.blocks());
   for (int rank = 0; rank < plan.ranks; ++rank) {
-    std::vector<ChunkRow>& mine = rows.emplace_back(put_in_order(groups[rank]));
+    std::vector<ChunkRow>& mine = rows.emplace_back(put_in_order(groups[rank], is_predicted));
     if (count == 1) continue;
     if (!is_predicted) choose_early_work(mine, plan, routing, mask, rank, held[rank]);
-    cut_into_chunks(mine, count);
+    // With no early work, the first chunk must last until the second has arrived. But one of heads
+    // at home stays short, since some of its keys travel in vain.
+    const bool has_visitors = std::ranges::any_of(
+        mine, [&](const ChunkRow& row) { return plan.home[row.block] != rank; });
+    cut_into_chunks(mine, count, is_predicted && has_visitors ? 2 : 1);
     Table<std::uint64_t> present(plan.site.size(), mask.row_words());
     for (const ChunkRow& row : mine) {
       if (row.chunk < 0) continue;

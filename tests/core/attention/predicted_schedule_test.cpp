@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "attention/chunks.hpp"
 #include "attention/schedule.hpp"
 #include "plan/cost.hpp"
 #include "plan/direct_plans.hpp"
@@ -49,6 +50,17 @@ TEST(PredictedSchedule, AKeyThatOneRowWantedWaitsForTheMask) {
 TEST(PredictedSchedule, OnlyTheFirstChunkSendsInVain) {
   // Chunks have a quarter, a half and a quarter of the heads.
   EXPECT_EQ(keys_moved(with_sink(14), with_sink(16)), kSinkShape.heads / 4);
+}
+
+TEST(PredictedSchedule, AHeadThatNeedsAllItsKeysGoesFirst) {
+  const BlockMask mask = with_sink(0);
+  Plan plan = direct_plan(mask, kSinkShape, equal_ranks(kSinkRanks), Strategy::sparsp,
+                          contiguous_homes(kSinkBlocks, equal_ranks(kSinkRanks)));
+  constexpr int kOnOneRank = 7;
+  std::ranges::fill(plan.site[kOnOneRank], 0);
+  const Routing routing(plan, mask);
+  EXPECT_EQ(AttentionChunks(plan, routing, mask, 3, true).rows[0].front().head, kOnOneRank);
+  EXPECT_NE(AttentionChunks(plan, routing, mask, 3, false).rows[0].front().head, kOnOneRank);
 }
 
 }  // namespace
