@@ -126,6 +126,7 @@ DistributedAttention::Prepared DistributedAttention::prepare(
       pipelining.chunks > 1 &&
       static_cast<double>(bytes) > kLeastSecondsForALead * total_link_rate(setup_.topology);
   pipelining.sends_lead_early = pipelining.has_lead && is_known;
+  pipelining.link_has_time = setup_.link_has_time;
   // Half of the traffic is then hidden already, and each chunk has a cost of its own.
   if (pipelining.sends_lead_early) pipelining.chunks = std::max(3, (pipelining.chunks + 1) / 2);
   return {std::make_shared<Schedule>(make_schedule(plan, routing, mask, setup_.shape,

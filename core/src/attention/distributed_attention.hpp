@@ -23,6 +23,7 @@ struct AttentionSetup {
   /// Under `auto`, a mask from the data is routed by the one that an earlier pass made in its
   /// place. That takes more memory.
   bool predicts_masks = false;
+  bool link_has_time = false;  ///< As in Pipelining.
 };
 
 [[nodiscard]] inline Skipped skipped_under(const MaskRule& rule) {

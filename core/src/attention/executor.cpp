@@ -90,7 +90,10 @@ void Executor::pack(const Instruction& instruction, const LayerWork& work) {
   });
 }
 
-void Executor::pack_guests(int piece, const LayerWork& work) {
+void Executor::pack_guests(int end, const LayerWork& work) {
+  if (packed_pieces_ >= end) return;
+  const int piece = packed_pieces_++;
+  transport_.receive(rank_, Channel::tiles, piece);
   const Table<Rows>& pieces = resident_->ranks[rank_].pieces;
   TilePacker packer = packer_;
   packer.moments = {};  // their homes send those
@@ -202,7 +205,8 @@ void Executor::follow(const Instruction& instruction, const LayerWork& work,
       if (maker != nullptr) maker->pool(packer_.tiles);
       break;
     case Kind::choose_mask:
-      if (maker != nullptr) maker->choose(packer_.tiles);
+      if (maker != nullptr)
+        maker->choose(packer_.tiles, [&] { pack_guests(instruction.index, work); });
       break;
     case Kind::fetch_missed:
       fetch_missed(index, from_data);
@@ -228,7 +232,7 @@ void Executor::follow(const Instruction& instruction, const LayerWork& work,
       if (!has_sent_input_) transport_.send(rank_, Channel::tiles, index);
       break;
     case Kind::pack_guests:
-      pack_guests(index, work);
+      while (packed_pieces_ < index) pack_guests(index, work);
       break;
     case Kind::begin_next_input:
       transport_.end(rank_);
@@ -257,6 +261,7 @@ void Executor::run(const std::shared_ptr<const Schedule>& schedule, const LayerW
   packer_.moments =
       from_data.maker != nullptr ? from_data.maker->own_moments() : kernels::Moments();
   packed_heads_ = {};
+  packed_pieces_ = 0;
   summarised_task_ = -1;
 
   if (!has_sent_input_) {

@@ -36,7 +36,8 @@ class Executor {
   void send_tables(const Schedule& schedule);
   [[nodiscard]] Rows rows_of(Instruction::Part part) const;
   void pack(const Instruction& instruction, const LayerWork& work);
-  void pack_guests(int piece, const LayerWork& work);
+  /// Of the next piece, if that is before `end`.
+  void pack_guests(int end, const LayerWork& work);
   /// The tasks from `first` on that the spare tiles have room for.
   [[nodiscard]] kernels::SparseAttention batch_of(int launch, int first) const;
   void summarise(int launch, int first, Lane lane);
@@ -62,6 +63,7 @@ class Executor {
   kernels::Summaries summaries_;
   kernels::MergeTiles merge_;
   std::array<int, 3> packed_heads_{};  ///< [part]: of this call's values.
+  int packed_pieces_ = 0;              ///< Of this call's guests.
   int summarised_task_ = -1;           ///< The first of the batch that the spare tiles hold.
   /// The transport's round reads them. Under Strategy::gather it lasts into the next call.
   std::shared_ptr<const std::vector<Exchange>> exchanges_;

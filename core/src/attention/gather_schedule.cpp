@@ -1,6 +1,7 @@
 #include <numeric>
 #include <utility>
 
+#include "attention/mask_maker.hpp"
 #include "attention/schedule_builder.hpp"
 #include "plan/cost.hpp"
 
@@ -68,9 +69,9 @@ std::vector<int> guest_blocks(const std::vector<int>& home, int rank) {
   return blocks;
 }
 
-void build_gather(ScheduleBuilder& builder) {
+void build_gather(ScheduleBuilder& builder, bool link_has_time) {
   const int ranks = builder.plan.ranks;
-  const int pieces = gather_pieces(builder.plan);
+  const int pieces = gather_pieces(builder.plan, link_has_time);
   for (int rank = 0; rank < ranks; ++rank) {
     add_gather_tasks(builder, rank, pieces);
     builder.rank_schedule(rank).pieces = pieces_on(builder, rank, pieces);
@@ -84,11 +85,9 @@ void build_gather(ScheduleBuilder& builder) {
     builder.emit(Kind::send_input, piece);
   }
   builder.emit_packing();
-  for (int piece = 0; piece < pieces; ++piece) {
-    builder.emit(Kind::receive, piece);
-    builder.emit(Kind::pack_guests, piece);
-  }
-  builder.emit(Kind::choose_mask);
+  builder.emit(Kind::pack_guests, link_has_time ? pieces - MaskMaker::kMostWaits : pieces);
+  builder.emit(Kind::choose_mask, pieces);
+  builder.emit(Kind::pack_guests, pieces);
   builder.emit(Kind::leave_link);
   builder.emit(Kind::begin_next_input);
   for (int piece = 0; piece < pieces; ++piece) {

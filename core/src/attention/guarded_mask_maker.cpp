@@ -59,7 +59,7 @@ class GuardedMaskMaker final : public MaskMaker {
     transport_.send(rank_, Channel::mask_data, kCovariances);
   }
 
-  void choose(const RankTiles& tiles) override {
+  void choose_rows(const RankTiles& tiles) override {
     kernels::Kernels& kernels = device_.kernels();
     const std::int64_t rows = std::ssize(own_samples()) * shape_.heads;
     kernels.launch(kernels::ReadQueries{
@@ -86,7 +86,6 @@ class GuardedMaskMaker final : public MaskMaker {
     probe(tiles);
     judge();
     select({.scored = scored(scores_.floats()), .verdicts = at<kernels::Verdict>(verdicts_)});
-    fetch_result();
   }
 
   [[nodiscard]] MadeMask finish() const override {
@@ -225,7 +224,7 @@ class GuardedMaskMaker final : public MaskMaker {
   }
 
   void probe(const RankTiles& tiles) {
-    transport_.receive(rank_, Channel::mask_data, kSamples);
+    receive_late(kSamples);
     kernels::TileArray spare = tiles.from(tiles.first_spare);
     if (tiles.int8_inputs != nullptr) spare.int8_inputs = spare.data;
     const Matrix queries = matrix_in(queries_, count_of(samples_));
@@ -277,7 +276,7 @@ class GuardedMaskMaker final : public MaskMaker {
       if (own.source != own.destination && own.bytes > 0)
         device_.copy(at<void>({own.destination}), at<void>({own.source}), own.bytes, Lane::compute);
     });
-    transport_.receive(rank_, Channel::mask_data, kSums);
+    receive_late(kSums);
     device_.kernels().launch(
         kernels::ChooseBudgets{.sums = sums_in(judged_sums_),
                                .parts = ranks_,

@@ -96,10 +96,21 @@ void MaskMaker::begin_round() {
   transport_.begin(rank_, memory_.data(), exchanges_, Channel::mask_data);
 }
 
+void MaskMaker::choose(const RankTiles& tiles, std::function<void()> meanwhile) {
+  meanwhile_ = std::move(meanwhile);
+  choose_rows(tiles);
+  fetch_result();
+}
+
+void MaskMaker::receive_late(int index) {
+  meanwhile_();
+  transport_.receive(rank_, Channel::mask_data, index);
+}
+
 void MaskMaker::exchange(int index) {
   if (exchanges_[index].copies.empty()) return;
   transport_.send(rank_, Channel::mask_data, index);
-  transport_.receive(rank_, Channel::mask_data, index);
+  receive_late(index);
 }
 
 TilePacker MaskMaker::packer(const RankTiles& tiles) const {

@@ -43,7 +43,10 @@ class MaskMaker {
   /// runs while the data travels. The first needs the keys, and the values if it has summaries, or
   /// else the queries.
   virtual void pool(const RankTiles& tiles) = 0;
-  virtual void choose(const RankTiles& tiles) = 0;
+  /// `meanwhile` is called before each wait for the other ranks, at most kMostWaits times. What it
+  /// queues must leave the rank's own tiles and the spare ones alone.
+  void choose(const RankTiles& tiles, std::function<void()> meanwhile = [] {});
+  static constexpr int kMostWaits = 4;
   /// Waits for the result. For the team's leading rank alone.
   [[nodiscard]] virtual MadeMask finish() const = 0;
 
@@ -71,6 +74,8 @@ class MaskMaker {
   /// The last `exact_blocks` see everything, and give no samples.
   MaskMaker(const Place& place, int exact_blocks, int samples, int exchanges);
 
+  virtual void choose_rows(const RankTiles& tiles) = 0;
+
   /// Every rank has the same layout, so regions whose size is its own come last.
   Region add_region(int rows, std::size_t row_bytes);
   /// finish() can read the regions so far.
@@ -79,10 +84,11 @@ class MaskMaker {
   /// Of rows that are grouped by the rank that fills them, from `starts[rank]` on.
   void add_gather(int exchange, const Region& region, const std::vector<int>& starts);
   void begin_round();
+  /// Of an exchange that was sent only just now.
+  void receive_late(int index);
   void exchange(int index);
   /// Chooses this rank's rows of the mask, and gathers all, in an exchange behind the others.
   void select(kernels::SelectBlocks args);
-  void fetch_result();
   /// Waits for the result, and returns the gathered rows.
   [[nodiscard]] MadeMask await_mask() const;
 
@@ -124,7 +130,9 @@ class MaskMaker {
 
  private:
   void choose_samples(const Place& place, int count);
+  void fetch_result();
 
+  std::function<void()> meanwhile_;
   bool reads_result_;
   int first_exact_block_;
   int first_exact_row_ = 0;

@@ -60,14 +60,13 @@ class PooledMaskMaker final : public MaskMaker {
     transport_.send(rank_, Channel::mask_data, kMeans);
   }
 
-  void choose(const RankTiles& tiles) override {
+  void choose_rows(const RankTiles& tiles) override {
     transport_.receive(rank_, Channel::mask_data, kMeans);
     if (const auto* pooled = std::get_if<PooledSelection>(&rule_)) {
       select_by_means(*pooled);
     } else {
       compare(*std::get<HeadChoice>(rule_).candidates, tiles);
     }
-    fetch_result();
   }
 
   [[nodiscard]] MadeMask finish() const override {

@@ -12,7 +12,7 @@ Schedule make_schedule(const Plan& plan, const Routing& routing,
   if (plan.strategy == Strategy::ring && plan.ranks > 1) {
     build_ring(builder);
   } else if (plan.strategy == Strategy::gather && plan.ranks > 1) {
-    build_gather(builder);
+    build_gather(builder, pipelining.link_has_time);
   } else {
     build_routed(builder, routing, pipelining);
   }

@@ -47,9 +47,9 @@ struct Instruction {
     send,
     receive,
     attend,
-    catch_up,  ///< `lane` waits for the other compute lane.
-    pool,      ///< These two make the mask, unless it is known.
-    choose_mask,
+    catch_up,     ///< `lane` waits for the other compute lane.
+    pool,         ///< These two make the mask, unless it is known.
+    choose_mask,  ///< While it waits, guests are packed, a piece at a time up to `index`.
     /// The host waits for the mask, and adds the keys that were not predicted to the exchanges.
     /// Meanwhile the device begins the launch `index` with its summaries.
     fetch_missed,
@@ -58,8 +58,8 @@ struct Instruction {
     finish,          ///< The rest of the layer.
     finish_earlier,  ///< What the layer before has left unfinished.
     // The rest take a piece, for Strategy::gather.
-    send_input,  ///< Unless the layer before has.
-    pack_guests,
+    send_input,   ///< Unless the layer before has.
+    pack_guests,  ///< All that are left before it.
     begin_next_input,
     finish_piece,  ///< And send it, as the next layer's input.
   };
@@ -74,13 +74,16 @@ struct Instruction {
 
 /// How a layer's transfers hide behind its computing.
 struct Pipelining {
-  /// Of attention itself; 1 means exchange, compute, exchange. A ring ignores all three fields.
+  /// Of attention itself; 1 means exchange, compute, exchange. A ring ignores every field.
   int chunks = 1;
   /// Half of a rank's tokens lead: they finish the layer while the others' results come back.
   bool has_lead = false;
   /// The lead's inputs travel while the others finish the layer before. The routes must then be
   /// known before the queries and keys are.
   bool sends_lead_early = false;
+  /// All that Strategy::gather reads. Its pieces are then fewer, and the guests' last ones are kept
+  /// to fill the mask's waits. Either would cost a rank that waits for its link.
+  bool link_has_time = false;
 };
 
 /// A block of keys that has its place on a rank, but travels only if the mask asks for it.

@@ -87,6 +87,6 @@ class ScheduleBuilder {
 /// For plans that route by demand, and for Ulysses.
 void build_routed(ScheduleBuilder& builder, const Routing& routing, Pipelining pipelining);
 void build_ring(ScheduleBuilder& builder);
-void build_gather(ScheduleBuilder& builder);
+void build_gather(ScheduleBuilder& builder, bool link_has_time);
 
 }  // namespace sparsp

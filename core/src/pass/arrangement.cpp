@@ -96,6 +96,7 @@ RankGroup under(Strategy strategy, std::span<const WeightedMask> masks, const Pa
     const LayerTime layer(pass, group.topology, plan, one);
     timed.layer_seconds += one.weight * layer.seconds;
     timed.computing_seconds += one.weight * layer.compute_seconds;
+    timed.link_has_time &= layer.link_has_time;
   }
   return timed;
 }

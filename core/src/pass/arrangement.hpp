@@ -36,6 +36,7 @@ struct RankGroup {
   /// Predicted means: of a layer, and of its part that is not waiting for a link.
   double layer_seconds = 0;
   double computing_seconds = 0;
+  bool link_has_time = true;  ///< As in Pipelining, under every mask.
 };
 
 /// One group of all ranks, or two halves that take a guidance pass each, whichever is predicted to

@@ -47,15 +47,16 @@ LayerTime::LayerTime(const PassShape& pass, const Topology& topology, const Plan
   const double wire = attention.wire_seconds + pass.streaming_seconds +
                       (mask.making > 0 ? mask_data_seconds(pass, topology, mask.mask.blocks()) : 0);
   if (plan.strategy == Strategy::gather) {
-    // Each piece's kernels end in a partial wave, and the guests' tiles are packed twice.
-    constexpr double kCostOfPieces = 1.06;
-    compute_seconds = together * kCostOfPieces;
     // The link rests until the first piece is finished. Weights also wait for the mask.
     constexpr double kShareBeforeWeights = 0.45;
-    const double resting =
-        pass.streaming_seconds > 0 ? kShareBeforeWeights : 1.0 / gather_pieces(plan);
+    const auto resting = [&](bool has_time) {
+      return pass.streaming_seconds > 0 ? kShareBeforeWeights : 1.0 / gather_pieces(plan, has_time);
+    };
+    link_has_time = wire + resting(true) * together < together;
+    // Each piece's kernels end in a partial wave, and the guests' tiles are packed twice.
+    compute_seconds = together * (link_has_time ? 1.03 : 1.06);
     // The first layer has none to hide behind.
-    seconds = std::max(compute_seconds, wire + resting * compute_seconds) +
+    seconds = std::max(compute_seconds, wire + resting(link_has_time) * compute_seconds) +
               attention.wire_seconds / pass.layers;
     return;
   }

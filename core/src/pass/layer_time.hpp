@@ -13,6 +13,7 @@ struct LayerTime {
   DetailedCost attention;
   double compute_seconds = 0;  ///< On the slowest rank, if nothing had to travel.
   double seconds = 0;
+  bool link_has_time = false;  ///< As in Pipelining.
 };
 
 }  // namespace sparsp

@@ -84,7 +84,8 @@ PassTeam::PassTeam(const Fabric& fabric, const PassSetup& setup, const PassOptio
       attention_(team_, *transport_,
                  {shape, lengths_of(blocks), layout.topology, layout.strategy, layout.home,
                   options.may_search, skipped_under(last_rule(setup)),
-                  !options.only_splits_heads && depends_on_data(setup.pattern, setup.shape)}),
+                  !options.only_splits_heads && depends_on_data(setup.pattern, setup.shape),
+                  layout.link_has_time}),
       tokens_(team_.size()),
       guests_(team_.size()),
       workers_(team_.size()) {

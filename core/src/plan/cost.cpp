@@ -197,7 +197,7 @@ void evaluate_routed(const Plan& plan, const Routing& routing, const AttentionSh
     return;
   }
   // A pipeline runs at the pace of its slower half, and exposes one chunk of the faster half.
-  // AttentionChunks within a head hide less, since they all need its keys.
+  // Chunks within a head hide less, since they all need its keys.
   int chunks = chunk_count(plan, routing, shape, topology);
   for (int rank = 0; rank < plan.ranks; ++rank) {
     int heads = 0;
@@ -291,9 +291,10 @@ int chunk_count(const Plan& plan, const Routing& routing, const AttentionShape& 
 }
 
 // More of them start the link sooner, but make the linear layers' products smaller.
-int gather_pieces(const Plan& plan) {
-  return std::clamp(
-      static_cast<int>(std::ceil(0.4 * std::sqrt(1.0 * count_of(plan.home) / plan.ranks))), 1, 8);
+int gather_pieces(const Plan& plan, bool link_has_time) {
+  const double pieces =
+      (link_has_time ? 0.28 : 0.4) * std::sqrt(1.0 * count_of(plan.home) / plan.ranks);
+  return std::clamp(static_cast<int>(std::ceil(pieces)), 1, 8);
 }
 
 std::vector<int> row_work_of(const BlockMask& mask, int head, int text_blocks) {

@@ -14,7 +14,7 @@ constexpr double kPredictionTie = 1.03;
                               const Topology& topology);
 
 /// The pieces in which a rank sends its input under Strategy::gather.
-[[nodiscard]] int gather_pieces(const Plan& plan);
+[[nodiscard]] int gather_pieces(const Plan& plan, bool link_has_time);
 
 struct DetailedCost : PlanCost {
   double wire_seconds = 0;  ///< On the busiest link, if nothing had to be computed.

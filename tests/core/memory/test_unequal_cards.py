@@ -1,5 +1,6 @@
 """Runs on pretended cards, which fail whenever memory or an event is used on the wrong one."""
 
+import json
 import re
 
 import numpy as np
@@ -89,6 +90,23 @@ def test_a_card_that_does_not_help_is_left_out(card, words, pretend, device, tmp
     assert [card["takes_steps"] for card in video.report["memory_plan"]["cards"]] == [False, True]
     assert video.report["traffic"] == [[0, 0], [0, 0]]
     assert relative_error(video.latents, alone.latents) < 1e-3
+
+
+@pytest.mark.parametrize("sparsity", ["auto:keep=0.2", "top-k:dense-steps=0"])
+def test_gather_takes_more_pieces_on_a_slow_link(sparsity, pretend, device, tmp_path):
+    settings = SMALL | {"prompt": "a red ring", "width": 320, "height": 320, "frames": 33}
+    settings |= {"steps": 2, "guidance": 1, "device": device, "sparsity": sparsity}
+    alone = Denoised(tmp_path, **settings)
+    sends = {}
+    for link in (0.02, 20):
+        pretend((1, link), (1, link))
+        recording, trace = tmp_path / f"{link}.sparsp", tmp_path / f"{link}.json"
+        pair = Denoised(tmp_path, **settings, ranks=2, strategy="gather", record=recording)
+        assert relative_error(pair.latents, alone.latents) < 1e-3
+        run_json("inspect", recording, "--perfetto", trace)
+        events = json.loads(trace.read_text())["traceEvents"]
+        sends[link] = sum(event["name"] == "send tiles" for event in events)
+    assert sends[0.02] > sends[20] > 0
 
 
 def test_cards_that_are_asked_for_are_used_or_refused(pretend, device):
