@@ -29,7 +29,7 @@ def pretend(monkeypatch, device):
 
     def cards(*all):
         unit = 1 if device == "cpu" else 16
-        texts = (":".join(map(str, (unit * speed, *rest))) for speed, *rest in all)
+        texts = (":".join(map(str, (int(unit * speed), *rest))) for speed, *rest in all)
         monkeypatch.setenv("SPARSP_PRETEND", ",".join(texts))
 
     return cards
@@ -97,9 +97,11 @@ def test_gather_takes_more_pieces_on_a_slow_link(sparsity, pretend, device, tmp_
     settings = SMALL | {"prompt": "a red ring", "width": 320, "height": 320, "frames": 33}
     settings |= {"steps": 2, "guidance": 1, "device": device, "sparsity": sparsity}
     alone = Denoised(tmp_path, **settings)
+    # Only a sliver of a GPU is slow enough at the demo model for any link to have time.
+    speed = 1 if device == "cpu" else 1 / 8
     sends = {}
     for link in (0.02, 20):
-        pretend((1, link), (1, link))
+        pretend((speed, link), (speed, link))
         recording, trace = tmp_path / f"{link}.sparsp", tmp_path / f"{link}.json"
         pair = Denoised(tmp_path, **settings, ranks=2, strategy="gather", record=recording)
         assert relative_error(pair.latents, alone.latents) < 1e-3
