@@ -51,15 +51,20 @@ Table<HeadGroup> group_rows(const Plan& plan, const Routing& routing, const Bloc
   return groups;
 }
 
-/// Heads that need little come first, so that the wire gets ahead. The first head starts with rows
-/// that need no query sent, and the others end with rows that send no result.
-std::vector<ChunkRow> put_in_order(std::span<HeadGroup> groups, bool is_predicted) {
-  std::ranges::stable_sort(groups, {}, &HeadGroup::cost_class);
-  // The first chunk's data travels while the mask is made. A head with visiting rows needs it all
-  // for certain, whereas one at home would leave the wire idle, and then miss keys.
+/// The first chunk's data travels while the mask is made. A head with visiting rows needs it all
+/// for certain, whereas one at home would leave the wire idle, and then miss keys. Returns whether
+/// there is such a head.
+bool put_a_certain_head_first(std::span<HeadGroup> groups) {
   const auto certain =
       std::ranges::find_if(groups, [](const HeadGroup& group) { return !group.visiting.empty(); });
-  if (is_predicted && certain != groups.end()) std::rotate(groups.begin(), certain, certain + 1);
+  if (certain == groups.end()) return false;
+  std::rotate(groups.begin(), certain, certain + 1);
+  return true;
+}
+
+/// The first head starts with rows that need no query sent, and the others end with rows that send
+/// no result.
+std::vector<ChunkRow> rows_in_order(std::span<HeadGroup> groups) {
   std::vector<ChunkRow> rows;
   for (HeadGroup& group : groups) {
     if (!rows.empty()) group.own.swap(group.visiting);
@@ -145,14 +150,15 @@ AttentionChunks::AttentionChunks(const Plan& plan, const Routing& routing, const
   const Table<std::uint64_t> held = blocks_by_rank(plan.home, plan.ranks);
   const BlockMask dense = BlockMask::dense(mask.blocks());
   for (int rank = 0; rank < plan.ranks; ++rank) {
-    std::vector<ChunkRow>& mine = rows.emplace_back(put_in_order(groups[rank], is_predicted));
+    // Heads that need little come first, so that the wire gets ahead.
+    std::ranges::stable_sort(groups[rank], {}, &HeadGroup::cost_class);
+    const bool starts_certain = is_predicted && put_a_certain_head_first(groups[rank]);
+    std::vector<ChunkRow>& mine = rows.emplace_back(rows_in_order(groups[rank]));
     if (count == 1) continue;
     if (!is_predicted) choose_early_work(mine, plan, routing, mask, rank, held[rank]);
     // With no early work, the first chunk must last until the second has arrived. But one of heads
     // at home stays short, since some of its keys travel in vain.
-    const bool has_visitors = std::ranges::any_of(
-        mine, [&](const ChunkRow& row) { return plan.home[row.block] != rank; });
-    cut_into_chunks(mine, count, is_predicted && has_visitors ? 2 : 1);
+    cut_into_chunks(mine, count, starts_certain ? 2 : 1);
     Table<std::uint64_t> present(plan.site.size(), mask.row_words());
     for (const ChunkRow& row : mine) {
       if (row.chunk < 0) continue;

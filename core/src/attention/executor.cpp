@@ -90,11 +90,11 @@ void Executor::pack(const Instruction& instruction, const LayerWork& work) {
   });
 }
 
-void Executor::pack_guests(int end, const LayerWork& work) {
-  if (packed_pieces_ >= end) return;
+void Executor::pack_next_guests(const LayerWork& work) {
+  const Table<Rows>& pieces = resident_->ranks[rank_].pieces;
+  if (packed_pieces_ == count_of(pieces[rank_])) return;
   const int piece = packed_pieces_++;
   transport_.receive(rank_, Channel::tiles, piece);
-  const Table<Rows>& pieces = resident_->ranks[rank_].pieces;
   TilePacker packer = packer_;
   packer.moments = {};  // their homes send those
   for (int home = 0; home < count_of(resident_->ranks); ++home) {
@@ -205,8 +205,7 @@ void Executor::follow(const Instruction& instruction, const LayerWork& work,
       if (maker != nullptr) maker->pool(packer_.tiles);
       break;
     case Kind::choose_mask:
-      if (maker != nullptr)
-        maker->choose(packer_.tiles, [&] { pack_guests(instruction.index, work); });
+      if (maker != nullptr) maker->choose(packer_.tiles, [&] { pack_next_guests(work); });
       break;
     case Kind::fetch_missed:
       fetch_missed(index, from_data);
@@ -232,7 +231,7 @@ void Executor::follow(const Instruction& instruction, const LayerWork& work,
       if (!has_sent_input_) transport_.send(rank_, Channel::tiles, index);
       break;
     case Kind::pack_guests:
-      while (packed_pieces_ < index) pack_guests(index, work);
+      while (packed_pieces_ < index) pack_next_guests(work);
       break;
     case Kind::begin_next_input:
       transport_.end(rank_);

@@ -36,8 +36,8 @@ class Executor {
   void send_tables(const Schedule& schedule);
   [[nodiscard]] Rows rows_of(Instruction::Part part) const;
   void pack(const Instruction& instruction, const LayerWork& work);
-  /// Of the next piece, if that is before `end`.
-  void pack_guests(int end, const LayerWork& work);
+  /// One piece, if any is left.
+  void pack_next_guests(const LayerWork& work);
   /// The tasks from `first` on that the spare tiles have room for.
   [[nodiscard]] kernels::SparseAttention batch_of(int launch, int first) const;
   void summarise(int launch, int first, Lane lane);

@@ -86,7 +86,7 @@ void build_gather(ScheduleBuilder& builder, bool link_has_time) {
   }
   builder.emit_packing();
   builder.emit(Kind::pack_guests, link_has_time ? pieces - MaskMaker::kMostWaits : pieces);
-  builder.emit(Kind::choose_mask, pieces);
+  builder.emit(Kind::choose_mask);
   builder.emit(Kind::pack_guests, pieces);
   builder.emit(Kind::leave_link);
   builder.emit(Kind::begin_next_input);

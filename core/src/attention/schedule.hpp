@@ -49,7 +49,7 @@ struct Instruction {
     attend,
     catch_up,     ///< `lane` waits for the other compute lane.
     pool,         ///< These two make the mask, unless it is known.
-    choose_mask,  ///< While it waits, guests are packed, a piece at a time up to `index`.
+    choose_mask,  ///< While it waits, it packs the guests that are left.
     /// The host waits for the mask, and adds the keys that were not predicted to the exchanges.
     /// Meanwhile the device begins the launch `index` with its summaries.
     fetch_missed,
